@@ -1,0 +1,32 @@
+"""Bayesian inference from estimating equations."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayesel.errors import FitWarning as FitWarning
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package does not import Numba, SciPy or pandas.
+_HOMES = {
+    "FitWarning": "errors",
+}
+_SUBMODULES = {"datasets": "datasets", "diagnostics": "results.diagnostics", "plots": "results.plots"}
+
+__all__ = [*_HOMES, *_SUBMODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        value = getattr(import_module(f"bayesel.{_HOMES[name]}"), name)
+    elif name in _SUBMODULES:
+        value = import_module(f"bayesel.{_SUBMODULES[name]}")
+    else:
+        raise AttributeError(f"module 'bayesel' has no attribute {name!r}")
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,61 @@
+"""Checks of arguments that more than one public function takes."""
+
+import difflib
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+def whole_number(name: str, value: Any, minimum: int = 1) -> int:
+    """Return ``value`` as an int. A float such as ``1e4`` counts when it is whole."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not float(value).is_integer() or value < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
+    return int(value)  # type: ignore[call-overload]
+
+
+def real_array(name: str, value: Any) -> Array:
+    """Return ``value`` as a float64 array, without a copy where it already is one."""
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; drop or fill them first")
+    try:
+        array = np.asarray(value)
+        if value is None or array.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {type(value).__name__ if array.ndim == 0 else array.dtype}")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from None
+
+
+def finite_array(name: str, value: Any) -> Array:
+    """Return ``value`` as a float64 array, or say where it is NaN or infinite."""
+    array = real_array(name, value)
+    finite = np.isfinite(array)
+    if not finite.all():
+        index = np.unravel_index(np.argmin(finite), array.shape)
+        place = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column", "layer"), index, strict=False))
+        raise ValueError(f"{name} must be finite, but is {array[index]}" + (f" at {place}" if place else ""))
+    return array
+
+
+def suggestion(given: Any, choices: Collection[Any]) -> str:
+    """Return a sentence naming the choice that ``given`` most resembles, or else the choices."""
+    by_folded = {str(choice).casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(str(given).casefold(), by_folded, n=1)
+    if close:
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    shown = ", ".join(repr(choice) for choice in list(choices)[:20])
+    return f"The choices are {shown}{', ...' if len(choices) > 20 else '.'}"
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """Return ``value`` if it is among ``choices``."""
+    if not any(value == choice for choice in choices):
+        raise ValueError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
+    return value

@@ -1,0 +1,9 @@
+"""The package's own warnings and errors."""
+
+
+class FitWarning(UserWarning):
+    """A check on a fit failed. The same text is in ``Fit.problems``."""
+
+
+class SupportError(ValueError):
+    """No point with a positive posterior density was given or found."""

@@ -1,0 +1,1 @@
+"""Finds modes, warms up and runs chains; estimates and evidence."""

@@ -1,0 +1,1 @@
+"""The dual problem on a matrix of moments. Nothing here knows of parameters."""

@@ -1,0 +1,1 @@
+"""Turns functions, formulas and priors into compiled targets."""

@@ -1,0 +1,1 @@
+"""Fits and what is made from their arrays: diagnostics, plots, reports and files."""

@@ -1,0 +1,1 @@
+"""Markov transitions on a log density. Nothing here knows of empirical likelihood."""
