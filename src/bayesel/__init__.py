@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayesel.errors import FitWarning as FitWarning
+    from bayesel.results.fit import Fit as Fit
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import Numba, SciPy or pandas.
 _HOMES = {
+    "Fit": "results.fit",
     "FitWarning": "errors",
 }
 _SUBMODULES = {"datasets": "datasets", "diagnostics": "results.diagnostics", "plots": "results.plots"}
