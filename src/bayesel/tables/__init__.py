@@ -1,0 +1,1 @@
+"""Tables: reading them from files, and checking their columns."""
