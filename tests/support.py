@@ -16,7 +16,7 @@ def outside_table(name):
     if not path.exists():
         pytest.skip(f"{name}.csv is not distributed with the project")
     # R wrote these files, so only NA is missing; thiamethoxam has a treatment called "None".
-    return pd.read_csv(path, keep_default_na=False, na_values=["NA", ""], float_precision="round_trip")
+    return pd.read_csv(path, keep_default_na=False, na_values=["NA", ""])
 
 
 def reference(name):

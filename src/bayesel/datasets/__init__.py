@@ -55,4 +55,4 @@ def load(name: str) -> "pd.DataFrame":
     """
     import pandas as pd
 
-    return pd.read_csv(path(name), float_precision="round_trip")
+    return pd.read_csv(path(name))
