@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bayesel.errors import FitWarning as FitWarning
     from bayesel.results.fit import Fit as Fit
+    from bayesel.results.storage import load as load
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import Numba, SciPy or pandas.
 _HOMES = {
+    "empirical_likelihood": "likelihood.matrix",
     "Fit": "results.fit",
     "FitWarning": "errors",
+    "load": "results.storage",
 }
 _SUBMODULES = {"datasets": "datasets", "diagnostics": "results.diagnostics", "plots": "results.plots"}
 

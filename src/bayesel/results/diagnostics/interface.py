@@ -1,0 +1,259 @@
+"""The public diagnostics: they check their arguments and go through the parameters one by one."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array, one_of, real_array, whole_number
+from bayesel.results.diagnostics import goodness
+from bayesel.results.diagnostics.mixing import Mixing, settling_time
+from bayesel.results.diagnostics.tails import hill_index
+from bayesel.results.fit import Fit
+
+FEWEST_DRAWS_TO_TEST = 20
+
+
+def probability(name: str, value: Any) -> float:
+    """Return ``value`` if it lies strictly between 0 and 1."""
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number between 0 and 1, not {value!r}")
+    if not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, not {value!r}")
+    return float(value)
+
+
+def _checked(draws: Any) -> tuple[Array, bool]:
+    """Return draws as (chain, draw, parameter), and whether they came with a parameter axis."""
+    array = draws.draws if isinstance(draws, Fit) else real_array("draws", draws)
+    if not 1 <= array.ndim <= 3:
+        raise ValueError(
+            f"draws must have shape (draw,), (chain, draw) or (chain, draw, parameter), not {array.shape}"
+        )
+    if not array.size:
+        raise ValueError(f"there are no draws: the shape is {array.shape}")
+    if array.ndim == 2 and array.shape[0] > array.shape[1]:
+        raise ValueError(
+            f"draws of shape {array.shape} would be {array.shape[0]} chains of {array.shape[1]} draws. "
+            "If the columns are parameters, pass np.asarray(draws)[None]; if they are chains, pass draws.T; "
+            "if the shape is as meant, pass draws[:, :, None]."
+        )
+    cube = np.atleast_3d(array)
+    finite = np.isfinite(cube)
+    if not finite.all():
+        chain, draw, parameter = np.unravel_index(np.argmin(finite), cube.shape)
+        raise ValueError(
+            f"draws must be finite, but draw {draw} of chain {chain} is {cube[chain, draw, parameter]}"
+            + (f" for parameter {parameter}" if array.ndim == 3 else "")
+        )
+    return cube, array.ndim == 3
+
+
+def _each(draws: Any, measure: Callable[[Mixing], Any]) -> Any:
+    cube, has_parameters = _checked(draws)
+    values = [measure(Mixing(cube[:, :, j])) for j in range(cube.shape[2])]
+    return np.stack(values, axis=-1) if has_parameters else values[0]
+
+
+def _single_parameter(draws: Any) -> Array:
+    cube, _ = _checked(draws)
+    if cube.shape[2] != 1:
+        raise ValueError(f"a CDF describes one parameter, not {cube.shape[2]}; pick one, as in fit['name']")
+    return cube[:, :, 0]
+
+
+def autocorrelation(draws: Any, max_lag: int | None = None) -> Array:
+    """Return the autocorrelation at lags 0 to ``max_lag``, averaged over chains.
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+    max_lag : int, optional
+        The last lag. By default, and at most, one less than the length of a chain.
+
+    Returns
+    -------
+    ndarray, shape (lag,) or (lag, parameter)
+        A chain that never moves counts as 1 at every lag.
+    """
+    last = None if max_lag is None else whole_number("max_lag", max_lag, minimum=0)
+    return _each(draws, lambda mixing: mixing.autocorrelation(mixing.chains.size if last is None else last))
+
+
+def _ess_of_kind(kind: str) -> Callable[[Mixing], float]:
+    one_of("kind", kind, ("bulk", "tail", "mean"))
+    return lambda mixing: getattr(mixing, f"ess_{kind}")
+
+
+def ess(draws: Any, kind: str = "bulk") -> Any:
+    """Return the effective sample size of all chains together (Vehtari et al. 2021).
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+    kind : {"bulk", "tail", "mean"}
+        For the ranks, for the worse of the 5% and 95% quantiles, or for the mean. Only the last needs a
+        finite variance.
+
+    Returns
+    -------
+    float or ndarray
+        1 if any chain never moves, and NaN below four draws a chain.
+    """
+    return _each(draws, _ess_of_kind(kind))
+
+
+def autocorrelation_time(draws: Any, kind: str = "mean") -> Any:
+    """Return the integrated autocorrelation time: the number of draws worth one independent draw.
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+    kind : {"mean", "bulk", "tail"}
+        As in `ess`. Use ``"bulk"`` for heavy tails.
+
+    Returns
+    -------
+    float or ndarray
+    """
+    effective = _ess_of_kind(kind)
+    return _each(draws, lambda mixing: mixing.chains.size / effective(mixing))
+
+
+def r_hat(draws: Any) -> Any:
+    """Return the rank-normalised split R-hat, which is near 1 when the chains agree.
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+        With one chain, its two halves are compared.
+
+    Returns
+    -------
+    float or ndarray
+        NaN below four draws a chain, or if all draws are equal.
+    """
+    return _each(draws, lambda mixing: mixing.r_hat)
+
+
+def mcse(draws: Any, quantile: float | None = None) -> Any:
+    """Return the Monte Carlo standard error of the mean, or of a quantile.
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+    quantile : float, optional
+        For example 0.5 for the median, whose error exists even where the mean's does not.
+
+    Returns
+    -------
+    float or ndarray
+        NaN if any chain never moves, or below four draws a chain.
+    """
+    level = None if quantile is None else probability("quantile", quantile)
+    return _each(draws, lambda mixing: mixing.mcse(level))
+
+
+def burn_in(draws: Any) -> Any:
+    """Estimate how many draws to drop from the start of each chain.
+
+    This is the cut that minimises the marginal standard error of what is left (White's MSER), computed on
+    ranks so that heavy tails do not sway it. The chain that settles last decides.
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+
+    Returns
+    -------
+    int or ndarray
+        At most half the length, and a value near that means that the chain may not have settled at all.
+        A chain that never moves gives its whole length.
+    """
+    return _each(draws, lambda mixing: max(settling_time(chain) for chain in mixing.chains))
+
+
+def tail_index(draws: Any) -> Any:
+    """Estimate the order from which moments do not exist, by Hill's method on distances from the median.
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+
+    Returns
+    -------
+    float or ndarray
+        About 1 for a Cauchy and 2 for a t(2). Values above 3 are underestimates, and say only that the
+        variance is finite. NaN below 100 draws, or if a chain never moves.
+    """
+    return _each(draws, hill_index)
+
+
+def ks_distance(draws: Any, cdf: Any) -> float:
+    """Return the Kolmogorov-Smirnov distance between the pooled draws and a distribution.
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+        Of one parameter.
+    cdf : callable or frozen scipy.stats distribution
+        A function takes and returns an array. One that is not a CDF, such as a density, is refused.
+
+    Returns
+    -------
+    float
+    """
+    return goodness.distance(_single_parameter(draws), cdf)
+
+
+def ks_test(draws: Any, cdf: Any, *, seed: int | np.random.Generator | None = 0) -> goodness.KSResult:
+    """Test whether dependent draws follow a distribution, by a block bootstrap of the KS distance.
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+        Of one parameter, after burn-in.
+    cdf : callable or frozen scipy.stats distribution
+        A function takes and returns an array. One that is not a CDF, such as a density, is refused.
+    seed : int, Generator or None
+        For the bootstrap.
+
+    Returns
+    -------
+    KSResult
+        With ``statistic`` and ``p_value``. A small p-value is evidence that the draws do *not* follow the
+        distribution. The least possible is 0.0005.
+    """
+    chains = _single_parameter(draws)
+    if chains.shape[1] < FEWEST_DRAWS_TO_TEST:
+        raise ValueError(f"ks_test needs {FEWEST_DRAWS_TO_TEST} draws a chain or more, not {chains.shape[1]}")
+    return goodness.bootstrap_test(chains, cdf, np.random.default_rng(seed))
+
+
+def diagnose(draws: Any, names: Sequence[str] | None = None) -> Fit:
+    """Check draws made elsewhere, and wrap them so that they can be summarised, plotted and saved.
+
+    Parameters
+    ----------
+    draws : Fit or array_like
+    names : sequence of str, optional
+        One for each parameter. By default a fit's own, or ``theta[0]``, ``theta[1]`` and so on.
+
+    Returns
+    -------
+    Fit
+        Its ``problems`` are those of convergence alone.
+    """
+    from bayesel.results.checks import convergence_problems
+
+    cube, _ = _checked(draws)
+    if names is None:
+        names = draws.names if isinstance(draws, Fit) else [f"theta[{j}]" for j in range(cube.shape[2])]
+    fit = Fit(
+        draws=cube.copy(),
+        names=[names] if isinstance(names, str) else [str(name) for name in names],
+        statistics=draws.statistics if isinstance(draws, Fit) else {},
+    )
+    fit.problems.extend(convergence_problems(fit.draws, fit.names, fit.statistics))
+    return fit

@@ -1,0 +1,52 @@
+"""Which moments exist, judged from the draws of one parameter, shaped (chain, draw)."""
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.results.diagnostics.mixing import Mixing, split
+
+FEWEST_TAIL_DRAWS = 10
+STANDARD_ERRORS = 2.5
+
+
+def _tail_size(mixing: Mixing) -> int:
+    """Return how many draws count as the tail: more when they are dependent, and at most a tenth."""
+    size = mixing.chains.size
+    return 0 if mixing.too_short else int(min(2 * size / np.sqrt(min(mixing.ess_bulk, size)), size / 10))
+
+
+def _log_excess(chains: Array, count: int) -> Array:
+    """Return how far each draw lies past the start of the tail, in log distance from the median."""
+    distance = np.abs(chains - np.median(chains))
+    threshold = np.partition(distance, -count - 1, axis=None)[-count - 1]
+    if threshold == 0:
+        return np.zeros_like(distance)
+    return np.log(np.maximum(distance, threshold)) - np.log(threshold)
+
+
+def hill_index(mixing: Mixing) -> float:
+    """Return Hill's estimate of the tail index, or NaN where there are too few draws."""
+    count = _tail_size(mixing)
+    if count < FEWEST_TAIL_DRAWS or not mixing.moves.all():
+        return np.nan
+    total = _log_excess(mixing.chains, count).sum()
+    return float(count / total) if total else np.inf
+
+
+def finite_moments(mixing: Mixing) -> int:
+    """Return 2 unless the draws show clearly that there is no variance (1), or perhaps no mean either (0)."""
+    count = _tail_size(mixing)
+    if count < FEWEST_TAIL_DRAWS:
+        return 2
+    excess = _log_excess(mixing.chains, count)
+    shape = excess.sum() / count  # The reciprocal of the tail index.
+    if shape <= 0.5:
+        return 2
+    independent = count * min(1.0, mixing.ess_of(split(excess)) / excess.size)
+    margin = 1 + STANDARD_ERRORS / np.sqrt(independent)
+    # A power law goes on. A small, distant mode or a skewed light tail ends among the furthest draws.
+    furthest = max(count // 4, FEWEST_TAIL_DRAWS)
+    goes_on = _log_excess(mixing.chains, furthest).sum() / furthest > 0.4
+    if shape <= 0.5 * margin or not goes_on:
+        return 2
+    return 0 if shape * margin >= 1 else 1

@@ -1,0 +1,91 @@
+"""Saving and loading fits."""
+
+from typing import Any
+
+from bayesel.results.archive import FilePath, read_archive, write_archive
+from bayesel.results.fit import Fit
+
+STATISTIC = "statistics/"
+
+# The header's fields: each one's type, and the type of its entries where it has any.
+FIELDS: dict[str, tuple[Any, type | None]] = {
+    "names": (list, str),
+    "evaluations": (int, None),
+    "method": (str, None),
+    "reason": (str, None),
+    "seed": (int | None, None),
+    "warmup": (int, None),
+    "description": (dict, str),
+    "priors": (dict, str),
+    "notes": (list, str),
+    "problems": (list, str),
+    "rejections": (dict, int),
+    "interrupted": (bool, None),
+    "versions": (dict, str),
+    "fingerprint": (str, None),
+}
+
+
+def save(fit: Fit, path: FilePath) -> None:
+    """Write everything in ``fit`` but its model."""
+    arrays = {"draws": fit.draws, **{STATISTIC + name: values for name, values in fit.statistics.items()}}
+    if fit.tail_indices is not None:
+        arrays["tail_indices"] = fit.tail_indices
+    write_archive(path, "fit", {name: getattr(fit, name) for name in FIELDS}, arrays)
+
+
+def load(path: FilePath, model: Any = None) -> Fit:
+    """Read a fit written by `Fit.save`. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+    model : Model, optional
+        The model that was fitted, built again from the same data. Only `Fit.predict` needs it.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a fit or has a newer format, or if ``model`` is another model.
+    """
+    header, arrays = read_archive(path, "fit")
+    try:
+        fit = Fit(**_checked_fields(header), **_checked_arrays(arrays), model=model)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged ({error})") from error
+    if model is not None:
+        if not hasattr(model, "fingerprint"):
+            raise TypeError(f"model must be a Model or a Density, not a {type(model).__name__}")
+        if model.fingerprint != fit.fingerprint:
+            raise ValueError(
+                f"{path} was fitted with a different model, prior or data. "
+                "Build the model as it was for the fit, or load without model=."
+            )
+    return fit
+
+
+def _checked_fields(header: dict[str, Any]) -> dict[str, Any]:
+    for name, (expected, entry_type) in FIELDS.items():
+        value = header.get(name, ...)
+        entries = value.values() if isinstance(value, dict) else value
+        if not isinstance(value, expected) or (
+            entry_type and not all(isinstance(entry, entry_type) for entry in entries)
+        ):
+            raise ValueError(f"its header has no valid {name!r}")
+    return {name: header[name] for name in FIELDS}
+
+
+def _checked_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise ValueError(f"{name} does not hold real numbers")
+    statistics = {key.removeprefix(STATISTIC): arrays[key] for key in arrays if key.startswith(STATISTIC)}
+    return {
+        "draws": arrays.get("draws"),
+        "statistics": statistics,
+        "tail_indices": arrays.get("tail_indices"),
+    }

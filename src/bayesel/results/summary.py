@@ -1,0 +1,128 @@
+"""The summary table, and how it prints."""
+
+import html
+import math
+import textwrap
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from bayesel.results.checks import listed
+from bayesel.results.estimates import estimates
+from bayesel.results.estimates import summary_record as summary_record
+from bayesel.results.fit import Fit, counted
+
+WIDTH = 100
+
+
+class Summary(pd.DataFrame):
+    """A data frame that prints in full, with the facts of the run above it and the findings below.
+
+    Anything derived from it, such as a selection of rows, is a plain data frame.
+    """
+
+    _metadata: ClassVar[list[str]] = ["heading", "findings", "notes"]
+    heading: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def formatted(self) -> pd.DataFrame:
+        """Return the table as text, each row to the digits that its spread warrants."""
+        rows = [_format_row(row) for row in self.to_dict("records")]
+        return pd.DataFrame(rows, index=self.index, columns=self.columns).rename_axis(None)
+
+    def __repr__(self) -> str:
+        parts = (_wrapped(self.heading), self.formatted().to_string(), _wrapped(self.findings))
+        return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        above, below = ("<br>".join(map(html.escape, lines)) for lines in (self.heading, self.findings))
+        # The classes stop a notebook from reading dollar signs in names as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p>{above}</p>{self.formatted().to_html()}<p>{below}</p></div>"
+        )
+
+
+def summarise(fit: Fit, level: float = 0.95) -> Summary:
+    """Return the summary of ``fit``, with equal-tailed intervals of probability ``level``."""
+    rows, columns, notes = estimates(fit, level)
+    summary = Summary(list(rows.values()), index=pd.Index(fit.names, name="parameter"), columns=list(columns))
+    summary.notes = tuple(notes)
+    summary.heading = tuple(_heading(fit))
+    summary.findings = (
+        f"lower and upper bound the central {100 * level:.10g}% interval.",
+        *(f"Note: {note}" for note in notes),
+        *([f"Problem: {problem}" for problem in fit.problems] or ["No problems were reported."]),
+    )
+    return summary
+
+
+def _heading(fit: Fit) -> list[str]:
+    chains, draws, _ = fit.draws.shape
+    run = [f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"]
+    if fit.warmup:
+        run[0] += f" after {fit.warmup:,} of warm-up"
+    if fit.interrupted:
+        run.append("interrupted")
+    if math.isfinite(fit.acceptance_rate):
+        run.append(f"acceptance {fit.acceptance_rate:.2f}")
+    if fit.seed is not None:
+        run.append(f"seed {fit.seed}")
+    facts = [
+        *fit.description.items(),
+        ("Priors", _priors(fit.priors)),
+        ("Method", f"{fit.method} ({fit.reason.rstrip('.')})" if fit.reason else fit.method),
+        ("Draws", ", ".join(run)),
+    ]
+    return [f"{label}: {text}" for label, text in facts if text]
+
+
+def _priors(priors: Mapping[str, str]) -> str:
+    sharing: dict[str, list[str]] = {}
+    for name, prior in priors.items():
+        sharing.setdefault(prior, []).append(name)
+    return "; ".join(f"{listed(names)} ~ {prior}" for prior, names in sharing.items())
+
+
+def _wrapped(lines: tuple[str, ...]) -> str:
+    return "\n".join(
+        textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
+        for line in lines
+    )
+
+
+def _format_row(row: Mapping[Any, Any]) -> list[str]:
+    try:
+        spread = float(row["upper"] - row["lower"]) / 4
+    except (KeyError, TypeError):  # The user has changed the columns.
+        spread = math.nan
+    return [_format_cell(str(column), value, spread) for column, value in row.items()]
+
+
+def _format_cell(column: str, value: Any, spread: float) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    if not math.isfinite(value):
+        return "-" if math.isnan(value) else str(value)
+    if column.startswith("ess_"):
+        return str(int(value))
+    if column == "r_hat":
+        return f"{value:.3f}" if value < 1000 else f"{value:.3g}"
+    if column.startswith("mcse_"):
+        return _to_precision(value, value, digits=2)
+    if column in ("mean", "lower", "median", "upper"):
+        return _to_precision(value, spread, digits=3)
+    return _to_precision(value, value, digits=3)
+
+
+def _to_precision(value: float, scale: float, digits: int) -> str:
+    """Write ``value`` down to the decimal place of the last of ``digits`` significant digits of ``scale``."""
+    if not 0 < scale < math.inf:
+        return f"{value:.6g}"
+    place = math.floor(math.log10(scale)) - digits + 1
+    if -7 <= place <= 5:
+        return f"{value:z.{max(-place, 0)}f}"
+    leading = math.floor(math.log10(abs(value) or scale))
+    return f"{value:.{min(max(leading - place, 0), 16)}e}"
