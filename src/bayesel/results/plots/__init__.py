@@ -1,0 +1,72 @@
+"""Plots of a fit, or of anyone's draws. Each returns a Matplotlib figure.
+
+They share these arguments.
+
+draws : Fit or array_like
+    An array is shaped (draw,), (chain, draw) or (chain, draw, parameter). A data frame has a column for
+    each parameter.
+names : sequence of str, optional
+    A name for each parameter.
+parameters : str, int or a sequence of them, optional
+    The parameters to show, by name or position; at most 120. By default, the first 36.
+distribution : optional
+    The true distribution: a SciPy one for every parameter, a list of them, or a dict by name.
+burn_in : int or float
+    Draws to drop from the start of each chain, as a count or a fraction.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from bayesel.arguments import one_of
+from bayesel.results.plots.joint import pairs
+from bayesel.results.plots.live import LivePlot
+from bayesel.results.plots.marginals import density, histogram, overview, qq, quantile_function
+from bayesel.results.plots.paths import trajectories
+from bayesel.results.plots.series import acceptance, autocorrelation, ranks, trace
+
+__all__ = [
+    "LivePlot",
+    "acceptance",
+    "autocorrelation",
+    "density",
+    "histogram",
+    "overview",
+    "pairs",
+    "plot_fit",
+    "qq",
+    "ranks",
+    "trace",
+    "trajectories",
+]
+
+KINDS: dict[str, Callable[..., Figure]] = {
+    "overview": overview,
+    "trace": trace,
+    "histogram": histogram,
+    "density": density,
+    "autocorrelation": autocorrelation,
+    "qq": qq,
+    "ranks": ranks,
+    "pairs": pairs,
+    "acceptance": acceptance,
+}
+
+
+def plot_fit(fit: Any, kind: str = "overview", **options: Any) -> Figure:
+    """Return the plot named ``kind``, passing it ``options``. This is `Fit.plot`.
+
+    Where the fit's target is a SciPy distribution, that is the default ``distribution``.
+    """
+    plot = KINDS[one_of("kind", kind, KINDS)]
+    if plot in (histogram, density, qq):
+        options.setdefault("distribution", known_distribution(fit))
+    return plot(fit, **options)
+
+
+def known_distribution(fit: Any) -> Any:
+    """Return the univariate SciPy distribution that a fit was sampled from, or None."""
+    known = getattr(fit.model, "distribution", None)
+    return known if len(fit.names) == 1 and hasattr(known, "pdf") and quantile_function(known) else None

@@ -1,0 +1,112 @@
+import base64
+import io
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+from bayesel.results import report
+from bayesel.results.fit import Fit
+
+MARKUP = '<script>"$x$" & {{ 7 }}</script>'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.links = set(), [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+def written(fit, folder):
+    return Page(fit.report(folder / "report.html").read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def fit():
+    return Fit(
+        draws=np.random.default_rng(1).normal(size=(4, 500, 2)),
+        names=[MARKUP, "größe"],
+        statistics={"acceptance": np.full((4, 500), 0.8)},
+        seed=20240229,
+        description={"Formula": MARKUP},
+        priors={"größe": "normal(0, 10)"},
+        notes=[MARKUP],
+    )
+
+
+def test_a_report_is_complete_ordered_and_self_contained(fit, tmp_path):
+    page = written(fit, tmp_path)
+    parts = [
+        "No problems were found.",
+        "Summary",
+        "Densities and traces",
+        "Model",
+        "normal(0, 10)",
+        "20240229",
+    ]
+    places = [page.texts.index(part) for part in [*parts, np.__version__]]
+    assert places == sorted(places)
+    assert page.texts.count(MARKUP) == 3
+    assert not page.tags & {"script", "link"}
+    assert len(page.links) == 5
+    for link in page.links:
+        png = base64.b64decode(link.removeprefix("data:image/png;base64,"), validate=True)
+        assert pyplot.imread(io.BytesIO(png)).std() > 0.01
+    assert pyplot.get_fignums() == []
+
+
+def test_the_notebook_fragment_is_light_and_gives_problems_first(fit):
+    page = Page(replace(fit, problems=["<i>Stuck</i>"])._repr_html_())
+    assert page.texts.index("<i>Stuck</i>") < page.texts.index(MARKUP)
+    assert not page.tags & {"script", "style", "img", "i"}
+
+
+def test_draws_that_were_never_checked_do_not_pass(fit):
+    html = report.fit_html(replace(fit, draws=fit.draws + np.arange(4)[:, None, None]))
+    assert "No problems" not in html
+    assert "R-hat" in html
+
+
+@pytest.mark.parametrize("length", [0, 1])
+def test_a_run_interrupted_at_its_start_has_a_report(length, tmp_path):
+    page = written(Fit(draws=np.zeros((2, length, 1)), names=["x"], interrupted=True), tmp_path)
+    assert any("Do not rely" in text and "interrupted" in text for text in page.texts)
+
+
+def test_of_many_parameters_the_worst_mixing_are_plotted(monkeypatch, tmp_path):
+    draws = np.random.default_rng(1).normal(size=(2, 100, 50))
+    draws[0, :, 49] += 5
+    contents = {}
+    monkeypatch.setattr(report, "write_report", lambda path, **parts: contents.update(parts))
+    Fit(draws=draws, names=[f"p{i}" for i in range(50)]).report(tmp_path / "report.html")
+    figure = contents["figures"]["Densities and traces: the 36 parameters with the least ESS"]
+    assert "p49" in [axes.get_title() for axes in figure.axes]
+
+
+def test_any_table_can_be_reported(tmp_path):
+    table = pd.DataFrame({"scale": [0.5, np.nan], "length": [200, 10_000], MARKUP: [0.123456, 123456.7]})
+    path = report.write_report(
+        tmp_path / "study.html", title=MARKUP, verdict="Use 2.", tables={"Study": table}
+    )
+    page = Page(path.read_text(encoding="utf-8"))
+    cells = list(filter(None, page.texts[page.texts.index("Study") + 1 :]))
+    assert cells == ["scale", "length", MARKUP, "0.5", "200", "0.1235", "-", "10000", "123457"]
+
+
+def test_a_failure_leaves_the_old_report(tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text("old")
+    with pytest.raises(AttributeError, match="savefig"):
+        report.write_report(path, title="", verdict="", figures={"Broken": None})
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
