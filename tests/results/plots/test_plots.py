@@ -1,4 +1,5 @@
 import io
+from itertools import pairwise
 from types import SimpleNamespace
 
 import matplotlib
@@ -208,6 +209,14 @@ def test_tick_labels_carry_the_whole_number():
     (axes,) = rendered(plots.trace(1e6 + 0.01 * normal_chains(1, 100))).axes
     labels = [label.get_text().replace(",", "") for label in axes.get_yticklabels()]
     np.testing.assert_allclose(np.array(labels, float), axes.get_yticks(), rtol=1e-12)
+
+
+def test_long_tick_labels_do_not_collide():
+    figure = plots.histogram(1e6 + 0.01 * normal_chains(1, 500, 20))
+    figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels() if label.get_text()]
+    assert len(boxes) >= 2
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_pyplot_knows_a_figure_unless_it_is_detached_and_settings_are_untouched():

@@ -88,8 +88,6 @@ def _label_edges(axes: Axes, x: str | None, y: str | None, inches: float) -> Non
         if name is not None:
             style.set_label(axis, name, inches)
     axes.tick_params(labelbottom=x is not None, labelleft=y is not None)
-    if inches < 2:
-        axes.tick_params("x", labelrotation=45)
 
 
 def _rank_correlation(points: Array) -> Array:

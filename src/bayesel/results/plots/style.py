@@ -13,7 +13,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import Formatter, MaxNLocator
@@ -53,7 +53,23 @@ class _FullNumbers(Formatter):
         scientific = [np.format_float_scientific(x, 12, trim="-", exp_digits=1) if x else "0" for x in values]
         usual = 1e-3 <= np.max(np.abs(values), initial=0) < 1e7
         labels = full if usual else min(scientific, full, key=lambda texts: len("".join(texts)))
-        return [self.fix_minus(label.replace("+", "")) for label in labels]
+        labels = [self.fix_minus(label.replace("+", "")) for label in labels]
+        return _spaced(self.axis, values, labels) if isinstance(self.axis, XAxis) and values[1:] else labels
+
+
+def _spaced(axis: XAxis, values: Sequence[float], labels: list[str]) -> list[str]:
+    """Blank each label that would run into the one on its left."""
+    low, high = sorted(axis.get_view_interval())
+    pixels = axis.axes.get_xaxis_transform().transform([(value, 0) for value in values])[:, 0]
+    half_digit = 2.6 * axis.axes.figure.dpi / 72
+    spaced, taken = list(labels), -math.inf
+    for index in np.argsort(pixels):
+        reach = half_digit * len(labels[index])
+        if pixels[index] - reach < taken:
+            spaced[index] = ""
+        elif low <= values[index] <= high:
+            taken = pixels[index] + reach
+    return spaced
 
 
 @contextmanager
