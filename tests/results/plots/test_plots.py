@@ -214,7 +214,9 @@ def test_tick_labels_carry_the_whole_number():
 def test_long_tick_labels_do_not_collide():
     figure = plots.histogram(1e6 + 0.01 * normal_chains(1, 500, 20))
     figure.canvas.draw()
-    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels() if label.get_text()]
+    low, high = figure.axes[0].get_xlim()
+    in_view = [label for label in figure.axes[0].get_xticklabels() if low <= label.get_position()[0] <= high]
+    boxes = [label.get_window_extent() for label in in_view if label.get_text()]
     assert len(boxes) >= 2
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
