@@ -12,6 +12,16 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import Numba, SciPy or pandas.
 _HOMES = {
+    "Model": "models.model",
+    "Density": "models.density",
+    "sample": "inference.sample",
+    "NUTS": "samplers.nuts",
+    "HMC": "samplers.hmc",
+    "Independence": "samplers.independence",
+    "RandomWalk": "samplers.random_walk",
+    "AdaptiveMetropolis": "samplers.random_walk",
+    "RobustAdaptiveMetropolis": "samplers.random_walk",
+    "SupportError": "errors",
     "empirical_likelihood": "likelihood.matrix",
     "Fit": "results.fit",
     "FitWarning": "errors",

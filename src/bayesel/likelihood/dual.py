@@ -1,0 +1,104 @@
+"""The state of one dual problem: its rows, its workspace and its results."""
+
+import numpy as np
+
+from bayesel.compiled.blocks import BLOCK
+from bayesel.compiled.struct import Matrix, Struct, Vector
+
+KINDS = ("el", "etel", "adjusted")
+EMPIRICAL, TILTED, ADJUSTED = range(3)
+
+# Outcomes. UNDEFINED means that the matrix holds a NaN or an infinity.
+SOLVED, OUTSIDE_HULL, NOT_CONVERGED, UNDEFINED = range(4)
+
+# Tasks. Each of the first three includes the one before it.
+VALUE, WEIGHTS, COTANGENT, TOTALS, WHITENING = range(5)
+
+MAX_MOMENTS = 2000
+
+
+class Dual(Struct):
+    """Observation i has the moments ``values[:, i] * factors[i]`` and occurs ``counts[i]`` times.
+
+    Empty ``factors`` or ``counts`` stand for ones. Factors let a regression pass its fixed
+    instruments and its residuals, and never form their product.
+    """
+
+    kind: int
+    task: int
+    tolerance: float  # on the squared Newton decrement
+    values: Matrix
+    factors: Vector
+    counts: Vector
+    total_count: float
+
+    status: int
+    log_ratio: float
+    multiplier: Vector  # the first guess, and then the solution
+    totals: Vector  # the sum of the observations
+    added_row: Matrix  # the adjusted likelihood's extra observation, as one column
+    added_ratio: float  # and its n * w
+    # d log_ratio / d moments is the sum of `terms` outer products of these two. After the
+    # task WEIGHTS, by_observation[0] holds n * w for one copy of each observation instead.
+    by_observation: Matrix
+    by_moment: Matrix
+    terms: int
+
+    # Newton's method works on `basis @ moments` once the moments prove ill conditioned.
+    rebased: bool
+    rank: int
+    basis: Matrix
+    column_sizes: Vector
+    tilting: bool
+    point: Vector
+    step: Vector
+    spare: Vector
+    lower: Matrix
+
+    # What a sweep finds at `point`. An observation's margin is its product with `point`.
+    wants_curvature: bool
+    objective: float
+    slope: Vector
+    curvature: Matrix
+    negative_margins: int
+    positive_margins: int
+    extreme_margins: int
+    infeasible_margins: int
+
+    ones: Vector
+    margins: Vector
+    first_derivatives: Vector
+    second_derivatives: Vector
+    scaled_rows: Matrix
+    rebased_rows: Matrix
+
+
+def aligned_empty(rows: int, length: int) -> Matrix:
+    """Return an empty matrix that starts on a cache line, where vector loads are twice as fast."""
+    memory = np.empty(rows * length + 7)
+    skip = -memory.ctypes.data % 64 // 8
+    return memory[skip : skip + rows * length].reshape(rows, length)
+
+
+def new_dual(moments: int) -> Dual:
+    """Allocate the workspace for problems with this many moments. The caller attaches the rows."""
+    if moments > MAX_MOMENTS:
+        raise ValueError(
+            f"there are {moments:,} moments, and the limit is {MAX_MOMENTS:,}. "
+            "The matrix needs a row for each observation and a column for each moment"
+        )
+    short = ("multiplier", "totals", "column_sizes", "point", "step", "spare", "slope")
+    blocks = aligned_empty(8 + moments, BLOCK)
+    blocks[0] = 1.0
+    return Dual(
+        **{name: np.zeros(moments) for name in short},
+        **{name: np.zeros((moments, moments)) for name in ("basis", "lower", "curvature")},
+        added_row=np.zeros((moments, 1)),
+        by_moment=np.zeros((2, moments)),
+        ones=blocks[0],
+        margins=blocks[1],
+        first_derivatives=blocks[2],
+        second_derivatives=blocks[3],
+        scaled_rows=blocks[4:8],
+        rebased_rows=blocks[8:],
+    )

@@ -1,0 +1,135 @@
+"""The user's data, in the user's container: checked, widened and copied."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesel.arguments import finite_array, suggestion
+
+
+def prepared(data: Any, by_row: bool, label: str = "data") -> Any:
+    """Return a private copy of ``data`` with its numbers in 64 bits, refusing NaN and infinity."""
+    if isinstance(data, Mapping):
+        return {key: prepared(value, by_row, f"{label}[{key!r}]") for key, value in data.items()}
+    if isinstance(data, tuple) or (
+        isinstance(data, list) and any(hasattr(part, "shape") for part in data[:1]) and np.ndim(data[0])
+    ):
+        parts = [prepared(part, by_row, f"{label}[{k}]") for k, part in enumerate(data)]
+        return type(data)(*parts) if hasattr(data, "_fields") else type(data)(parts)
+    if is_pandas(data):
+        return _prepared_pandas(data, label)
+    if hasattr(data, "schema") or type(data).__module__.startswith("polars"):
+        return _prepared_frame(data, label)
+    if isinstance(data, list | range) or hasattr(data, "__array__"):
+        return _prepared_array(data, by_row, label)
+    return data
+
+
+def is_pandas(data: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
+
+
+def _widened(kind: np.dtype[Any]) -> np.dtype[Any]:
+    if kind.names:
+        return np.dtype([(name, _widened(kind[name].base), kind[name].shape) for name in kind.names])
+    return np.dtype({"f": np.float64, "i": np.int64, "u": np.int64}.get(kind.kind, kind))
+
+
+def _prepared_array(data: Any, by_row: bool, label: str) -> Any:
+    if np.ma.is_masked(data):
+        raise ValueError(f"{label} has masked entries; drop or fill them first")
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        return data
+    # NumPy is several times faster on a long, thin matrix when its long axis is contiguous.
+    is_tall = array.ndim == 2 and array.shape[0] > array.shape[1] and not by_row
+    array = np.array(array, dtype=_widened(array.dtype), order="F" if is_tall else "C")
+    for name in array.dtype.names or ():
+        _require_finite(array[name], f"column {name!r} of {label}")
+    _require_finite(array, label)
+    array.flags.writeable = False
+    return array.view(np.recarray) if isinstance(data, np.recarray) else array if array.ndim else array[()]
+
+
+def _require_finite(array: NDArray[Any], label: str) -> None:
+    if array.dtype.kind == "f":
+        finite_array(label, array)
+    elif array.dtype.kind == "O" and any(entry is None for entry in array.flat):
+        finite_array(label, np.where(np.equal(array, None), np.nan, 0.0))  # type: ignore[call-overload]
+
+
+def _prepared_pandas(data: Any, label: str) -> Any:
+    frame = data.to_frame() if data.ndim == 1 else data
+    for name, column in frame.items():
+        where = label if data.ndim == 1 else f"column {name!r} of {label}"
+        if column.isna().any():
+            raise ValueError(
+                f"{where} must be complete, but is missing (NaN) at row {column.isna().argmax()}"
+            )
+        if column.dtype.kind == "f":
+            finite_array(where, column.to_numpy(float))
+    kinds = {
+        name: "float64" if kind.kind == "f" else "int64"
+        for name, kind in frame.dtypes.items()
+        if kind.kind in "fiu"
+    }
+    return (
+        data.astype(kinds) if data.ndim == 2 else data.astype(next(iter(kinds.values()), data.dtype))
+    ).copy()
+
+
+def _prepared_frame(data: Any, label: str) -> Any:
+    import narwhals
+
+    native = narwhals.from_native(data, eager_only=True, allow_series=True)
+    frame = native.to_frame() if isinstance(native, narwhals.Series) else native
+    columns = []
+    for column in frame.iter_columns():
+        where = f"column {column.name!r} of {label}"
+        if column.null_count():
+            raise ValueError(
+                f"{where} must be complete, but is missing at row {column.is_null().arg_true()[0]}"
+            )
+        if column.dtype.is_float():
+            finite_array(where, column.to_numpy())
+        if column.dtype.is_numeric():
+            columns.append(column.cast(narwhals.Int64 if column.dtype.is_integer() else narwhals.Float64))
+    frame = frame.with_columns(columns)
+    return (frame[:, 0] if isinstance(native, narwhals.Series) else frame).to_native()
+
+
+def leaves(data: Any) -> Iterator[Any]:
+    """Yield the arrays, columns and other objects that prepared data is made of."""
+    if isinstance(data, Mapping | tuple | list):
+        for part in data.values() if isinstance(data, Mapping) else data:
+            yield from leaves(part)
+    elif hasattr(data, "columns"):
+        names = data.schema.names if hasattr(data, "column_names") else data.columns
+        yield from (np.asarray(data[name]) for name in names)
+    else:
+        yield np.asarray(data) if hasattr(data, "__array__") else data
+
+
+def row_count(data: Any) -> set[int]:
+    """Return the lengths that could be the number of observations."""
+    return {len(leaf) for leaf in leaves(data) if isinstance(leaf, np.ndarray) and leaf.ndim}
+
+
+def column_of(data: Any, key: Any, option: str) -> Any:
+    """Return the column that an option names."""
+    if isinstance(data, np.ndarray) and not data.dtype.names:
+        matrix = data.reshape(len(data), -1)
+        names, column = range(matrix.shape[1]), lambda: matrix[:, key]
+    else:
+        names = data.dtype.names if isinstance(data, np.ndarray) else getattr(data, "columns", data)
+        names = range(len(data)) if isinstance(data, tuple | list) else names
+        column = lambda: data[key]  # noqa: E731
+    if not hasattr(names, "__iter__") or key not in list(names):
+        choices = suggestion(key, list(names)) if hasattr(names, "__iter__") else ""
+        raise ValueError(f"{option} names the column {key!r}, which the data does not have. {choices}")
+    return column()

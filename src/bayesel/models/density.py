@@ -1,0 +1,105 @@
+"""`Density`: any target that is not an empirical likelihood posterior."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesel.models.evaluator import Evaluator, new_guard
+from bayesel.models.joint import FunctionJoint
+from bayesel.models.marginals import is_univariate, marginals_of
+from bayesel.models.prior import build_prior, function_prior, multivariate_centre
+from bayesel.models.target import Target, checked_start, require_function
+
+
+class Density(Target):
+    """A log density to sample from.
+
+    Parameters
+    ----------
+    log_density : function or frozen SciPy distribution
+        A function takes a vector and returns the log density up to a constant, or minus infinity.
+        One compiled by ``numba.njit`` runs without the GIL.
+    initial : array_like or dict, optional
+        Where to start. By default, at a draw from an `Independence` sampler's proposal, or else at
+        the distribution's median. Other samplers need it for a function.
+    gradient : function, optional
+        The gradient of the function. It is checked against differences, which are used without it.
+    names : sequence of str, optional
+        The parameters' names.
+
+    Attributes
+    ----------
+    distribution
+        The distribution, if one was given.
+    """
+
+    distribution: Any
+    has_initial: bool
+    has_dimension: bool
+    _arguments: tuple[Any, Any, Any]
+
+    def __init__(
+        self,
+        log_density: Any,
+        initial: ArrayLike | dict[str, float] | None = None,
+        *,
+        gradient: Callable[..., Any] | None = None,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        is_distribution = hasattr(log_density, "logpdf") or hasattr(log_density, "logpmf")
+        if is_distribution and gradient is not None:
+            raise ValueError("gradient goes with a function; a distribution needs none")
+        if not is_distribution and not callable(log_density):
+            raise TypeError(
+                f"log_density must be a function or a frozen scipy.stats distribution, not {log_density!r}"
+            )
+        require_function("gradient", gradient, optional=True)
+        start = _median(log_density) if initial is None and is_distribution else initial
+        has_start = start is not None
+        if not has_start:
+            start = np.zeros(1 if names is None or isinstance(names, str) else len(names))
+        start, labels = checked_start(start, names)
+        if is_distribution:
+            prior = build_prior(log_density, labels, "log_density")
+        else:
+            prior = function_prior(FunctionJoint("log_density", log_density, gradient), start.size)
+        self._set(
+            names=labels,
+            initial=start,
+            prior=prior,
+            distribution=log_density if is_distribution else None,
+            has_initial=initial is not None,
+            has_dimension=has_start,
+            _arguments=(log_density, gradient, names),
+        )
+        if has_start:
+            self.check(start)
+
+    def starting_at(self, initial: ArrayLike) -> "Density":
+        """Return the same density with this start."""
+        log_density, gradient, names = self._arguments
+        return Density(log_density, initial, gradient=gradient, names=names)
+
+    @property
+    def description(self) -> dict[str, str]:
+        return {"Density": ", ".join(dict.fromkeys(self.prior.texts))}
+
+    def log_density(self, theta: ArrayLike) -> float:
+        """Return the log density."""
+        return self.log_posterior(theta)
+
+    def evaluator(self, unconstrained: bool = False) -> Evaluator:
+        return Evaluator(self.prior, new_guard(len(self.names)), None, unconstrained)
+
+    def _identity(self) -> Iterable[Any]:
+        return ()
+
+
+def _median(distribution: Any) -> Any:
+    if hasattr(distribution, "logpmf") and not hasattr(distribution, "logpdf"):
+        raise TypeError("log_density must be continuous, but it is a discrete distribution")
+    if is_univariate(distribution):
+        return [marginal.quantiles[1] for marginal in marginals_of(distribution, "log_density")]
+    return multivariate_centre(distribution)

@@ -1,0 +1,172 @@
+"""A target's compiled workspace, as Python drives it."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesel.arguments import Array
+from bayesel.compiled.routine import Routine
+from bayesel.likelihood.dual import SOLVED, TOTALS, UNDEFINED, VALUE, WHITENING
+from bayesel.models.guard import Call, Guard
+from bayesel.models.likelihood_term import LikelihoodTerm, log_likelihood
+from bayesel.models.posterior import OUTCOMES, Posterior, evaluate_rows, log_posterior
+from bayesel.models.prior import Prior
+from bayesel.models.transform import constrain_rows, unconstrain
+from bayesel.samplers.base import LogDensity, Query
+
+# The solver's last step leaves an error in the log likelihood far smaller than this.
+SAMPLING_TOLERANCE = 1e-8
+_UNDEFINED_POINTS_KEPT = 32
+
+
+@dataclass
+class Tally:
+    """How evaluations ended, and the first few points at which the density was undefined."""
+
+    counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(OUTCOMES), np.int64))
+    undefined_points: list[list[float]] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.counts += other.counts
+        self.undefined_points += other.undefined_points[: _UNDEFINED_POINTS_KEPT - len(self.undefined_points)]
+
+    def by_outcome(self) -> dict[str, int]:
+        return {name: int(self.counts[code]) for code, name in OUTCOMES.items()}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What makes evaluation fast once the posterior's place and size are known."""
+
+    steps: Array  # for differences
+    # The parameters at a mode, the multiplier there, and its derivative in them.
+    predictor: tuple[Array, ...] = ()
+
+
+def new_guard(dimension: int) -> Guard:
+    theta, gradient, steps = np.zeros((3, dimension))
+    return Guard(Call(theta=theta, gradient=gradient, steps=steps, outcome=np.zeros(1)))
+
+
+class Evaluator:
+    """Evaluates one target, for one thread.
+
+    Points are in free coordinates if ``unconstrained``, with the Jacobian included in the density.
+    """
+
+    def __init__(self, prior: Prior, guard: Guard, term: LikelihoodTerm | None, unconstrained: bool) -> None:
+        dimension = guard.call.theta.size
+        self.dimension, self.guard, self.term = dimension, guard, term
+        self.bounds = prior.bounds
+        self.is_transformed = unconstrained and bool(np.isfinite(prior.bounds).any())
+        self.query = Query(
+            position=np.zeros(dimension),
+            wants_gradient=False,
+            value=0.0,
+            gradient=np.zeros(dimension),
+            failed=False,
+        )
+        self.posterior = Posterior(
+            query=self.query,
+            call=guard.call,
+            unconstrained=self.is_transformed,
+            bounds=prior.bounds,
+            slopes=np.zeros((2, dimension)),
+            steps=np.full(dimension, 1e-6),
+            marginals=prior.table,
+            joint=prior.joint.bind(guard) if prior.joint else None,  # type: ignore[arg-type]
+            has_joint=prior.joint is not None,
+            likelihood=log_likelihood(term) if term else Routine(),
+            dual=term.dual if term else None,  # type: ignore[arg-type]
+            outcome_counts=np.zeros(len(OUTCOMES), np.int64),
+            undefined_points=np.zeros((_UNDEFINED_POINTS_KEPT, dimension)),
+        )
+        self.density = LogDensity(query=self.query, evaluate=log_posterior(self.posterior))
+        if term:
+            term.dual.tolerance = SAMPLING_TOLERANCE
+
+    def tune(self, tuning: Tuning) -> None:
+        self.posterior.steps[:] = tuning.steps
+        if self.term and tuning.predictor:
+            self.term.anchor[:], self.term.anchor_multiplier[:], self.term.multiplier_slopes[:] = (
+                tuning.predictor
+            )
+
+    def value(self, point: Array) -> float:
+        return self._evaluate(point, False)
+
+    def value_and_gradient(self, point: Array) -> tuple[float, Array]:
+        return self._evaluate(point, True), self.query.gradient.copy()
+
+    def values(self, points: Array) -> Array:
+        values = np.empty(len(points))
+        evaluate_rows(self.density, np.ascontiguousarray(points), values)
+        self.raise_failure()
+        return values
+
+    @property
+    def outcome(self) -> str:
+        """Why the latest value was what it was."""
+        return OUTCOMES[self.posterior.outcome]
+
+    def _evaluate(self, point: Array, wants_gradient: bool) -> float:
+        query = self.query
+        query.position[:] = point
+        if query.wants_gradient != wants_gradient:
+            query.wants_gradient = wants_gradient
+        self.density.evaluate()
+        self.raise_failure()
+        return query.value
+
+    def raise_failure(self) -> None:
+        """Raise what the user's function raised, if it did."""
+        if self.query.failed:
+            self.query.failed = False
+            self.guard.raise_error()
+
+    def moment_totals(self, point: Array) -> Array | None:
+        """Return the sum of the observations' moments, or None where the prior or the moments fail."""
+        assert self.term is not None
+        totals = self.term.dual.totals
+        return totals.copy() if self._inspect(point, TOTALS) and math.isfinite(totals.sum()) else None
+
+    def whitened_moments(self, point: Array) -> tuple[Array, Array] | None:
+        """Return the totals, and a matrix that gives them unit covariance, with zero rows if they are dependent."""
+        assert self.term is not None
+        if not self._inspect(point, WHITENING):
+            return None
+        return self.term.dual.totals.copy(), self.term.dual.basis * math.sqrt(self.term.power)
+
+    def _inspect(self, point: Array, task: int) -> bool:
+        assert self.term is not None
+        self.term.task = task
+        try:
+            self._evaluate(point, False)
+        finally:
+            self.term.task = VALUE
+        return self.posterior.outcome == SOLVED
+
+    def take_tally(self) -> Tally:
+        """Return the outcomes since the last call."""
+        counts = self.posterior.outcome_counts
+        tally = Tally(counts.copy(), self.posterior.undefined_points[: counts[UNDEFINED]].tolist())
+        counts[:] = 0
+        return tally
+
+    def to_free(self, theta: Array) -> Array:
+        return unconstrain(theta, self.bounds) if self.is_transformed else theta.copy()
+
+    def to_parameters(self, points: Array) -> Array:
+        theta = np.array(points, order="C")
+        self.constrain_in_place(theta.reshape(-1, self.dimension))
+        return theta
+
+    def constrain_in_place(self, points: Array) -> Array | float:
+        """Turn rows of free coordinates into parameters, and return their log Jacobians."""
+        if not self.is_transformed:
+            return 0.0
+        log_jacobians = np.empty(len(points))
+        constrain_rows(points, self.bounds, log_jacobians)
+        return log_jacobians

@@ -1,0 +1,160 @@
+"""The compiled log likelihood of the parameters: moments, one solve, and the gradient."""
+
+import math
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.compiled.algebra import add_product, add_scaled, copy, dot, flat, rescale, row_of
+from bayesel.compiled.blocks import BLOCK, combine_rows
+from bayesel.compiled.jit import kernel
+from bayesel.compiled.routine import Routine, routine, run
+from bayesel.compiled.struct import Matrix, Struct, Vector, segment
+from bayesel.likelihood.dual import COTANGENT, KINDS, SOLVED, UNDEFINED, VALUE, Dual, aligned_empty, new_dual
+from bayesel.likelihood.solve import solver
+from bayesel.models.assembly import Assembly, assemble, disassemble
+from bayesel.models.guard import Guard, attempt, difference_quotient, nudge
+from bayesel.models.rows import Rows
+from bayesel.models.source import Port, Source
+
+
+class LikelihoodTerm(Struct):
+    port: Port
+    fill: Routine
+    pull_back: Routine
+    assemble: Routine
+    disassemble: Routine
+    dual: Dual
+    solve: Routine
+    power: float
+    task: int = VALUE  # anything else replaces the solve
+    # The multiplier's first guess is linear in the parameters. It has no memory of earlier
+    # points, so the density is a function of position alone, on any thread and after any restart.
+    anchor: Vector
+    anchor_multiplier: Vector
+    multiplier_slopes: Matrix
+    offset: Vector
+
+
+def new_likelihood_term(source: Source, rows: Rows, known: Array, kind: str, guard: Guard) -> LikelihoodTerm:
+    """Allocate a workspace. ``known`` holds the moments that do not depend on the parameters, one a row."""
+    dimension, moments = guard.call.theta.size, source.moments + len(known)
+    dual = new_dual(moments)
+    dual.kind, dual.counts, dual.total_count = KINDS.index(kind), rows.counts, rows.total_count
+    dual.by_observation = np.empty((2, rows.observations))
+    port = Port(
+        call=guard.call,
+        values=aligned_empty(source.moments, source.rows)
+        if source.instruments is None
+        else source.instruments,
+        factors=aligned_empty(1, 0 if source.instruments is None else source.rows)[0],
+        by_observation=np.empty((2, source.rows)) if rows.starts.size else dual.by_observation,
+        by_moment=dual.by_moment,
+    )
+    forward, backward = Routine(), Routine()
+    dual.values, dual.factors = port.values, port.factors
+    if rows.changes_moments or len(known):
+        dual.values, dual.factors = aligned_empty(moments, rows.observations), np.zeros(0)
+        assembly = _assembly(port, rows, dual.values[: source.moments], dual.by_observation)
+        forward, backward = assemble(assembly), disassemble(assembly)
+    if len(known):
+        constants = Port(
+            call=guard.call,
+            values=known,
+            factors=np.zeros(0),
+            by_observation=port.by_observation,
+            by_moment=port.by_moment,
+        )
+        assemble(_assembly(constants, rows, dual.values[source.moments :], dual.by_observation))()
+    fill, pull_back = source.bind(port, guard)
+    return LikelihoodTerm(
+        port=port,
+        fill=fill,
+        pull_back=pull_back,
+        assemble=forward,
+        disassemble=backward,
+        dual=dual,
+        solve=solver(dual),
+        power=rows.power,
+        anchor=np.zeros(dimension),
+        anchor_multiplier=np.zeros(moments),
+        multiplier_slopes=np.zeros((moments, dimension)),
+        offset=np.zeros(dimension),
+    )
+
+
+def _assembly(port: Port, rows: Rows, values: Array, by_observation: Array) -> Assembly:
+    return Assembly(
+        port=port,
+        weights=rows.weights,
+        members=rows.members,
+        starts=rows.starts,
+        stops=rows.stops,
+        weighted=np.empty(port.values.shape[1]),
+        values=values,
+        by_observation=by_observation,
+    )
+
+
+@routine
+def log_likelihood(term: LikelihoodTerm) -> None:
+    """Leave the outcome and the value in ``term.dual``, and add the gradient if that is wanted."""
+    dual, call = term.dual, term.port.call
+    if not attempt(term.fill, call):
+        dual.status = UNDEFINED
+        return
+    run(term.assemble)
+    copy(call.theta, term.offset)
+    add_scaled(-1.0, term.anchor, term.offset)
+    copy(term.anchor_multiplier, dual.multiplier)
+    add_product(1.0, term.multiplier_slopes, term.offset, dual.multiplier)
+    dual.task = COTANGENT if call.wants_gradient else term.task
+    dual.status, dual.log_ratio = SOLVED, 0.0
+    run(term.solve)
+    dual.log_ratio *= term.power
+    if call.wants_gradient and dual.status == SOLVED:
+        term.port.terms = dual.terms
+        rescale(term.power, flat(dual.by_moment))
+        run(term.disassemble)
+        if term.pull_back.code:
+            attempt(term.pull_back, call)
+        else:
+            _add_differences(term)
+
+
+@kernel
+def _add_differences(term: LikelihoodTerm) -> None:
+    """Difference the moments against the derivative in them, held fixed. This needs no more solves."""
+    call = term.port.call
+    centre = _contraction(term.port, term.dual.margins)
+    for j in range(call.theta.size):
+        origin, below, down = call.theta[j], math.nan, 0.0
+        up, above = nudge(call, j, origin, 1.0), _refilled_contraction(term)
+        if call.central or not abs(above) < math.inf:
+            down, below = nudge(call, j, origin, -1.0), _refilled_contraction(term)
+        call.theta[j] = origin
+        call.gradient[j] += difference_quotient(centre, above, up, below, down)
+
+
+@kernel
+def _refilled_contraction(term: LikelihoodTerm) -> float:
+    return _contraction(term.port, term.dual.margins) if attempt(term.fill, term.port.call) else math.nan
+
+
+@kernel
+def _contraction(port: Port, scratch: Vector) -> float:
+    total = 0.0
+    for term in range(port.terms):
+        for start in range(0, port.values.shape[1], BLOCK):
+            products = segment(scratch, 0, 0, min(BLOCK, port.values.shape[1] - start))
+            project_moments(port, term, start, products)
+            for i in range(products.size if port.factors.size else 0):
+                products[i] *= port.factors[start + i]
+            total += dot(products, segment(port.by_observation, term, start, products.size))
+    return total
+
+
+@kernel
+def project_moments(port: Port, term: int, start: int, out: Vector) -> None:
+    """Set ``out`` to a block's products of ``values`` with one term of ``by_moment``."""
+    combine_rows(row_of(port.by_moment, term)[: port.values.shape[0]], port.values, start, out)

@@ -1,0 +1,224 @@
+"""`Model`: estimating equations, a prior, and a likelihood that joins them."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesel.arguments import Array, one_of
+from bayesel.likelihood.dual import KINDS
+from bayesel.likelihood.matrix import require_enough_rows
+from bayesel.models.data import column_of, prepared
+from bayesel.models.evaluator import Evaluator, new_guard
+from bayesel.models.function_source import FunctionSource
+from bayesel.models.likelihood_term import new_likelihood_term
+from bayesel.models.observations import Observations, RowOptions, arrange
+from bayesel.models.prior import Prior, build_prior, flat_prior
+from bayesel.models.row_source import RowSource, number_of_rows, numeric_columns, take_rows
+from bayesel.models.source import Source
+from bayesel.models.target import Target, checked_start, require_function
+
+LIKELIHOOD_NAMES = {"el": "empirical", "etel": "exponentially tilted", "adjusted": "adjusted empirical"}
+
+
+class Model(Target):
+    """A posterior from estimating equations: the prior times the empirical likelihood.
+
+    Parameters
+    ----------
+    moments : function
+        ``moments(theta, data)`` returns what must average to zero, shaped (n, q), or (n,) when q is 1.
+    data : array, data frame, tuple or dict
+        It reaches ``moments`` in the same container, as a copy widened to float64 and int64.
+    initial : array_like or dict
+        A value for each parameter. It need not be a good one.
+    prior : distribution, list, dict or function
+        A frozen ``scipy.stats`` distribution (for every parameter, or multivariate), a list of
+        them, a dict of them by name, or a function giving the log density.
+    jacobian : function, optional
+        ``jacobian(theta, data)`` returns (n, q, d). It is checked against differences, which are
+        used without it.
+    per_row : bool
+        Whether the functions take one row, and return (q,) and (q, d).
+    names : sequence of str, optional
+        The parameters' names.
+    likelihood : {"el", "etel", "adjusted"}
+        Empirical likelihood, or its exponentially tilted or adjusted form.
+    counts, survey_weights, clusters : array_like or column name, optional
+        How often each row occurs; what multiplies its moments; which rows have their moments summed.
+    blocks : int or (int, int), optional
+        For a time series: the length of the blocks of rows to sum, and the step between them (1).
+    known_means : dict, optional
+        Population means of columns of the data. Each adds a moment.
+    """
+
+    source: Source
+    observations: Observations
+    likelihood: str
+    title: str
+
+    def __init__(
+        self,
+        moments: Callable[..., Any],
+        data: Any,
+        initial: ArrayLike | dict[str, float],
+        *,
+        prior: Any,
+        jacobian: Callable[..., Any] | None = None,
+        per_row: bool = False,
+        names: Sequence[str] | None = None,
+        likelihood: str = "el",
+        counts: Any = None,
+        survey_weights: Any = None,
+        clusters: Any = None,
+        blocks: int | tuple[int, int] | None = None,
+        known_means: Mapping[Any, float] | None = None,
+    ) -> None:
+        require_function("moments", moments)
+        require_function("jacobian", jacobian, optional=True)
+        start, labels = checked_start(initial, names)
+        data = prepared(data, per_row)
+        options = RowOptions.resolve(
+            lambda key, option: column_of(data, key, option),
+            counts,
+            survey_weights,
+            clusters,
+            blocks,
+            known_means,
+        )
+        source, observations = function_source(moments, jacobian, data, start, per_row, options)
+        title = f"moments from the function {getattr(moments, '__name__', type(moments).__name__)}"
+        self._assemble(title, source, observations, start, labels, prior, likelihood)
+
+    def _assemble(
+        self,
+        title: str,
+        source: Source,
+        observations: Observations,
+        initial: Array,
+        names: list[str],
+        prior: Any,
+        likelihood: str,
+    ) -> None:
+        self._set(
+            title=title,
+            source=source,
+            observations=observations,
+            initial=initial,
+            names=names,
+            prior=build_prior(prior, names),
+            likelihood=one_of("likelihood", likelihood, KINDS),
+        )
+        rows = observations.rows
+        if rows.total_count <= self.moment_count:
+            require_enough_rows(self.moment_matrix(initial), rows.total_count, rows.unit)
+        self.check(initial)
+
+    @classmethod
+    def from_source(
+        cls,
+        title: str,
+        source: Source,
+        observations: Observations,
+        initial: ArrayLike,
+        names: Sequence[str] | None,
+        prior: Any,
+        likelihood: str = "el",
+        **attributes: Any,
+    ) -> Self:
+        """Return a model on any `Source`, with these further attributes."""
+        model = cls.__new__(cls)
+        model._set(**attributes)
+        model._assemble(title, source, observations, *checked_start(initial, names), prior, likelihood)
+        return model
+
+    def replacing(self, **attributes: Any) -> Self:
+        """Return a copy with these attributes changed. They are not checked."""
+        model = copy.copy(self)
+        vars(model).pop("fingerprint", None)
+        model._set(**attributes)
+        return model
+
+    @property
+    def moment_count(self) -> int:
+        return self.source.moments + len(self.observations.known)
+
+    @property
+    def description(self) -> dict[str, str]:
+        return {
+            "Model": self.title,
+            "Likelihood": LIKELIHOOD_NAMES[self.likelihood],
+            "Rows": self.observations.text,
+            "Moments": str(self.moment_count),
+        }
+
+    @property
+    def priors(self) -> dict[str, str]:
+        return dict(zip(self.names, self.prior.texts, strict=True))
+
+    @property
+    def calls_python(self) -> bool:
+        return super().calls_python or self.source.calls_python
+
+    @property
+    def has_gradient(self) -> bool:
+        return super().has_gradient and self.source.has_gradient
+
+    @property
+    def work(self) -> int:
+        return self.source.rows * self.source.work_per_row
+
+    def evaluator(self, unconstrained: bool = False, prior: Prior | None = None) -> Evaluator:
+        guard, observations = new_guard(len(self.names)), self.observations
+        term = new_likelihood_term(self.source, observations.rows, observations.known, self.likelihood, guard)
+        return Evaluator(prior or self.prior, guard, term, unconstrained)
+
+    def likelihood_evaluator(self) -> Evaluator:
+        """Return a new workspace that leaves out the prior."""
+        return self.evaluator(prior=flat_prior(len(self.names)))
+
+    def for_run(self, evaluations: int, theta: Array) -> "Model":
+        source = self.source.for_run(evaluations, theta)
+        return self if source is self.source else self.replacing(source=source)
+
+    def check(self, theta: Array) -> None:
+        super().check(theta)
+        self.source.check(theta)
+
+    def log_likelihood(self, theta: ArrayLike) -> float:
+        """Return the sum of ``log(n * w)``: minus infinity outside the hull or where the moments are NaN."""
+        return self._value(self._workspace("likelihood", self.likelihood_evaluator), theta)
+
+    def moment_matrix(self, theta: ArrayLike) -> Array:
+        """Return the matrix that the likelihood is given, after weights, clusters, blocks and merging."""
+        evaluator = self._workspace("likelihood", self.likelihood_evaluator)
+        with np.errstate(all="ignore"):
+            evaluator.moment_totals(self._point(theta))
+        assert evaluator.term is not None
+        dual = evaluator.term.dual
+        return (dual.values * (dual.factors if dual.factors.size else 1.0)).T
+
+    def _identity(self) -> Iterable[Any]:
+        return [self.likelihood, *self.observations.identity(), *self.source.identity()]
+
+
+def function_source(
+    moments: Callable[..., Any],
+    jacobian: Callable[..., Any] | None,
+    data: Any,
+    initial: Array,
+    per_row: bool,
+    options: RowOptions,
+    labels: tuple[str, str] = ("moments", "jacobian"),
+) -> tuple[Source, Observations]:
+    """Return the source for a user's function on prepared data, and its observations."""
+    if not per_row:
+        # The function may depend on the whole table, so equal rows are not merged.
+        source = FunctionSource(moments, jacobian, data, initial, labels)
+        return source, arrange(source.rows, options)
+    observations = arrange(number_of_rows(data), options, numeric_columns(data))
+    if observations.kept is not None:
+        data = take_rows(data, observations.kept)
+    return RowSource(moments, jacobian, data, initial, labels), observations

@@ -1,0 +1,179 @@
+"""What `Model` and `Density` share."""
+
+import hashlib
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesel.arguments import Array, finite_array, real_array
+from bayesel.likelihood.matrix import EXACT_TOLERANCE
+from bayesel.models.derivatives import check_derivative
+from bayesel.models.evaluator import Evaluator
+from bayesel.models.joint import FunctionJoint
+from bayesel.models.prior import Prior
+from bayesel.models.scales import axis_widths
+
+MAX_PARAMETERS = 5000
+
+
+class Target(ABC):
+    """An immutable log density on named parameters."""
+
+    names: list[str]
+    initial: Array
+    prior: Prior
+    notes: tuple[str, ...] = ()
+
+    def _set(self, **attributes: Any) -> None:
+        vars(self).update(attributes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a {type(self).__name__} is immutable; build another to change {name}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_workspaces"}
+
+    def __repr__(self) -> str:
+        priors = [f"  {name} ~ {text}" for name, text in self.priors.items()]
+        facts = [f"{name}: {text}" for name, text in self.description.items()]
+        return "\n".join([*facts, *(["Priors:", *priors] if priors else []), *self.notes])
+
+    @property
+    @abstractmethod
+    def description(self) -> dict[str, str]:
+        """Facts about the target, for a reader."""
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """Each parameter's prior, as text."""
+        return {}
+
+    @property
+    def calls_python(self) -> bool:
+        return self.prior.joint is not None and self.prior.joint.calls_python
+
+    @property
+    def has_gradient(self) -> bool:
+        """Whether the gradient is computed without differences."""
+        return self.prior.joint is None or self.prior.joint.has_gradient
+
+    @property
+    def work(self) -> int:
+        """The rough cost of one evaluation, in matrix entries."""
+        return len(self.names)
+
+    @abstractmethod
+    def evaluator(self, unconstrained: bool = False) -> Evaluator:
+        """Return a new workspace."""
+
+    def for_run(self, evaluations: int, theta: Array) -> "Target":
+        """Return an equivalent target that suits a run of about this length near ``theta``."""
+        return self
+
+    def check(self, theta: Array) -> None:
+        """Raise if a function that the user gave is found to be wrong at ``theta``."""
+        joint = self.prior.joint
+        if isinstance(joint, FunctionJoint):
+            joint.first_value(theta)
+            if joint.has_gradient:
+                check_derivative(joint.gradient_name, joint.value, joint.gradient, theta, ())
+
+    def log_posterior(self, theta: ArrayLike) -> float:
+        """Return the log density, up to its constant: minus infinity outside the support."""
+        return self._value(self._workspace("posterior", self.evaluator), theta)
+
+    def gradient(self, theta: ArrayLike) -> Array:
+        """Return the gradient of `log_posterior`, which is NaN outside the support."""
+        point, evaluator = self._point(theta), self._workspace("posterior", self.evaluator)
+        with np.errstate(all="ignore"):
+            if not self.has_gradient and (value := evaluator.value(point)) > -math.inf:
+                widths = axis_widths(evaluator.value, point, value)
+                evaluator.posterior.steps[:] = 1e-5 * np.minimum(widths, 1e3 * (1 + np.abs(point)))
+            value, gradient = evaluator.value_and_gradient(point)
+        return gradient if value > -math.inf else np.full(point.size, np.nan)
+
+    def _value(self, evaluator: Evaluator, theta: ArrayLike) -> float:
+        with np.errstate(all="ignore"):
+            value = evaluator.value(self._point(theta))
+        return math.nan if value == -math.inf and evaluator.outcome == "not_converged" else value
+
+    def _point(self, theta: ArrayLike) -> Array:
+        point = real_array("theta", theta)
+        if point.ndim > 1 or point.size != len(self.names):
+            raise ValueError(f"theta must have shape ({len(self.names)},), not {point.shape}")
+        if math.isnan(point.sum()):
+            finite_array("theta", point)
+        return point.reshape(-1)
+
+    @cached_property
+    def _workspaces(self) -> threading.local:
+        return threading.local()
+
+    def _workspace(self, purpose: str, build: Any) -> Evaluator:
+        evaluators = vars(self._workspaces)
+        if purpose not in evaluators:
+            evaluator = evaluators[purpose] = build()
+            evaluator.guard.call.central = True
+            if evaluator.term:
+                evaluator.term.dual.tolerance = EXACT_TOLERANCE
+        return evaluators[purpose]
+
+    @abstractmethod
+    def _identity(self) -> Iterable[Any]: ...
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the data, the names, the priors and the options."""
+        return digest([self.names, self.prior.texts, *self._identity()])
+
+
+def digest(parts: Iterable[Any]) -> str:
+    """Return a hash of arrays and plain values. Other objects count by their type alone."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and not part.dtype.hasobject:
+            hashed.update(f"{part.shape}{part.dtype}".encode())
+            hashed.update(np.ravel(part, order="K").view(np.uint8).data)
+        else:
+            part = part.tolist() if isinstance(part, np.ndarray) else part
+            is_plain = isinstance(part, str | int | float | list | tuple | None)
+            hashed.update(repr(part if is_plain else type(part).__name__).encode())
+    return hashed.hexdigest()[:32]
+
+
+def checked_start(initial: Any, names: Sequence[str] | None) -> tuple[Array, list[str]]:
+    """Return the start as a read-only vector, and the parameters' names. A dict gives both."""
+    if isinstance(initial, dict):
+        if names is not None and set(names) != set(initial):
+            raise ValueError(f"initial has the names {list(initial)}, but names is {list(names)}")
+        names = list(initial) if names is None else names
+        initial = [initial[name] for name in names]
+    start = np.array(finite_array("initial", initial), ndmin=1)
+    if start.ndim != 1 or start.size == 0:
+        raise ValueError(
+            f"initial must be a vector with one value for each parameter, not of shape {start.shape}"
+        )
+    if start.size > MAX_PARAMETERS:
+        raise ValueError(f"there are {start.size:,} parameters, and the limit is {MAX_PARAMETERS:,}")
+    start.flags.writeable = False
+    if names is None:
+        return start, [f"theta[{j}]" for j in range(start.size)] if start.size > 1 else ["theta"]
+    names = [names] if isinstance(names, str) else list(names)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"names must be strings, not {names}")
+    if len(names) != start.size:
+        raise ValueError(f"there are {len(names)} names, but initial has {start.size} values")
+    if len(set(names)) < len(names):
+        raise ValueError(f"names must all differ, but {max(names, key=names.count)!r} repeats")
+    return start, [str(name) for name in names]
+
+
+def require_function(name: str, function: Any, optional: bool = False) -> None:
+    if not callable(function) and not (optional and function is None):
+        raise TypeError(f"{name} must be a function, not {type(function).__name__}")

@@ -1,0 +1,124 @@
+"""What every sampler is given, and what it must provide."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesel.arguments import Array
+from bayesel.compiled.algebra import copy, row_of
+from bayesel.compiled.jit import kernel
+from bayesel.compiled.routine import Routine, run
+from bayesel.compiled.struct import Matrix, Struct, Vector
+
+
+class Query(Struct):
+    """A point, and what the density says of it. ``value`` is finite or minus infinity, never NaN."""
+
+    position: Vector
+    wants_gradient: bool
+    value: float
+    gradient: Vector
+    failed: bool  # the user's function raised, so the chain must stop
+
+
+class LogDensity(Struct):
+    query: Query
+    evaluate: Routine
+
+
+@kernel
+def evaluate(density: LogDensity, position: Vector, wants_gradient: bool) -> float:
+    """Return the log density. The gradient is left in ``density.query.gradient``."""
+    query = density.query
+    copy(position, query.position)
+    query.wants_gradient = wants_gradient
+    run(density.evaluate)
+    return query.value
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What is known of a target before warm-up: its covariance is roughly ``factor @ factor.T``."""
+
+    factor: Array
+    near_normal: bool = False
+    has_edge: bool = False  # the gradient blows up at the boundary of the support
+
+
+class Walker(Struct):
+    """Where a chain is."""
+
+    position: Vector
+    value: float = math.nan  # NaN until the first evaluation
+    iteration: int = 0
+    warmup: int
+
+
+@kernel
+def record(walker: Walker, acceptance: float, row: int, draws: Matrix, statistics: Matrix) -> None:
+    """End an iteration."""
+    copy(walker.position, row_of(draws, row))
+    statistics[row, 0], statistics[row, 1] = walker.value, acceptance
+    walker.iteration += 1
+
+
+@kernel
+def acceptance_probability(log_ratio: float) -> float:
+    if log_ratio >= 0.0:
+        return 1.0
+    return math.exp(log_ratio) if log_ratio > -math.inf else 0.0
+
+
+class Chain(ABC):
+    """One chain. All that changes lives in ``state`` and ``rng``, so those two can resume it."""
+
+    statistics: ClassVar[dict[str, type]] = {"log_density": float, "acceptance": float}
+
+    def __init__(self, state: Any, rng: Generator) -> None:
+        self.state, self.rng = state, rng
+
+    @property
+    def walker(self) -> Walker:
+        return self.state.walker
+
+    @abstractmethod
+    def advance(self, density: LogDensity, draws: Array, statistics: Array) -> None:
+        """Make one iteration for each row of the outputs. How a run is sliced must not change it."""
+
+
+class Sampler(ABC):
+    """Immutable settings of a Markov transition."""
+
+    uses_gradient: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def unconstrained(self) -> bool:
+        """Whether bounded parameters may be mapped to the real line: not if settings are in their units."""
+        return True
+
+    @abstractmethod
+    def default_warmup(self, geometry: Geometry) -> int: ...
+
+    @abstractmethod
+    def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain: ...
+
+    def check_dimension(self, dimension: int) -> None:  # noqa: B027
+        """Refuse a target that the settings do not fit."""
+
+    def problems(self, chains: list[Chain], statistics: dict[str, Any]) -> list[str]:
+        """Return what only this sampler can know to be wrong with a run."""
+        return []
+
+
+def lower_triangular(factor: Array) -> Array:
+    """Return the Cholesky factor of ``factor @ factor.T``, without forming that product."""
+    upper = np.linalg.qr(factor.T, mode="r")
+    return np.ascontiguousarray(upper.T * np.sign(np.diag(upper)))

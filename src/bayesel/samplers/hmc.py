@@ -1,0 +1,166 @@
+"""Hamiltonian Monte Carlo with a fixed number of leapfrog steps."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesel.arguments import Array, whole_number
+from bayesel.compiled.algebra import copy, row_of
+from bayesel.compiled.jit import entry, kernel
+from bayesel.compiled.struct import Matrix, Struct
+from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, acceptance_probability
+from bayesel.samplers.hamiltonian import (
+    HamiltonianChain,
+    Motion,
+    begin_trajectory,
+    default_warmup,
+    end_trajectory,
+    energy_gain,
+    new_motion,
+)
+from bayesel.samplers.leapfrog import Phase, assign, leapfrog, new_phase, reverse
+from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale
+
+
+class Flight(Struct):
+    walker: Walker
+    motion: Motion
+    steps: int
+    jitters: bool
+    moving: Phase
+    # Where these are not empty, iteration k leaves its path in the k-th run of steps + 2 rows.
+    traced_positions: Matrix
+    traced_momenta: Matrix
+
+
+@dataclass(frozen=True)
+class HMC(Sampler):
+    """Hamiltonian Monte Carlo. A trajectory that leaves the support is rejected.
+
+    Parameters
+    ----------
+    step_size : float or vector, optional
+        The leapfrog step, or one for each parameter, which needs a ``mass``. By default it is tuned
+        in warm-up, and then varied at random so that trajectories cannot fall into a cycle.
+    steps : int
+        Leapfrog steps for each draw.
+    mass : float, vector or matrix, optional
+        The covariance of the momentum, or its diagonal. By default it is tuned towards the inverse
+        of the target's covariance, so that ``step_size`` is in standard deviations.
+    """
+
+    step_size: Any = None
+    steps: int = 10
+    mass: Any = None
+    uses_gradient: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "step_size", frozen_scale("step_size", self.step_size, max_dimensions=1))
+        object.__setattr__(self, "steps", whole_number("steps", self.steps))
+        object.__setattr__(self, "mass", frozen_scale("mass", self.mass))
+        if np.ndim(self.mass) == 2:
+            cholesky_of("mass", np.array(self.mass))
+        if np.ndim(self.step_size) == 1 and self.mass is None:
+            object.__setattr__(self, "mass", 1.0)
+
+    @property
+    def unconstrained(self) -> bool:
+        return self.mass is None
+
+    def check_dimension(self, dimension: int) -> None:
+        for name, setting in (("step_size", self.step_size), ("mass", self.mass)):
+            if setting is not None:
+                as_matrix(name, setting, dimension)
+
+    def default_warmup(self, geometry: Geometry) -> int:
+        return 2 * default_warmup(geometry)
+
+    def mass_root(self, dimension: int) -> Array:
+        """Return the matrix that takes the integrator's standard momentum to one of covariance ``mass``."""
+        return cholesky_of("mass", as_matrix("mass", self.mass, dimension))
+
+    def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
+        dimension, empty = walker.position.size, np.zeros((0, 0))
+        if self.mass is None:
+            motion = new_motion(walker, geometry, None)
+        else:
+            root = np.ascontiguousarray(np.linalg.inv(self.mass_root(dimension)).T)
+            motion = new_motion(walker, replace(geometry, factor=root), None, dense=True)
+            motion.past_positions = motion.past_forces = empty
+            motion.step.value /= np.linalg.norm(np.linalg.solve(geometry.factor, root), 2)
+        if self.step_size is not None:
+            self._fix_step(motion, dimension)
+        flight = Flight(
+            walker=walker,
+            motion=motion,
+            steps=self.steps,
+            jitters=self.step_size is None,
+            moving=new_phase(dimension),
+            traced_positions=empty,
+            traced_momenta=empty,
+        )
+        return _HMCChain(flight, rng)
+
+    def _fix_step(self, motion: Motion, dimension: int) -> None:
+        motion.tunes_step, motion.step.value = False, np.max(self.step_size)
+        if np.ndim(self.step_size):
+            motion.metric.root[:] = as_matrix("step_size", self.step_size, dimension) @ motion.metric.root
+            motion.metric.root /= motion.step.value
+        # Settings that the user chose are followed unless the kick is hopeless.
+        motion.metric.largest_kick *= 2
+
+
+class _HMCChain(HamiltonianChain):
+    def _run(self, density: LogDensity, draws: Array, statistics: Array) -> None:
+        _advance(self.state, density, self.rng, draws, statistics)
+
+
+@entry
+def _advance(flight: Flight, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
+    motion = flight.motion
+    for row in range(len(draws)):
+        begin_trajectory(motion, density, rng)
+        step = motion.step.value * (0.4 + 1.2 * rng.random() if flight.jitters else 1.0)
+        chance = acceptance_probability(-_fly(flight, density, step))
+        if density.query.failed:
+            return
+        accepted = rng.random() < chance
+        if accepted:
+            assign(flight.moving, motion.current)
+        end_trajectory(motion, flight.walker, chance, row, draws, statistics)
+        statistics[row, 1] = accepted
+
+
+@kernel
+def _fly(flight: Flight, density: LogDensity, step: float) -> float:
+    """Move ``moving`` to the proposal, and return the energy gained on the way."""
+    motion, moving = flight.motion, flight.moving
+    assign(motion.current, moving)
+    copy(moving.momentum, motion.halfway)
+    _trace(flight)
+    gain = 0.0
+    for _ in range(flight.steps):
+        leapfrog(moving, motion.metric, density, step, motion.halfway)
+        gain = energy_gain(motion, moving)
+        _trace(flight)
+        if motion.left_support:
+            return math.inf
+    reverse(moving)
+    if flight.traced_momenta.size:
+        copy(moving.momentum, row_of(flight.traced_momenta, _trace_row(flight) + 1))
+    return gain
+
+
+@kernel
+def _trace_row(flight: Flight) -> int:
+    return flight.walker.iteration * (flight.steps + 2) + flight.motion.steps
+
+
+@kernel
+def _trace(flight: Flight) -> None:
+    if flight.traced_positions.size:
+        copy(flight.moving.position, row_of(flight.traced_positions, _trace_row(flight)))
+        copy(flight.motion.halfway, row_of(flight.traced_momenta, _trace_row(flight)))

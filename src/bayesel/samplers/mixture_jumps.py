@@ -1,0 +1,129 @@
+"""Independence Metropolis-Hastings from a fitted mixture, with local moves mixed in."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesel.arguments import Array
+from bayesel.compiled.algebra import copy
+from bayesel.compiled.jit import entry, kernel
+from bayesel.compiled.struct import Matrix, Struct, Vector
+from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, evaluate, record
+from bayesel.samplers.mixture import Components, Mixture, choose_component, draw, log_density, perturb
+from bayesel.samplers.random_walk import optimal_step
+
+# The share of the whole mass that one proposal may stand for, in a run of at least 2,000 of them.
+_LARGEST_SHARE = 0.03
+
+
+class Hops(Struct):
+    walker: Walker
+    mixture: Components
+    jumps_per_draw: int
+    jumps_per_local_move: int
+    local_step: float
+    candidate: Vector
+    log_proposal: float = 0.0  # at the walker
+    jumps: int = 0
+    # Importance weights of the proposals, relative to the mass found in warm-up.
+    log_mass: float
+    weight_total: float = 0.0
+    largest_weight: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureJumps(Sampler):
+    """Each draw follows a fixed number of jumps and local moves, so the chain is exactly Markov."""
+
+    mixture: Mixture
+    log_mass: float
+    jumps_per_draw: int
+    jumps_per_local_move: int
+
+    @property
+    def name(self) -> str:
+        return "independence Metropolis-Hastings with a fitted proposal"
+
+    def default_warmup(self, geometry: Geometry) -> int:
+        return 20
+
+    def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
+        hops = Hops(
+            walker=walker,
+            mixture=self.mixture.compiled(),
+            jumps_per_draw=self.jumps_per_draw,
+            jumps_per_local_move=self.jumps_per_local_move,
+            local_step=optimal_step(walker.position.size),
+            candidate=np.zeros(walker.position.size),
+            log_mass=self.log_mass,
+        )
+        return _HopChain(hops, rng)
+
+    def problems(self, chains: list[Chain], statistics: dict[str, Any]) -> list[str]:
+        """Chains that share a proposal can agree and all miss the same mass. A huge weight betrays it."""
+        states = [chain.state for chain in chains]
+        share = max(hops.largest_weight for hops in states) / (
+            sum(hops.weight_total for hops in states) or 1.0
+        )
+        if share < _LARGEST_SHARE * max(1.0, 2000 / sum(hops.jumps for hops in states)):
+            return []
+        return [
+            f"The proposal misses part of the posterior: one proposed point stands for {share:.0%} of the mass. "
+            "Run more draws, or compare with sampler=NUTS() and with other values of initial."
+        ]
+
+
+class _HopChain(Chain):
+    def advance(self, density: LogDensity, draws: Array, statistics: Array) -> None:
+        _advance(self.state, density, self.rng, draws, statistics)
+
+
+@entry
+def _advance(hops: Hops, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
+    walker = hops.walker
+    if math.isnan(walker.value):
+        walker.value = evaluate(density, walker.position, False)
+        hops.log_proposal = log_density(hops.mixture, walker.position)
+    for row in range(len(draws)):
+        accepted = 0
+        for _ in range(hops.jumps_per_draw):
+            accepted += _jump(hops, density, rng)
+            if hops.jumps % hops.jumps_per_local_move == 0:
+                _move_locally(hops, density, rng)
+        if density.query.failed:
+            return
+        record(walker, accepted / hops.jumps_per_draw, row, draws, statistics)
+
+
+@kernel
+def _jump(hops: Hops, density: LogDensity, rng: Generator) -> bool:
+    walker = hops.walker
+    draw(hops.mixture, rng, hops.candidate)
+    hops.jumps += 1
+    value = evaluate(density, hops.candidate, False)
+    if value == -math.inf:
+        return False
+    log_proposal = log_density(hops.mixture, hops.candidate)
+    weight = math.exp(min(value - log_proposal - hops.log_mass, 500.0))
+    hops.weight_total += weight
+    hops.largest_weight = max(hops.largest_weight, weight)
+    if not math.log(rng.random()) < (value - log_proposal) - (walker.value - hops.log_proposal):
+        return False
+    copy(hops.candidate, walker.position)
+    walker.value, hops.log_proposal = value, log_proposal
+    return True
+
+
+@kernel
+def _move_locally(hops: Hops, density: LogDensity, rng: Generator) -> None:
+    """Take a symmetric step, which frees a chain from a point that the mixture under-weights."""
+    walker = hops.walker
+    size = hops.local_step * math.exp(0.7 - 3.0 * rng.random())
+    perturb(hops.mixture, choose_component(hops.mixture, rng), size, walker.position, rng, hops.candidate)
+    value = evaluate(density, hops.candidate, False)
+    if math.log(rng.random()) < value - walker.value:
+        copy(hops.candidate, walker.position)
+        walker.value, hops.log_proposal = value, log_density(hops.mixture, walker.position)

@@ -1,0 +1,226 @@
+"""Random-walk Metropolis, with a proposal that is given, scaled, or learnt in one of two ways."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesel.arguments import Array, whole_number
+from bayesel.compiled.algebra import add_product, add_scaled, clear, copy, dot, flat, rescale
+from bayesel.compiled.jit import entry, kernel
+from bayesel.compiled.struct import Matrix, Struct, Vector
+from bayesel.samplers.base import (
+    Chain,
+    Geometry,
+    LogDensity,
+    Sampler,
+    Walker,
+    acceptance_probability,
+    evaluate,
+    lower_triangular,
+    record,
+)
+from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale, is_symmetric, probability
+from bayesel.samplers.step_size import StepSize, tune
+
+_FIXED, _SCALE, _COVARIANCE, _ROBUST = range(4)
+
+
+class Walk(Struct):
+    walker: Walker
+    adaptation: int
+    thinning: int
+    step: StepSize
+    factor: Matrix
+    mean: Vector
+    updates: int = 0
+    noise: Vector
+    candidate: Vector
+
+
+@dataclass(frozen=True)
+class RandomWalk(Sampler):
+    """Random-walk Metropolis with normal steps.
+
+    Parameters
+    ----------
+    scale : float, vector or matrix, optional
+        A step is ``scale`` times a standard normal vector, so a number or a vector gives standard
+        deviations, and a matrix is a square root of the covariance, such as its Cholesky factor.
+        By default the shape comes from the curvature at the mode and the size is tuned in warm-up.
+    """
+
+    scale: Any = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scale", frozen_scale("scale", self.scale))
+        if np.ndim(self.scale) == 2:
+            matrix = np.array(self.scale)
+            if is_symmetric(matrix):
+                cholesky_of("a symmetric scale", matrix)
+            elif np.linalg.matrix_rank(matrix / (np.abs(matrix).max(axis=1)[:, None] + 1e-300)) < len(matrix):
+                raise ValueError("scale is a singular matrix, so the walk could not reach every point")
+
+    @property
+    def unconstrained(self) -> bool:
+        return self.scale is None
+
+    def check_dimension(self, dimension: int) -> None:
+        if self.scale is not None:
+            as_matrix("scale", self.scale, dimension)
+
+    def default_warmup(self, geometry: Geometry) -> int:
+        return 1000
+
+    def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
+        if self.scale is None:
+            return _WalkChain(_new_walk(walker, geometry.factor, _SCALE), rng)
+        walk = _new_walk(walker, as_matrix("scale", self.scale, walker.position.size), _FIXED)
+        walk.step.value = 1.0
+        return _WalkChain(walk, rng)
+
+
+@dataclass(frozen=True)
+class AdaptiveMetropolis(Sampler):
+    """A random walk whose steps follow the chain's covariance (Haario, Saksman and Tamminen 2001).
+
+    The overall size is tuned too, so that it recovers from a start where every step is rejected.
+    It adapts in warm-up; with ``warmup=0`` it adapts throughout, ever more slowly, as published.
+    """
+
+    def default_warmup(self, geometry: Geometry) -> int:
+        return 1500 + 500 * len(geometry.factor)
+
+    def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
+        return _WalkChain(_new_walk(walker, geometry.factor, _COVARIANCE), rng)
+
+
+@dataclass(frozen=True)
+class RobustAdaptiveMetropolis(Sampler):
+    """A random walk that seeks one acceptance rate in every direction (Vihola 2012).
+
+    It needs no finite variance. It adapts in warm-up; with ``warmup=0`` it adapts throughout, ever
+    more slowly, as published.
+
+    Parameters
+    ----------
+    target_acceptance : float
+        The acceptance rate to seek.
+    thinning : int
+        Steps for each draw.
+    """
+
+    target_acceptance: float = 0.234
+    thinning: int = 1
+
+    def __post_init__(self) -> None:
+        probability("target_acceptance", self.target_acceptance)
+        object.__setattr__(self, "thinning", whole_number("thinning", self.thinning))
+
+    def default_warmup(self, geometry: Geometry) -> int:
+        return math.ceil((1500 + 500 * len(geometry.factor)) / self.thinning)
+
+    def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
+        walk = _new_walk(walker, geometry.factor, _ROBUST)
+        walk.step.target_acceptance, walk.thinning = self.target_acceptance, self.thinning
+        return _WalkChain(walk, rng)
+
+
+def optimal_step(dimension: int) -> float:
+    """Return the best step for a normal target, in standard deviations (Gelman, Roberts and Gilks 1996)."""
+    return 2.38 / math.sqrt(dimension)
+
+
+def _new_walk(walker: Walker, factor: Array, adaptation: int) -> Walk:
+    dimension = walker.position.size
+    return Walk(
+        walker=walker,
+        adaptation=adaptation,
+        thinning=1,
+        step=StepSize(value=optimal_step(dimension), target_acceptance=0.234 + 0.206 / dimension),
+        factor=lower_triangular(factor),
+        mean=walker.position.copy(),
+        noise=np.zeros(dimension),
+        candidate=np.zeros(dimension),
+    )
+
+
+class _WalkChain(Chain):
+    def advance(self, density: LogDensity, draws: Array, statistics: Array) -> None:
+        _advance(self.state, density, self.rng, draws, statistics)
+
+
+@entry
+def _advance(walk: Walk, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
+    walker = walk.walker
+    if math.isnan(walker.value):
+        walker.value = evaluate(density, walker.position, False)
+    for row in range(len(draws)):
+        accepted = 0
+        for _ in range(walk.thinning):
+            for j in range(walk.noise.size):
+                walk.noise[j] = rng.standard_normal()
+            copy(walker.position, walk.candidate)
+            add_product(walk.step.value, walk.factor, walk.noise, walk.candidate)
+            value = evaluate(density, walk.candidate, False)
+            chance = acceptance_probability(value - walker.value)
+            if rng.random() < chance:
+                copy(walk.candidate, walker.position)
+                walker.value = value
+                accepted += 1
+            if walk.adaptation != _FIXED and (walker.iteration < walker.warmup or walker.warmup == 0):
+                _adapt(walk, chance)
+        if density.query.failed:
+            return
+        record(walker, accepted / walk.thinning, row, draws, statistics)
+
+
+@kernel
+def _adapt(walk: Walk, chance: float) -> None:
+    walker = walk.walker
+    walk.updates += 1
+    if walk.adaptation == _ROBUST:
+        _adapt_robustly(walk, chance)
+    elif walker.warmup:
+        tune(walk.step, chance, walker.warmup - walker.iteration - 1, walker.warmup)
+    elif walk.adaptation == _COVARIANCE:
+        tune(walk.step, chance, walk.updates, walker.warmup)
+    if walk.adaptation == _COVARIANCE:
+        _adapt_covariance(walk)
+
+
+@kernel
+def _adapt_covariance(walk: Walk) -> None:
+    # The first guess counts as some earlier draws, which keeps the covariance positive definite.
+    gain = 1.0 / (walk.updates + 20.0 * walk.mean.size)
+    deviation = walk.candidate
+    copy(walk.walker.position, deviation)
+    add_scaled(-1.0, walk.mean, deviation)
+    add_scaled(gain, deviation, walk.mean)
+    _update_factor(walk.factor, gain, deviation)
+    rescale(math.sqrt(1.0 - gain), flat(walk.factor))
+
+
+@kernel
+def _adapt_robustly(walk: Walk, chance: float) -> None:
+    dimension = walk.noise.size
+    gain = min(1.0, dimension * (walk.updates + 20.0 * dimension) ** (-2 / 3))
+    direction = walk.candidate
+    clear(direction)
+    add_product(1.0 / math.sqrt(dot(walk.noise, walk.noise)), walk.factor, walk.noise, direction)
+    _update_factor(walk.factor, gain * (chance - walk.step.target_acceptance), direction)
+
+
+@kernel
+def _update_factor(lower: Matrix, weight: float, vector: Vector) -> None:
+    """Add ``weight`` times the vector's outer product to a Cholesky-factored matrix. Spoils the vector."""
+    for j in range(vector.size):
+        ratio = vector[j] / lower[j, j]
+        growth = math.sqrt(1.0 + weight * ratio * ratio)
+        lower[j, j] *= growth
+        for i in range(j + 1, vector.size):
+            vector[i] -= ratio * lower[i, j]
+            lower[i, j] = growth * lower[i, j] + weight * ratio / growth * vector[i]
+        weight /= growth * growth
