@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from bayesel.errors import FitWarning as FitWarning
     from bayesel.results.fit import Fit as Fit
     from bayesel.results.storage import load as load
+    from bayesel.tables.reading import read_table as read_table
 
 __version__ = "0.1.0"
 
@@ -26,6 +27,7 @@ _HOMES = {
     "Fit": "results.fit",
     "FitWarning": "errors",
     "load": "results.storage",
+    "read_table": "tables.reading",
 }
 _SUBMODULES = {"datasets": "datasets", "diagnostics": "results.diagnostics", "plots": "results.plots"}
 

@@ -1,6 +1,8 @@
 """Checks of the tables and columns that models are built from."""
 
 import re
+import shlex
+import unicodedata
 from collections.abc import Hashable, Mapping
 from os import PathLike
 from typing import Any
@@ -9,17 +11,15 @@ import numpy as np
 import pandas as pd
 
 from bayesel.arguments import suggestion
+from bayesel.tables.numerals import PLAIN, looks_like_measurement, looks_like_number
 
-_PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[+-]?(?i:inf|infinity)")
-# Digits as people write them: 1.5, 1,5, 1 234,5, 1'234.5, 1,23,456, 1.5D3. Dates and ranges do not match.
-_DIGITS = r"(?:\d{1,3}(?:[,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3}|\d*)[.,]?\d+[.,]?(?:[eEdD][+-]?\d+)?"
-_SIGNS = r"[-+\u2212\u2013\s$\u00a2-\u00a5\u20a0-\u20bf%\u2030()'\"=*]*"
-_WRITTEN_NUMBER = re.compile(rf"{_SIGNS}{_DIGITS}{_SIGNS}")
-_MEASUREMENT = re.compile(rf"(?:[<>~\u2264\u2265]|[A-Z]{{3}}\s|R\$)?{_WRITTEN_NUMBER.pattern}\D{{0,8}}")
-_LONGEST_NUMBER = 40
 # A few values such as "5 mg", "1st" or "<50" are labels; more than this many are measurements.
 _MOST_LABELS = 12
 _SAMPLE_ROWS = 5000
+_DIGITS_AND_MARKS = rf"(?:[+-]?[0-9.,]*[0-9]|{PLAIN['.']})"
+# In AA, Aa and aa, the case is the meaning.
+_GENOTYPE = re.compile(r"(?:(\w)\1)+")
+_DECIMAL_OPTIONS = "decimal=',' (--decimal ,) or decimal='.' (--decimal .)"
 
 
 def as_pandas(table: Any) -> pd.DataFrame:
@@ -70,23 +70,21 @@ def is_text(column: pd.Series) -> bool:
     return not isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.kind in "OUS"
 
 
-def looks_like_number(text: str) -> bool:
-    """Say whether a person would read ``text`` as a number, such as ``1,5``, ``$5`` or ``12%``."""
-    return len(text) <= _LONGEST_NUMBER and _WRITTEN_NUMBER.fullmatch(text) is not None
-
-
 def mostly_numbers(column: pd.Series) -> bool:
     """Say whether numbers make up half of a text column's entries, or half of its distinct values."""
     entries = column.dropna()
     if len(entries) > _SAMPLE_ROWS:
         entries = entries.iloc[np.random.default_rng(0).integers(len(entries), size=_SAMPLE_ROWS)]
     counts = entries.astype(str).str.strip().value_counts()
-    numeric = np.array([looks_like_number(text) for text in counts.index], dtype=bool)
-    if len(counts) > _MOST_LABELS:
-        numeric |= [
-            len(text) <= _LONGEST_NUMBER and bool(_MEASUREMENT.fullmatch(text)) for text in counts.index
-        ]
+    is_number = looks_like_measurement if len(counts) > _MOST_LABELS else looks_like_number
+    numeric = np.array([is_number(text) for text in counts.index], dtype=bool)
     return bool(numeric.any() and max(numeric.mean(), np.average(numeric, weights=counts)) >= 0.5)
+
+
+def refuse_doubtful_factor(name: Hashable, column: pd.Series) -> None:
+    """Raise a ValueError for a text column that would make a factor nobody meant."""
+    refuse_numbers_as_text(name, column)
+    _refuse_respelt_labels(name, column)
 
 
 def refuse_numbers_as_text(name: Hashable, column: pd.Series) -> None:
@@ -94,32 +92,44 @@ def refuse_numbers_as_text(name: Hashable, column: pd.Series) -> None:
     if not is_text(column) or not mostly_numbers(column):
         return
     entries = column.dropna()
-    factor = f"If it is a factor, write C({name if str(name).isidentifier() else f'`{name}`'})."
-    strays = (value for value in entries.unique() if not _PLAIN_NUMBER.fullmatch(str(value).strip()))
-    stray = next(strays, None)
-    if stray is None:
+    texts = entries.astype(str).str.strip()
+    # The entry to show is the one that is furthest from being a number.
+    oddness = sum(~texts.str.fullmatch(pattern).to_numpy(bool) for pattern in (PLAIN["."], _DIGITS_AND_MARKS))
+    position = int(np.argmax(oddness))
+    text = texts.iloc[position]
+    entry = f"{text!r} in row {entries.index[position]}"
+    if column.index.equals(pd.RangeIndex(len(column))):
+        entry += " (counting from 0)"
+    factor = f"If it is a factor, write {_as_factor(name)}."
+    if re.fullmatch(PLAIN["."], text):
         raise ValueError(
-            f"column {name!r} holds numbers as text or objects, such as {_entry(entries, entries.iloc[0])}. "
-            f"Convert it with pandas.to_numeric. {factor}"
+            f"column {name!r} holds numbers as text, such as {entry}. Convert it with pandas.to_numeric, "
+            f"or state the file's decimal mark: {_DECIMAL_OPTIONS}. {factor}"
         )
-    raise ValueError(
-        f"column {name!r} looks numeric, but has {_entry(entries, stray)}. {_remedy(stray)} {factor}"
-    )
+    raise ValueError(f"column {name!r} looks numeric, but has {entry}. {_remedy(text)} {factor}")
 
 
-def _entry(entries: pd.Series, value: Any) -> str:
-    row = entries.index[np.argmax((entries == value).to_numpy(dtype=bool))]
-    return f"{value!r} in row {row}"
+def _refuse_respelt_labels(name: Hashable, column: pd.Series) -> None:
+    if not is_text(column):
+        return
+    seen: dict[str, str] = {}
+    for label in map(str, column.dropna().unique()[:_SAMPLE_ROWS]):
+        key = unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")
+        if seen.setdefault(key, label) != label and not _GENOTYPE.fullmatch(key):
+            raise ValueError(
+                f"column {name!r} has both {seen[key]!r} and {label!r}. Spell them alike or, "
+                f"if they are different categories, write {_as_factor(name)}."
+            )
 
 
-def _remedy(stray: Any) -> str:
-    if re.fullmatch(r"[+-]?[\d.]*,[\d.,]+", str(stray).strip()):
-        return (
-            "Clean the entry, or read the file with decimal=',' (--decimal ,) if the comma is a decimal mark "
-            "and decimal='.' (--decimal .) if it separates thousands."
-        )
-    if looks_like_number(str(stray)):
-        return "Clean the entry, so that it is a plain number."
-    return (
-        f"Clean the entry, or read the file with missing={stray!r} (--missing) if it marks a missing value."
-    )
+def _as_factor(name: Hashable) -> str:
+    return f"C({name})" if str(name).isidentifier() else f"C(`{name}`)"
+
+
+def _remedy(stray: str) -> str:
+    if not looks_like_measurement(stray):
+        option = f"missing={stray!r} (--missing {shlex.quote(stray)})"
+        return f"Clean the entry or, if it marks a missing value, read the file with {option}."
+    if "," in stray and re.fullmatch(_DIGITS_AND_MARKS, stray):
+        return f"Clean the entry, or state the file's decimal mark: {_DECIMAL_OPTIONS}."
+    return "Clean the entry, so that it is a plain number."
