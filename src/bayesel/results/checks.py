@@ -13,6 +13,7 @@ FEWEST_DRAWS = 20
 LEAST_ESS = 400
 R_HAT_LIMIT = 1.01
 FALSE_ALARM_RATE = 0.001
+AMPLE_LENGTH = 25_000
 
 
 def convergence_problems(draws: Array, names: Sequence[str], statistics: Mapping[str, Any]) -> list[str]:
@@ -20,8 +21,8 @@ def convergence_problems(draws: Array, names: Sequence[str], statistics: Mapping
     return _mixing_problems(draws, names) + _divergence_problems(statistics)
 
 
-def r_hat_limit(chains: int, parameters: int) -> float:
-    """Return the R-hat that a sound run exceeds for some parameter about once in a thousand times.
+def r_hat_limit(chains: int, length: int, parameters: int) -> float:
+    """Return the R-hat that a sound run exceeds for some parameter about once in a thousand runs.
 
     A fixed 1.01 is passed by chance by about 1% of parameters with an ESS of 1,000. The variance between
     half chains is nearly chi-squared, and there are two R-hats, of location and spread, per parameter.
@@ -29,7 +30,7 @@ def r_hat_limit(chains: int, parameters: int) -> float:
     from scipy.special import chdtri
 
     halves = 2 * chains
-    sound_ess = max(1000, 250 * chains)
+    sound_ess = max(1000, chains * length / 4)
     between = chdtri(halves - 1, FALSE_ALARM_RATE / (2 * parameters)) / (halves - 1)
     return max(R_HAT_LIMIT, float(np.sqrt(1 + between * halves / sound_ess)))
 
@@ -47,19 +48,23 @@ def _mixing_problems(draws: Array, names: Sequence[str]) -> list[str]:
             "Run again with draws=1000 or more."
         ]
     undefined, stuck, r_hats, sizes = [], {}, {}, {}
+    # Thinning a long chain hardly changes an ESS that is anywhere near the limit, and saves most of the time.
+    stride = max(1, length // AMPLE_LENGTH)
     for j, name in enumerate(names):
-        mixing = Mixing(draws[:, :, j])
-        if not np.isfinite(mixing.chains).all():
+        values = draws[:, :, j]
+        still = (values == values[:, :1]).all(axis=1)
+        if not np.isfinite(values).all():
             undefined.append(name)
-        elif not mixing.moves.all():
-            stuck[name] = np.flatnonzero(mixing.moves == 0)
+        elif still.any():
+            stuck[name] = np.flatnonzero(still)
         else:
+            mixing = Mixing(values[:, ::stride])
             r_hats[name] = mixing.r_hat
             sizes[name] = (mixing.ess_bulk, mixing.ess_tail)
     findings = (
         _undefined(undefined),
         _stuck(stuck, chains),
-        _disagreement(r_hats, r_hat_limit(chains, max(parameters, 1)), chains),
+        _disagreement(r_hats, r_hat_limit(chains, length, max(parameters, 1)), chains),
         _low_ess(sizes, length),
     )
     return [finding for finding in findings if finding]
@@ -102,11 +107,13 @@ def _low_ess(sizes: dict[str, tuple[float, float]], length: int) -> str:
     if not low:
         return ""
     shown = [f"{name} (bulk {int(sizes[name][0]):,}, tail {int(sizes[name][1]):,})" for name in low]
-    # Aim well above the limit, since a small ESS is itself poorly estimated.
-    enough = int(float(f"{2 * length * LEAST_ESS / min(sizes[low[0]]):.2g}"))
+    # Aim well above the limit, since a small ESS is itself poorly estimated. A tiny one predicts nothing.
+    least = min(sizes[low[0]])
+    enough = int(float(f"{2 * length * LEAST_ESS / least:.2g}"))
+    longer = f"about draws={enough}" if least >= LEAST_ESS / 10 else "many more draws"
     return (
         f"The effective sample size (ESS) is below {LEAST_ESS} for {listed(shown)}, so estimates and "
-        f"intervals are imprecise. Run with about draws={enough}, or use a sampler that mixes better."
+        f"intervals are imprecise. Run with {longer}, or use a sampler that mixes better."
     )
 
 
@@ -115,7 +122,7 @@ def _divergence_problems(statistics: Mapping[str, Any]) -> list[str]:
     if not diverged.any():
         return []
     return [
-        f"{np.count_nonzero(diverged):,} of {diverged.size:,} trajectories diverged, so part of the posterior "
-        "may have been missed. Use a smaller step size, or reparameterise the model so that its scale "
-        "varies less from place to place."
+        f"{np.count_nonzero(diverged):,} of {diverged.size:,} trajectories diverged, so part of the "
+        "posterior may have been missed. Use a smaller step size, or reparameterise the model so that its "
+        "scale varies less from place to place."
     ]

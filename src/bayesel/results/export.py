@@ -39,7 +39,7 @@ def to_arviz(fit: Fit) -> Any:
         "sampler": fit.method,
         "tuning_steps": fit.warmup,
     }
-    groups = {
+    groups: dict[str, Any] = {
         group: xarray.Dataset(
             {name: (("chain", "draw"), values.copy()) for name, values in arrays.items()},
             coords=coordinates,

@@ -97,6 +97,8 @@ class Fit:
     def __post_init__(self) -> None:
         object.__setattr__(self, "draws", real_array("draws", self.draws))
         object.__setattr__(self, "names", list(self.names))
+        for facts in ("description", "priors"):
+            object.__setattr__(self, facts, {key: str(text) for key, text in getattr(self, facts).items()})
         shape = self.draws.shape
         if len(shape) != 3:
             raise ValueError(f"draws must have shape (chain, draw, parameter), not {shape}")

@@ -8,10 +8,10 @@ from bayesel.arguments import Array, real_array
 from bayesel.results.diagnostics.mixing import Mixing, ranks
 
 ROUNDING = 1e-7
-GRID_POINTS = 1024
+GRID_POINTS = 512
 FEWEST_BLOCKS, MOST_BLOCKS = 8, 200
-TIMES_PER_BLOCK = 10
-RESAMPLES = 1999
+TIMES_PER_BLOCK = 30
+RESAMPLES = 999
 
 
 class KSResult(NamedTuple):
@@ -70,15 +70,28 @@ def bootstrap_test(chains: Array, cdf: Any, generator: np.random.Generator) -> K
     deviations = _block_deviations(chains)
     blocks = len(deviations)
     weights = generator.multinomial(blocks, np.full(blocks, 1 / blocks), size=RESAMPLES)
-    resampled = np.abs(weights @ deviations).max(axis=1) * np.sqrt(blocks / (blocks - 1))
+    # Few blocks give a spread that is too small on average, and uncertain, so widen it as a t test would.
+    resampled = np.abs(weights @ deviations).max(axis=1) * (blocks + 1) / (blocks - 1)
     return KSResult(statistic, float((1 + np.count_nonzero(resampled >= statistic)) / (1 + RESAMPLES)))
+
+
+def _block_count(chains: Array) -> int:
+    """Return a number of blocks such that each spans many autocorrelation times.
+
+    The time is measured on the states visited, without repeats. Otherwise one long stay in a tail, the mark
+    of a proposal that is too light, would lengthen the blocks until it passed for chance.
+    """
+    flat = chains.ravel()
+    visited = Mixing(flat[np.concatenate(([True], flat[1:] != flat[:-1]))][None])
+    if visited.too_short:
+        return FEWEST_BLOCKS
+    return int(np.clip(visited.ess_bulk / TIMES_PER_BLOCK, FEWEST_BLOCKS, MOST_BLOCKS))
 
 
 def _block_deviations(chains: Array) -> Array:
     """Return what each block adds to the empirical CDF beyond its share, as (block, grid point)."""
     size = chains.size
-    wanted = np.clip(Mixing(chains).ess_bulk / TIMES_PER_BLOCK, FEWEST_BLOCKS, MOST_BLOCKS)
-    blocks = int(wanted)
+    blocks = _block_count(chains)
     cells = ((ranks(chains).ravel() - 1) * (GRID_POINTS / size)).astype(np.intp)
     cells += np.arange(size) * blocks // size * GRID_POINTS
     below = np.bincount(cells, minlength=blocks * GRID_POINTS).reshape(blocks, -1).cumsum(axis=1) / size

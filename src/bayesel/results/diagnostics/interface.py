@@ -99,7 +99,7 @@ def ess(draws: Any, kind: str = "bulk") -> Any:
     Returns
     -------
     float or ndarray
-        1 if any chain never moves, and NaN below four draws a chain.
+        1 if any chain never moves, and NaN below eight draws a chain.
     """
     return _each(draws, _ess_of_kind(kind))
 
@@ -132,7 +132,7 @@ def r_hat(draws: Any) -> Any:
     Returns
     -------
     float or ndarray
-        NaN below four draws a chain, or if all draws are equal.
+        NaN below eight draws a chain, or if all draws are equal.
     """
     return _each(draws, lambda mixing: mixing.r_hat)
 
@@ -149,7 +149,7 @@ def mcse(draws: Any, quantile: float | None = None) -> Any:
     Returns
     -------
     float or ndarray
-        NaN if any chain never moves, or below four draws a chain.
+        NaN if any chain never moves, or below eight draws a chain.
     """
     level = None if quantile is None else probability("quantile", quantile)
     return _each(draws, lambda mixing: mixing.mcse(level))
@@ -223,7 +223,7 @@ def ks_test(draws: Any, cdf: Any, *, seed: int | np.random.Generator | None = 0)
     -------
     KSResult
         With ``statistic`` and ``p_value``. A small p-value is evidence that the draws do *not* follow the
-        distribution. The least possible is 0.0005.
+        distribution. The least possible is 0.001.
     """
     chains = _single_parameter(draws)
     if chains.shape[1] < FEWEST_DRAWS_TO_TEST:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bayesel.arguments import Array
 
-FEWEST_DRAWS = 4
+FEWEST_DRAWS = 8
 TAIL_PROBABILITY = 0.05
 
 
@@ -56,7 +56,7 @@ def standardised(chains: Array) -> tuple[Array, float]:
 
 
 class Mixing:
-    """How well the chains of one parameter mix. Each figure is NaN below four draws a chain."""
+    """How well the chains of one parameter mix. Each figure is NaN below eight draws a chain."""
 
     def __init__(self, chains: Array) -> None:
         self.chains = np.ascontiguousarray(chains)
@@ -127,7 +127,8 @@ class Mixing:
 
     def autocorrelation(self, max_lag: int) -> Array:
         """Return the mean over chains of the autocorrelation, which is 1 for a chain that never moves."""
-        by_chain = array_stats().autocorr(standardised(self.chains)[0])[:, : max_lag + 1]
+        scaled = np.stack([standardised(chain)[0] for chain in self.chains])
+        by_chain = array_stats().autocorr(scaled)[:, : max_lag + 1]
         by_chain[self.moves == 0] = 1.0
         return by_chain.mean(axis=0)
 
