@@ -13,6 +13,7 @@ _TOTAL = re.compile(
 )
 _MEAN = re.compile(r"(mean|average|avg|mittelwert|moyenne)\W*", re.IGNORECASE)
 _FOOTER_ROWS = 8
+_ROUNDING = 5e-3
 # With fewer terms, a row can equal the sum of the others by chance.
 _FEWEST_TERMS = 5
 
@@ -20,30 +21,39 @@ _FEWEST_TERMS = 5
 def without_footer(frame: pd.DataFrame) -> pd.DataFrame:
     """Drop closing notes, and labelled totals or means that add up. Refuse what only seems to be one."""
     frame = _without_notes(frame)
+    if (label := _summary_label(frame, 0)) and _adds_up(frame.iloc[::-1], len(frame) - 1, label):
+        raise _seeming_summary(label)
     for position in range(max(len(frame) - _FOOTER_ROWS, 1), len(frame)):
-        label = _summary_label(frame, position)
-        if label is None:
-            continue
-        adds_up = _matching_columns(frame, position, "sum" if _TOTAL.fullmatch(label) else "mean", 5e-3).any()
-        if adds_up and all(_summary_label(frame, below) for below in range(position + 1, len(frame))):
-            return frame.iloc[:position]
-        if adds_up or (_TOTAL.fullmatch(label) and _is_bare(label)):
-            raise ValueError(
-                f"the row labelled {label!r} near the end looks like a summary of other rows. "
-                "Delete it and any like it, or relabel it if it is data"
-            )
-    sums = _matching_columns(frame, len(frame) - 1, "sum", 1e-5)
-    if (
-        len(sums)
-        and sums.mean() >= 0.5
-        and (frame[sums.index[sums]].iloc[:-1].abs() > 0).sum().max() >= _FEWEST_TERMS
-    ):
-        name = sums.idxmax()
-        raise ValueError(
-            f"the last row looks like a total: its {frame[name].iloc[-1]} in column {name!r} is the sum of "
-            "the rows above. Delete it, or move it up if it is data"
-        )
+        if label := _summary_label(frame, position):
+            adds_up = _adds_up(frame, position, label)
+            if adds_up and all(_summary_label(frame, below) for below in range(position + 1, len(frame))):
+                return frame.iloc[:position]
+            if adds_up or (_TOTAL.fullmatch(label) and _is_bare(label)):
+                raise _seeming_summary(label)
+    _refuse_unlabelled_total(frame)
     return frame
+
+
+def _seeming_summary(label: str) -> ValueError:
+    return ValueError(
+        f"the row labelled {label!r} looks like a summary of other rows. "
+        "Delete it and any like it, or relabel it if it is data"
+    )
+
+
+def _adds_up(frame: pd.DataFrame, position: int, label: str) -> bool:
+    matches = _matching_columns(frame, position, "sum" if _TOTAL.fullmatch(label) else "mean", _ROUNDING)
+    return bool(matches.any() and matches.mean() >= 0.5)
+
+
+def _refuse_unlabelled_total(frame: pd.DataFrame) -> None:
+    matches = _matching_columns(frame, len(frame) - 1, "sum", 1e-5)
+    for name in matches.index[matches]:
+        if matches.mean() >= 0.5 and (frame[name].iloc[:-1].abs() > 0).sum() >= _FEWEST_TERMS:
+            raise ValueError(
+                f"the last row looks like a total: its {frame[name].iloc[-1]} in column {name!r} is the sum "
+                "of the rows above. Delete it, or move it up if it is data"
+            )
 
 
 def _is_bare(label: str) -> bool:

@@ -66,7 +66,7 @@ def find_delimiter(lines: list[str], decimal: str | None) -> str:
 
 
 def _fit(lines: list[str], delimiter: str) -> float:
-    """Return the share of rows that are equally wide, plus the share of cells that are numbers."""
+    """Return the share of rows that are equally wide, plus the share of the text that is numbers."""
     try:
         rows = list(split_rows(lines, delimiter))
     except ValueError:
@@ -75,10 +75,11 @@ def _fit(lines: list[str], delimiter: str) -> float:
     split = [row.cells for row in rows if len(row.cells) > 1]
     if not split or 3 * len(split) < len(rows):
         return 0
-    cells = [cell for row in split[-20:] for cell in row]
-    return max(Counter(map(len, split)).values()) / len(split) + sum(map(looks_like_number, cells)) / len(
-        cells
+    cells = [cell for row in rows[-20:] for cell in row.cells]
+    numeric = sum(len(cell) for cell in cells if looks_like_number(cell)) / sum(
+        len(cell) + 1 for cell in cells
     )
+    return max(Counter(map(len, split)).values()) / len(split) + numeric
 
 
 def find_header(rows: list[Row]) -> Row:
@@ -94,10 +95,7 @@ def find_header(rows: list[Row]) -> Row:
     if not numeric:
         return next((row for row in rows if 2 * len(_filled(row)) > len(used)), rows[0])
 
-    is_data = [
-        len(found & numeric) > len(named & numeric) for found, named in zip(numbers, words, strict=True)
-    ]
-    start = is_data.index(True) if any(is_data) else len(rows)
+    start = _first_data_row(numbers, words, numeric, len(used))
     # A column of row labels often has no name.
     names = [named | {0} if 1 in named else named for named in words[:start]]
     scores = [(len(named & numeric), len(named)) for named in names]
@@ -107,6 +105,14 @@ def find_header(rows: list[Row]) -> Row:
             "Add a row of names, or give its line with header_row=N (--header-row N)"
         )
     return _only_header(rows, [i for i, score in enumerate(scores) if score == max(scores)])
+
+
+def _first_data_row(numbers: list[set[int]], words: list[set[int]], numeric: set[int], width: int) -> int:
+    for i, (found, named) in enumerate(zip(numbers, words, strict=True)):
+        is_detail = width > 2 and named == {0} and found == {1}  # Such as "Rows exported, 50".
+        if len(found & numeric) > len(named & numeric) and not is_detail:
+            return i
+    return len(numbers)
 
 
 def _filled(row: Row) -> set[int]:

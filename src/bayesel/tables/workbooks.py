@@ -8,7 +8,6 @@ from typing import Any
 
 from python_calamine import (
     CalamineError,
-    CalamineSheet,
     CalamineWorkbook,
     CellError,
     SheetTypeEnum,
@@ -16,14 +15,15 @@ from python_calamine import (
 )
 
 from bayesel.arguments import suggestion
-from bayesel.tables.numerals import AMBIGUOUS
+from bayesel.tables.numerals import AMBIGUOUS, looks_like_number
 
 
 def sheet_as_text(path: Path, sheet: str | int | None, decimal: str | None) -> io.StringIO:
     """Return a sheet as tab-separated text, with one line for each row."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            chosen = _only_sheet(book) if sheet is None else _named_sheet(book, sheet)
+            name = _only_sheet(book) if sheet is None else _named_sheet(book, sheet)
+            chosen = book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods")
             rows: list[list[Any]] = chosen.to_python(skip_empty_area=False, preserve_errors=True)
             merged = chosen.merged_cell_ranges or []
     except CalamineError as error:
@@ -40,29 +40,37 @@ def sheet_as_text(path: Path, sheet: str | int | None, decimal: str | None) -> i
     return text
 
 
-def _only_sheet(book: CalamineWorkbook) -> CalamineSheet:
-    sheets = [
-        book.get_sheet_by_name(entry.name)
+def _only_sheet(book: CalamineWorkbook) -> str:
+    names = [
+        entry.name
         for entry in book.sheets_metadata
         if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible
     ]
-    filled = [sheet for sheet in sheets if sheet.height]
-    if not filled:
+    if len(names) > 1:
+        # Sheets of notes have no numbers.
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        filled = [sheet for sheet in sheets if sheet.height]
+        names = [sheet.name for sheet in list(filter(_has_numbers, filled)) or filled]
+    if not names:
         raise ValueError("no visible sheet holds any data")
-    if len(filled) > 1:
-        names = ", ".join(repr(sheet.name) for sheet in filled)
-        raise ValueError(f"several sheets hold data: {names}. Choose one with sheet=NAME (--sheet NAME)")
-    return filled[0]
+    if len(names) > 1:
+        shown = ", ".join(map(repr, names))
+        raise ValueError(f"several sheets hold data: {shown}. Choose one with sheet=NAME (--sheet NAME)")
+    return names[0]
 
 
-def _named_sheet(book: CalamineWorkbook, sheet: str | int) -> CalamineSheet:
+def _has_numbers(sheet: CalamineSheet) -> bool:
+    return any(looks_like_number(str(cell)) for row in sheet.to_python(nrows=200) for cell in row)
+
+
+def _named_sheet(book: CalamineWorkbook, sheet: str | int) -> str:
     by_number = {str(number): name for number, name in enumerate(book.sheet_names, 1)}
     name = sheet if sheet in book.sheet_names else by_number.get(str(sheet))
     if name is None:
         raise ValueError(
             f"there is no sheet {sheet!r} (they count from 1). {suggestion(sheet, book.sheet_names)}"
         )
-    return book.get_sheet_by_name(str(name))
+    return str(name)
 
 
 def _cell_text(cell: Any, decimal: str) -> str:
