@@ -44,8 +44,8 @@ def alarms():
 
 
 def heavy_tails(runs=100):
-    margins = [stats.cauchy(), stats.halfcauchy(), stats.t(3), stats.t(5), stats.lognorm(1), stats.gamma(0.5)]
-    for margin in margins:
+    heavy = [stats.cauchy(), stats.halfcauchy(), stats.pareto(1)]
+    for margin in [*heavy, stats.t(3), stats.t(5), stats.lognorm(1), stats.lognorm(2), stats.gamma(0.5)]:
         for label, make in [("independent", lambda: sticky(0)), ("AR(1)", smooth), ("sticky", sticky)]:
             moments = np.array([finite_moments(Mixing(with_margin(make(), margin))) for _ in range(runs)])
             name = f"{margin.dist.name}{margin.args or ''}, {label}"

@@ -125,16 +125,19 @@ def test_record_matches_the_table(fit):
     assert record["problems"] == fit.problems
 
 
-def test_cauchy_summary_leads_with_quantiles():
+@pytest.mark.parametrize("margin", [stats.cauchy(), stats.pareto(1)])
+def test_heavy_tailed_summary_leads_with_quantiles(margin):
     generator = np.random.default_rng(4)
     for _ in range(20):
-        summary = of_one(holding(generator, generator.standard_cauchy((4, 1000)), 0.4)).summary()
+        summary = of_one(holding(generator, margin.rvs((4, 1000), random_state=generator), 0.4)).summary()
         assert summary.columns[0] == "median"
         assert "no finite" in str(summary)
         assert np.isnan(summary.loc["x", "mcse_mean"])
 
 
-@pytest.mark.parametrize("margin", [stats.lognorm(1), stats.gamma(0.3), stats.t(5), stats.norm()])
+@pytest.mark.parametrize(
+    "margin", [stats.lognorm(1), stats.lognorm(2), stats.gamma(0.3), stats.t(5), stats.norm()]
+)
 @pytest.mark.parametrize("stay", [0, 0.95])
 def test_finite_variance_is_not_doubted(margin, stay):
     generator = np.random.default_rng(5)

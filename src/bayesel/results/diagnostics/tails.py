@@ -24,6 +24,21 @@ def _log_excess(chains: Array, count: int) -> Array:
     return np.log(np.maximum(distance, threshold)) - np.log(threshold)
 
 
+def _no_heavier_than_lognormal(chains: Array, count: int, margin: float) -> bool:
+    """Say whether a lognormal explains the tail: a wide one resembles a power law, yet has every moment."""
+    from scipy.stats import norm
+
+    if not ((chains > 0).all() or (chains < 0).all()):
+        return False
+    logs = np.sort(np.log(np.abs(chains)), axis=None)
+    upper_half = logs[logs.size // 2 :]
+    log_sd = (upper_half.mean() - upper_half[0]) * np.sqrt(np.pi / 2)
+    share = count / logs.size
+    start = norm.isf(share)
+    expected_excess = log_sd * (norm.pdf(start) / share - start)
+    return bool(logs[-count:].mean() - logs[-count - 1] <= margin * expected_excess)
+
+
 def hill_index(mixing: Mixing) -> float:
     """Return Hill's estimate of the tail index, or NaN where there are too few draws."""
     count = _tail_size(mixing)
@@ -47,6 +62,6 @@ def finite_moments(mixing: Mixing) -> int:
     # A power law goes on. A small, distant mode or a skewed light tail ends among the furthest draws.
     furthest = max(count // 4, FEWEST_TAIL_DRAWS)
     goes_on = _log_excess(mixing.chains, furthest).sum() / furthest > 0.4
-    if shape <= 0.5 * margin or not goes_on:
+    if shape <= 0.5 * margin or not goes_on or _no_heavier_than_lognormal(mixing.chains, count, margin):
         return 2
     return 0 if shape * margin >= 1 else 1
