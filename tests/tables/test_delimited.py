@@ -44,6 +44,8 @@ SAME_TABLE = {
     "sep line": "sep=;\n" + EUROPEAN,
     "spaces": CLEAN.replace(",", " , ").replace("\n", "\u00a0\n"),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,\n,,,,\n"),
+    "long blank row first": CLEAN.replace("n\n", "n\n,,,,\n"),
+    "long blank row second": CLEAN.replace("10\n", "10\n,,,,\n"),
     "title": "Trial 3\n" + CLEAN,
     "padded title": "Trial 3,,\n,,\n" + CLEAN,
     "export details": "Author,Ann\nRows,3\n\n" + CLEAN,

@@ -39,7 +39,7 @@ def column_values(column: pd.Series, spelling: Spelling, *, find_numbers: bool =
         codes, distinct = pd.factorize(column)
         values = _distinct_values(pd.Series(distinct, dtype=str), spelling, find_numbers)
         column = values.reindex(codes).set_axis(column.index)
-        if values.dtype.kind == "b" and column.dtype.kind != "b":
+        if values.isna().all() or (values.dtype.kind == "b" and column.hasnans):
             column = column.astype("float64")
     if spelling.missing and column.dtype.kind in "iuf":
         markers = pd.to_numeric(pd.Series(spelling.missing).str.replace(",", "."), errors="coerce")

@@ -39,7 +39,8 @@ def read_delimited(
     layout.check_rows(rows, width, delimiter)
     spelling = _observed(spelling, header, rows, lines, delimiter)
 
-    body = _Body(source, header.last_line, delimiter, width)
+    # pandas takes spare fields in its first row for an index, so it starts at a row that has been checked.
+    body = _Body(source, rows[0].line - 1 if rows else header.last_line, delimiter, width)
     frame = body.read(_plain_columns(rows, width, spelling), spelling)
     unnamed = [i for i in frame if not "".join(header.cells[i : i + 1]).strip() and frame[i].isna().all()]
     names = layout.column_names(header, width)

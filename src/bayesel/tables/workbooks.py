@@ -21,12 +21,13 @@ from bayesel.tables.numerals import AMBIGUOUS, looks_like_number
 
 def sheet_as_text(path: Path, sheet: str | int | None, decimal: str | None) -> io.StringIO:
     """Return a sheet as tab-separated text, with one line for each row."""
+    reports_merges = path.suffix.lower() != ".ods"
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             name = _only_sheet(book) if sheet is None else _named_sheet(book, sheet)
-            chosen = book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods")
+            chosen = book.get_sheet_by_name(name, load_merged_cells=reports_merges)
             rows: list[list[Any]] = chosen.to_python(skip_empty_area=False, preserve_errors=True)
-            merged = chosen.merged_cell_ranges or []
+            merged = (reports_merges and chosen.merged_cell_ranges) or []
     except CalamineError as error:
         raise ValueError(f"the workbook is damaged, protected or of another format: {error}") from None
     # A value merged down a column belongs to each of its rows, but is stored in the first alone.
