@@ -1,5 +1,7 @@
 """The state of one dual problem: its rows, its workspace and its results."""
 
+import math
+
 import numpy as np
 
 from bayesel.compiled.blocks import BLOCK
@@ -8,8 +10,9 @@ from bayesel.compiled.struct import Matrix, Struct, Vector
 KINDS = ("el", "etel", "adjusted")
 EMPIRICAL, TILTED, ADJUSTED = range(3)
 
-# Outcomes. UNDEFINED means that the matrix holds a NaN or an infinity.
-SOLVED, OUTSIDE_HULL, NOT_CONVERGED, UNDEFINED = range(4)
+# Outcomes. UNDEFINED means that the matrix holds a NaN or an infinity, and BELOW_FLOOR that
+# the log ratio was shown to be too small to matter.
+SOLVED, OUTSIDE_HULL, NOT_CONVERGED, UNDEFINED, BELOW_FLOOR = range(5)
 
 # Tasks. Each of the first three includes the one before it.
 VALUE, WEIGHTS, COTANGENT, TOTALS, WHITENING = range(5)
@@ -27,6 +30,7 @@ class Dual(Struct):
     kind: int
     task: int
     tolerance: float  # on the squared Newton decrement
+    floor: float = -math.inf
     values: Matrix
     factors: Vector
     counts: Vector

@@ -18,7 +18,16 @@ from bayesel.likelihood.basis import (
     touches_face,
     whiten,
 )
-from bayesel.likelihood.dual import ADJUSTED, NOT_CONVERGED, OUTSIDE_HULL, SOLVED, UNDEFINED, Dual
+from bayesel.likelihood.dual import (
+    ADJUSTED,
+    BELOW_FLOOR,
+    NOT_CONVERGED,
+    OUTSIDE_HULL,
+    SOLVED,
+    UNDEFINED,
+    Dual,
+)
+from bayesel.likelihood.objectives import upper_bound
 from bayesel.likelihood.sweep import sweep
 
 _MAX_STEPS = 400
@@ -35,6 +44,8 @@ def maximise(dual: Dual) -> int:
     for _ in range(_MAX_STEPS if status == SOLVED else 0):
         if _separated(dual):
             return OUTSIDE_HULL
+        if upper_bound(dual) < dual.floor:
+            return BELOW_FLOOR
         solve_cholesky(dual.lower, dual.slope, dual.step)
         decrement = dot(dual.slope, dual.step)
         if _converged(dual, decrement, previous):

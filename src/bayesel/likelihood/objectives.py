@@ -39,41 +39,41 @@ def add_objective(dual: Dual, margins: Vector, factors: Vector, counts: Vector) 
     dual.extreme_margins += extremes
     if dual.tilting:
         _add_exponentials(dual, margins, factors, counts)
-        return
-    if infeasibles:
-        dual.infeasible_margins += infeasibles
-        _add_continued_logarithms(dual, margins, factors, counts, floor)
     else:
-        _add_logarithms(dual, margins, factors, counts)
+        dual.infeasible_margins += infeasibles
+        _add_logarithms(dual, margins, factors, counts, floor)
 
 
 @kernel
-def _add_logarithms(dual: Dual, margins: Vector, factors: Vector, counts: Vector) -> None:
+def _add_logarithms(dual: Dual, margins: Vector, factors: Vector, counts: Vector, floor: float) -> None:
+    """Add log(1 + margin), continued below ``floor`` by its quadratic there (Owen 2013)."""
     first, second = dual.first_derivatives, dual.second_derivatives
+    total, inverse_floor = 0.0, 1.0 / floor
     for i in range(margins.size):
-        margins[i] += 1.0
-        ratio = factors[i] / margins[i]
-        first[i] = counts[i] * ratio
+        argument = 1.0 + margins[i]
+        anchor = argument if argument > floor else floor
+        shortfall = (argument - anchor) * inverse_floor
+        ratio = factors[i] / anchor
+        total += counts[i] * shortfall * (1.0 - 0.5 * shortfall)
+        first[i] = counts[i] * ratio * (1.0 - shortfall)
         second[i] = counts[i] * ratio * ratio
+        margins[i] = anchor
     if dual.counts.size == 0:
-        dual.objective += sum_of_logs(margins)
+        total += sum_of_logs(margins)
     else:
         for i in range(margins.size):
-            dual.objective += counts[i] * math.log(margins[i])
+            total += counts[i] * math.log(margins[i])
+    dual.objective += total
 
 
 @kernel
-def _add_continued_logarithms(
-    dual: Dual, margins: Vector, factors: Vector, counts: Vector, floor: float
-) -> None:
-    """Continue the logarithm below ``floor`` by its quadratic there (Owen 2013)."""
-    for i in range(margins.size):
-        anchor = max(1.0 + margins[i], floor)
-        shortfall = (1.0 + margins[i] - anchor) / anchor
-        ratio = factors[i] / anchor
-        dual.objective += counts[i] * (math.log(anchor) + shortfall - 0.5 * shortfall * shortfall)
-        dual.first_derivatives[i] = counts[i] * ratio * (1.0 - shortfall)
-        dual.second_derivatives[i] = counts[i] * ratio * ratio
+def upper_bound(dual: Dual) -> float:
+    """Return what the objective, at any point, shows that the log ratio cannot exceed."""
+    if not dual.tilting:
+        return -dual.objective
+    # The objective bounds the divergence of the weights from uniform ones, and the log ratio is
+    # the reverse divergence. Hellinger distance lies between them, since no n * w exceeds n.
+    return -max(dual.objective, 0.0) / (2.0 + math.log(dual.total_count))
 
 
 @kernel

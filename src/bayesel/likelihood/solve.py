@@ -10,6 +10,7 @@ from bayesel.compiled.struct import Vector, segment
 from bayesel.likelihood.basis import begin_basis, to_original, to_working, whiten
 from bayesel.likelihood.dual import (
     ADJUSTED,
+    BELOW_FLOOR,
     COTANGENT,
     EMPIRICAL,
     NOT_CONVERGED,
@@ -48,7 +49,10 @@ def solver(dual: Dual) -> None:
 
 @kernel
 def _find_whitening(dual: Dual) -> None:
-    """Leave in ``basis`` a matrix under which the observations' cross products are the identity."""
+    """Leave in ``basis`` a matrix under which the observations' cross products are the identity.
+
+    The log ratio is then the quadratic approximation, which is finite outside the hull too.
+    """
     clear(dual.multiplier)
     dual.tilting = False
     dual.status = begin(dual)
@@ -58,6 +62,8 @@ def _find_whitening(dual: Dual) -> None:
                 dual.column_sizes[j] = 1.0
             begin_basis(dual)
         whiten(dual, False)
+        to_working(dual, dual.totals, dual.spare)
+        dual.log_ratio = -0.5 * dot(dual.spare, dual.spare)
 
 
 @kernel
@@ -69,7 +75,7 @@ def _find_multiplier(dual: Dual) -> int:
         dual.tilting = dual.kind == TILTED and attempt != 1
         status = maximise(dual)
         in_doubt = status == NOT_CONVERGED or (status == SOLVED and dual.extreme_margins > 0)
-        if dual.kind != TILTED or status == OUTSIDE_HULL or (attempt == 0 and not in_doubt):
+        if dual.kind != TILTED or status in (OUTSIDE_HULL, BELOW_FLOOR) or (attempt == 0 and not in_doubt):
             break
         clear(dual.multiplier)
     return status

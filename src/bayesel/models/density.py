@@ -77,10 +77,12 @@ class Density(Target):
         if has_start:
             self.check(start)
 
-    def starting_at(self, initial: ArrayLike) -> "Density":
-        """Return the same density with this start."""
+    def sized_by(self, point: ArrayLike) -> "Density":
+        """Return the same density, with a point that gives its dimension but is not the user's start."""
         log_density, gradient, names = self._arguments
-        return Density(log_density, initial, gradient=gradient, names=names)
+        density = Density(log_density, point, gradient=gradient, names=names)
+        density._set(has_initial=False)
+        return density
 
     @property
     def description(self) -> dict[str, str]:

@@ -41,6 +41,7 @@ class Tuning:
     """What makes evaluation fast once the posterior's place and size are known."""
 
     steps: Array  # for differences
+    unconstrained: bool = True
     # The parameters at a mode, the multiplier there, and its derivative in them.
     predictor: tuple[Array, ...] = ()
 
@@ -61,13 +62,7 @@ class Evaluator:
         self.dimension, self.guard, self.term = dimension, guard, term
         self.bounds = prior.bounds
         self.is_transformed = unconstrained and bool(np.isfinite(prior.bounds).any())
-        self.query = Query(
-            position=np.zeros(dimension),
-            wants_gradient=False,
-            value=0.0,
-            gradient=np.zeros(dimension),
-            failed=False,
-        )
+        self.query = Query(position=np.zeros(dimension), gradient=np.zeros(dimension))
         self.posterior = Posterior(
             query=self.query,
             call=guard.call,
@@ -88,6 +83,9 @@ class Evaluator:
             term.dual.tolerance = SAMPLING_TOLERANCE
 
     def tune(self, tuning: Tuning) -> None:
+        self.is_transformed = self.posterior.unconstrained = tuning.unconstrained and bool(
+            np.isfinite(self.bounds).any()
+        )
         self.posterior.steps[:] = tuning.steps
         if self.term and tuning.predictor:
             self.term.anchor[:], self.term.anchor_multiplier[:], self.term.multiplier_slopes[:] = (
@@ -100,11 +98,23 @@ class Evaluator:
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
         return self._evaluate(point, True), self.query.gradient.copy()
 
-    def values(self, points: Array) -> Array:
+    def values(self, points: Array, floors: Array | None = None) -> Array:
+        """Return the value at each row. One below its floor may come back as minus infinity."""
         values = np.empty(len(points))
-        evaluate_rows(self.density, np.ascontiguousarray(points), values)
+        floors = np.full(len(points), -math.inf) if floors is None else floors
+        evaluate_rows(self.density, np.ascontiguousarray(points), floors, values)
         self.raise_failure()
         return values
+
+    def rough_values(self, points: Array) -> Array:
+        """Like `values`, but with any likelihood's quadratic approximation, which knows no hull."""
+        if self.term is None:
+            return self.values(points)
+        self.term.task = WHITENING
+        try:
+            return self.values(points)
+        finally:
+            self.term.task = VALUE
 
     @property
     def outcome(self) -> str:
@@ -114,8 +124,8 @@ class Evaluator:
     def _evaluate(self, point: Array, wants_gradient: bool) -> float:
         query = self.query
         query.position[:] = point
-        if query.wants_gradient != wants_gradient:
-            query.wants_gradient = wants_gradient
+        if query.wants_gradient != wants_gradient or query.floor > -math.inf:
+            query.wants_gradient, query.floor = wants_gradient, -math.inf
         self.density.evaluate()
         self.raise_failure()
         return query.value

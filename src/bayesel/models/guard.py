@@ -16,6 +16,7 @@ class Call(Struct):
 
     theta: Vector
     wants_gradient: bool = False
+    floor: float = -math.inf  # the log likelihood below which its exact value is not needed
     gradient: Vector
     # Steps for differences, where a term has no gradient of its own.
     steps: Vector

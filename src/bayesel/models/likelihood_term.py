@@ -109,7 +109,7 @@ def log_likelihood(term: LikelihoodTerm) -> None:
     copy(term.anchor_multiplier, dual.multiplier)
     add_product(1.0, term.multiplier_slopes, term.offset, dual.multiplier)
     dual.task = COTANGENT if call.wants_gradient else term.task
-    dual.status, dual.log_ratio = SOLVED, 0.0
+    dual.status, dual.log_ratio, dual.floor = SOLVED, 0.0, call.floor / term.power
     run(term.solve)
     dual.log_ratio *= term.power
     if call.wants_gradient and dual.status == SOLVED:

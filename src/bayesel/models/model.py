@@ -163,6 +163,10 @@ class Model(Target):
         return super().calls_python or self.source.calls_python
 
     @property
+    def releases_gil(self) -> bool:
+        return not (isinstance(self.source, RowSource) and self.source.calls_python)
+
+    @property
     def has_gradient(self) -> bool:
         return super().has_gradient and self.source.has_gradient
 

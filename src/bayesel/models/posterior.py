@@ -6,19 +6,20 @@ from bayesel.compiled.algebra import clear, copy, row_of
 from bayesel.compiled.jit import entry, kernel
 from bayesel.compiled.routine import Routine, routine, run
 from bayesel.compiled.struct import Indices, Matrix, Struct, Vector
-from bayesel.likelihood.dual import NOT_CONVERGED, OUTSIDE_HULL, SOLVED, UNDEFINED, Dual
+from bayesel.likelihood.dual import BELOW_FLOOR, NOT_CONVERGED, OUTSIDE_HULL, SOLVED, UNDEFINED, Dual
 from bayesel.models.guard import RAISED, Call
 from bayesel.models.joint import JointTerm, add_joint
 from bayesel.models.marginals import add_marginals
 from bayesel.models.transform import constrain
 from bayesel.samplers.base import LogDensity, Query, evaluate
 
-OUTSIDE_PRIOR = 4
+OUTSIDE_PRIOR = 5
 OUTCOMES = {
     SOLVED: "finite",
     OUTSIDE_HULL: "outside_hull",
     NOT_CONVERGED: "not_converged",
     UNDEFINED: "undefined",
+    BELOW_FLOOR: "negligible",
     OUTSIDE_PRIOR: "outside_prior",
 }
 
@@ -52,6 +53,7 @@ def log_posterior(posterior: Posterior) -> None:
         value += add_joint(posterior.joint, call)
     outcome = OUTSIDE_PRIOR if value == -math.inf else SOLVED if value < math.inf else UNDEFINED
     if outcome == SOLVED and posterior.likelihood.code:
+        call.floor = query.floor - value
         run(posterior.likelihood)
         outcome = posterior.dual.status
         value += posterior.dual.log_ratio
@@ -92,6 +94,6 @@ def _count(posterior: Posterior, outcome: int) -> None:
 
 
 @entry
-def evaluate_rows(density: LogDensity, points: Matrix, values: Vector) -> None:
+def evaluate_rows(density: LogDensity, points: Matrix, floors: Vector, values: Vector) -> None:
     for i in range(len(points)):
-        values[i] = evaluate(density, row_of(points, i), False)
+        values[i] = evaluate(density, row_of(points, i), floors[i])

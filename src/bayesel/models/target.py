@@ -59,6 +59,11 @@ class Target(ABC):
         return self.prior.joint is not None and self.prior.joint.calls_python
 
     @property
+    def releases_gil(self) -> bool:
+        """Whether most of the work is done in large arrays, where even Python code lets other threads run."""
+        return False
+
+    @property
     def has_gradient(self) -> bool:
         """Whether the gradient is computed without differences."""
         return self.prior.joint is None or self.prior.joint.has_gradient

@@ -19,10 +19,11 @@ class Query(Struct):
     """A point, and what the density says of it. ``value`` is finite or minus infinity, never NaN."""
 
     position: Vector
-    wants_gradient: bool
-    value: float
+    wants_gradient: bool = False
+    floor: float = -math.inf  # a value below this may be given as minus infinity, which is quicker
+    value: float = 0.0
     gradient: Vector
-    failed: bool  # the user's function raised, so the chain must stop
+    failed: bool = False  # the user's function raised, so the chain must stop
 
 
 class LogDensity(Struct):
@@ -31,11 +32,21 @@ class LogDensity(Struct):
 
 
 @kernel
-def evaluate(density: LogDensity, position: Vector, wants_gradient: bool) -> float:
-    """Return the log density. The gradient is left in ``density.query.gradient``."""
+def evaluate(density: LogDensity, position: Vector, floor: float) -> float:
+    """Return the log density, or perhaps minus infinity if it is below ``floor``."""
     query = density.query
     copy(position, query.position)
-    query.wants_gradient = wants_gradient
+    query.wants_gradient, query.floor = False, floor
+    run(density.evaluate)
+    return query.value
+
+
+@kernel
+def differentiate(density: LogDensity, position: Vector) -> float:
+    """Return the log density, and leave its gradient in ``density.query.gradient``."""
+    query = density.query
+    copy(position, query.position)
+    query.wants_gradient, query.floor = True, -math.inf
     run(density.evaluate)
     return query.value
 
@@ -109,6 +120,10 @@ class Sampler(ABC):
 
     @abstractmethod
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain: ...
+
+    def identity(self) -> str:
+        """Return text that differs between samplers that would give different draws."""
+        return repr(self)
 
     def check_dimension(self, dimension: int) -> None:  # noqa: B027
         """Refuse a target that the settings do not fit."""

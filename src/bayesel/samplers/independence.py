@@ -87,6 +87,9 @@ class Independence(Sampler):
     def unconstrained(self) -> bool:
         return False
 
+    def identity(self) -> str:
+        return f"Independence({Proposal(self.proposal).draw(3, np.random.default_rng(0)).tolist()})"
+
     def check_dimension(self, dimension: int) -> None:
         Proposal(self.proposal, dimension)
 
@@ -152,15 +155,14 @@ class _IndependenceChain(Chain):
 def _advance(jumps: Jumps, density: LogDensity, draws: Matrix, statistics: Matrix) -> None:
     walker = jumps.walker
     if math.isnan(walker.value):
-        walker.value = evaluate(density, walker.position, False)
+        walker.value = evaluate(density, walker.position, -math.inf)
     for row in range(len(draws)):
         candidate, log_proposal = row_of(jumps.candidates, jumps.used), jumps.log_proposals[jumps.used]
-        value = evaluate(density, candidate, False)
+        needed = walker.value - jumps.log_proposal + log_proposal - jumps.thresholds[jumps.used]
+        value = evaluate(density, candidate, needed)
         if density.query.failed:
             return
-        accepted = (value - log_proposal) - (walker.value - jumps.log_proposal) > -jumps.thresholds[
-            jumps.used
-        ]
+        accepted = value > needed
         if accepted:
             copy(candidate, walker.position)
             walker.value, jumps.log_proposal = value, log_proposal

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from bayesel.compiled.algebra import add_product, add_scaled, copy, dot, rescale, transposed_product
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.struct import Matrix, Struct, Vector
-from bayesel.samplers.base import LogDensity, evaluate
+from bayesel.samplers.base import LogDensity, differentiate
 
 DIVERGENT_ENERGY = 1000.0
 
@@ -57,7 +57,7 @@ def refresh_momentum(phase: Phase, rng: Generator) -> None:
 @kernel
 def measure(phase: Phase, metric: Metric, density: LogDensity) -> None:
     """Evaluate the density and the force at the phase's position."""
-    phase.value = evaluate(density, phase.position, True)
+    phase.value = differentiate(density, phase.position)
     gradient, force = density.query.gradient, phase.force
     if metric.root.size:
         transposed_product(metric.root, gradient, force)

@@ -47,10 +47,6 @@ class Mixture:
         )
         return Mixture(weights / weights.sum(), *fields)
 
-    @staticmethod
-    def single(centre: Array, factor: Array, degrees: float) -> "Mixture":
-        return Mixture(np.ones(1), centre[None], factor[None], np.array([degrees], float))
-
     @cached_property
     def inverses(self) -> Array:
         # Scaling the rows first keeps parameters of very different sizes from costing accuracy.
@@ -62,17 +58,20 @@ class Mixture:
         """Return each component's log weight less the log determinant of its factor."""
         return np.log(self.weights) - np.linalg.slogdet(self.factors)[1]
 
-    def squared_distances(self, points: Array) -> Array:
-        """Return each point's squared distance from each centre, shaped (component, point)."""
-        whitened = self.inverses @ (points.T - self.centres[:, :, None])
-        return np.einsum("kdn,kdn->kn", whitened, whitened)
+    @cached_property
+    def log_constants(self) -> Array:
+        """Return each component's weighted log density at its centre."""
+        return self.log_scales + [log_t_constant(degrees, self.centres.shape[1]) for degrees in self.degrees]
+
+    def whitened(self, points: Array) -> Array:
+        """Return the points in each component's coordinates, shaped (component, coordinate, point)."""
+        return self.inverses @ (np.ascontiguousarray(points.T) - self.centres[:, :, None])
 
     def compiled(self) -> Components:
         dimension = self.centres.shape[1]
-        constants = [log_t_constant(degrees, dimension) for degrees in self.degrees]
         return Components(
             cumulative_weights=np.cumsum(self.weights),
-            log_constants=self.log_scales + constants,
+            log_constants=self.log_constants.copy(),
             degrees=self.degrees.copy(),
             centres=self.centres.copy(),
             factors=self.factors.reshape(-1, dimension).copy(),

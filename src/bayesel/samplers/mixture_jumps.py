@@ -15,7 +15,7 @@ from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, 
 from bayesel.samplers.mixture import Components, Mixture, choose_component, draw, log_density, perturb
 from bayesel.samplers.random_walk import optimal_step
 
-# The share of the whole mass that one proposal may stand for, in a run of at least 2,000 of them.
+# The share of the whole mass that one proposal may stand for.
 _LARGEST_SHARE = 0.03
 
 
@@ -28,10 +28,7 @@ class Hops(Struct):
     candidate: Vector
     log_proposal: float = 0.0  # at the walker
     jumps: int = 0
-    # Importance weights of the proposals, relative to the mass found in warm-up.
-    log_mass: float
-    weight_total: float = 0.0
-    largest_weight: float = 0.0
+    largest_log_weight: float = -math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +36,7 @@ class MixtureJumps(Sampler):
     """Each draw follows a fixed number of jumps and local moves, so the chain is exactly Markov."""
 
     mixture: Mixture
-    log_mass: float
+    log_mass: float  # as estimated in warm-up
     jumps_per_draw: int
     jumps_per_local_move: int
 
@@ -58,21 +55,20 @@ class MixtureJumps(Sampler):
             jumps_per_local_move=self.jumps_per_local_move,
             local_step=optimal_step(walker.position.size),
             candidate=np.zeros(walker.position.size),
-            log_mass=self.log_mass,
         )
         return _HopChain(hops, rng)
 
     def problems(self, chains: list[Chain], statistics: dict[str, Any]) -> list[str]:
         """Chains that share a proposal can agree and all miss the same mass. A huge weight betrays it."""
-        states = [chain.state for chain in chains]
-        share = max(hops.largest_weight for hops in states) / (
-            sum(hops.weight_total for hops in states) or 1.0
-        )
-        if share < _LARGEST_SHARE * max(1.0, 2000 / sum(hops.jumps for hops in states)):
+        jumps = sum(chain.state.jumps for chain in chains)
+        log_weight = max(chain.state.largest_log_weight for chain in chains) - self.log_mass
+        weight = math.exp(min(log_weight, 500.0))
+        share = weight / (weight + max(jumps, 4000))
+        if share < _LARGEST_SHARE:
             return []
         return [
-            f"The proposal misses part of the posterior: one proposed point stands for {share:.0%} of the mass. "
-            "Run more draws, or compare with sampler=NUTS() and with other values of initial."
+            f"The proposal misses part of the posterior: one proposed point stands for {share:.0%} of the "
+            "mass. Run more draws, or compare with sampler=NUTS() and with other values of initial."
         ]
 
 
@@ -85,7 +81,7 @@ class _HopChain(Chain):
 def _advance(hops: Hops, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
     walker = hops.walker
     if math.isnan(walker.value):
-        walker.value = evaluate(density, walker.position, False)
+        walker.value = evaluate(density, walker.position, -math.inf)
         hops.log_proposal = log_density(hops.mixture, walker.position)
     for row in range(len(draws)):
         accepted = 0
@@ -103,14 +99,11 @@ def _jump(hops: Hops, density: LogDensity, rng: Generator) -> bool:
     walker = hops.walker
     draw(hops.mixture, rng, hops.candidate)
     hops.jumps += 1
-    value = evaluate(density, hops.candidate, False)
-    if value == -math.inf:
-        return False
     log_proposal = log_density(hops.mixture, hops.candidate)
-    weight = math.exp(min(value - log_proposal - hops.log_mass, 500.0))
-    hops.weight_total += weight
-    hops.largest_weight = max(hops.largest_weight, weight)
-    if not math.log(rng.random()) < (value - log_proposal) - (walker.value - hops.log_proposal):
+    needed = walker.value - hops.log_proposal + log_proposal - rng.standard_exponential()
+    value = evaluate(density, hops.candidate, needed)
+    hops.largest_log_weight = max(hops.largest_log_weight, value - log_proposal)
+    if not value > needed:
         return False
     copy(hops.candidate, walker.position)
     walker.value, hops.log_proposal = value, log_proposal
@@ -123,7 +116,8 @@ def _move_locally(hops: Hops, density: LogDensity, rng: Generator) -> None:
     walker = hops.walker
     size = hops.local_step * math.exp(0.7 - 3.0 * rng.random())
     perturb(hops.mixture, choose_component(hops.mixture, rng), size, walker.position, rng, hops.candidate)
-    value = evaluate(density, hops.candidate, False)
-    if math.log(rng.random()) < value - walker.value:
+    needed = walker.value - rng.standard_exponential()
+    value = evaluate(density, hops.candidate, needed)
+    if value > needed:
         copy(hops.candidate, walker.position)
         walker.value, hops.log_proposal = value, log_density(hops.mixture, walker.position)

@@ -26,6 +26,7 @@ from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale, is_s
 from bayesel.samplers.step_size import StepSize, tune
 
 _FIXED, _SCALE, _COVARIANCE, _ROBUST = range(4)
+_NEGLIGIBLE = 10.0  # adaptation needs the chance of acceptance only down to exp(-10)
 
 
 class Walk(Struct):
@@ -156,7 +157,7 @@ class _WalkChain(Chain):
 def _advance(walk: Walk, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
     walker = walk.walker
     if math.isnan(walker.value):
-        walker.value = evaluate(density, walker.position, False)
+        walker.value = evaluate(density, walker.position, -math.inf)
     for row in range(len(draws)):
         accepted = 0
         for _ in range(walk.thinning):
@@ -164,13 +165,15 @@ def _advance(walk: Walk, density: LogDensity, rng: Generator, draws: Matrix, sta
                 walk.noise[j] = rng.standard_normal()
             copy(walker.position, walk.candidate)
             add_product(walk.step.value, walk.factor, walk.noise, walk.candidate)
-            value = evaluate(density, walk.candidate, False)
-            chance = acceptance_probability(value - walker.value)
-            if rng.random() < chance:
+            needed = walker.value - rng.standard_exponential()
+            adapts = walk.adaptation != _FIXED and (walker.iteration < walker.warmup or walker.warmup == 0)
+            value = evaluate(density, walk.candidate, needed - _NEGLIGIBLE if adapts else needed)
+            chance = acceptance_probability(value - walker.value) if adapts else 0.0
+            if value > needed:
                 copy(walk.candidate, walker.position)
                 walker.value = value
                 accepted += 1
-            if walk.adaptation != _FIXED and (walker.iteration < walker.warmup or walker.warmup == 0):
+            if adapts:
                 _adapt(walk, chance)
         if density.query.failed:
             return

@@ -1,0 +1,152 @@
+"""Searches for more modes, from spread-out starts and along lines through the known ones."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.inference.climbing import Mode, conditional_widths, reshaped
+from bayesel.inference.explorer import Explorer
+from bayesel.inference.moment_descent import descend
+from bayesel.inference.terrain import Terrain, as_arrays, foothold, summit
+from bayesel.models.evaluator import Evaluator
+from bayesel.models.model import Model
+
+MAX_MODES = 64
+# A mode whose log mass is this far below the best one's is of no account.
+_NEGLIGIBLE = 12.0
+# Points this many standard deviations from a mode belong to it.
+_SAME_MODE = 2.0
+_FIRST_STARTS = 8
+_MOST_AXES_SCANNED = 10
+
+
+def find_modes(explorer: Explorer, terrain: Terrain) -> list[Mode]:
+    """Return the modes that matter, heaviest first, with points along any ridge between them.
+
+    The first pass is light. Only if it meets a surprise, such as a new mode or a start that leads
+    nowhere, does the search go on, for as long as it keeps finding modes and its budget lasts.
+    """
+    target = explorer.workers.target
+    if isinstance(target, Model) and target.source.has_one_root:
+        return [terrain.mode]
+    search = _Search(explorer, terrain)
+    is_cheap = target.work < 500
+    search.scan(terrain.mode, 600 if is_cheap else 40)
+    for _ in range(_FIRST_STARTS if terrain.centre.size <= 20 else _FIRST_STARTS // 2):
+        search.visit(search.spread_start())
+    if search.surprises or (is_cheap and not isinstance(target, Model)):
+        search.persist(explorer.evaluations + int(min(max(3e7 / (target.work + 300), 1000), 60_000)))
+    return search.heavy_modes()
+
+
+class _Search:
+    def __init__(self, explorer: Explorer, terrain: Terrain) -> None:
+        self.explorer, self.terrain = explorer, terrain
+        self.modes = [terrain.mode]
+        self.surprises = self.starts = 0
+        self._steps = conditional_widths(terrain.mode.factor)
+
+    def heavy_modes(self) -> list[Mode]:
+        ordered = sorted(self.modes, key=lambda mode: -mode.log_mass)
+        return [mode for mode in ordered if mode.log_mass > ordered[0].log_mass - _NEGLIGIBLE][:MAX_MODES]
+
+    def persist(self, budget: int) -> None:
+        scanned: set[int] = set()
+        while self.explorer.evaluations < budget and len(heavy := self.heavy_modes()) < MAX_MODES:
+            waiting = [mode for mode in heavy if id(mode) not in scanned]
+            # Scans and starts take turns, so that neither uses up the budget.
+            if waiting and len(scanned) <= self.starts // 8:
+                scanned.add(id(waiting[0]))
+                self.scan(waiting[0], min(1500, (budget - self.explorer.evaluations) // 8))
+            elif waiting or self.starts < 20 + 10 * len(heavy):
+                self.visit(self.spread_start())
+            else:
+                return
+
+    def is_known(self, point: Array) -> bool:
+        return any(
+            np.square(mode.inverse @ (point - mode.point)).sum() < _SAME_MODE**2 for mode in self.modes
+        )
+
+    def spread_start(self) -> Array:
+        """Return a draw from the prior's region or, in turn, a point at any distance from a known mode."""
+        rng, terrain = self.explorer.rng, self.terrain
+        self.starts += 1
+        noise = rng.standard_normal(terrain.centre.size)
+        if self.starts % 2:
+            return terrain.centre + terrain.spread * noise
+        mode = self.modes[rng.integers(len(self.modes))]
+        near = 3 * np.linalg.norm(mode.factor, axis=1)
+        return mode.point + noise * near * (np.maximum(self._reach(mode) / 3, near) / near) ** rng.random()
+
+    def _reach(self, mode: Mode) -> Array:
+        """Return how far from a mode to look, along each axis."""
+        reach = np.abs(mode.point - self.terrain.centre) + 3 * self.terrain.spread
+        has_prior = isinstance(self.explorer.workers.target, Model)
+        return np.maximum(reach, (10 if has_prior else 300) * np.linalg.norm(mode.factor, axis=1))
+
+    def scan(self, mode: Mode, count: int) -> None:
+        """Visit the peaks along each axis through a mode, among about ``count`` points in all."""
+        dimension = mode.point.size
+        if dimension > _MOST_AXES_SCANNED:
+            return
+        each_side, near = max(count // (2 * dimension), 4), conditional_widths(mode.factor)
+        shares = (np.arange(each_side)[:, None] + self.explorer.rng.random(dimension)) / each_side
+        outward = 2 * near * (self._reach(mode) / (2 * near)) ** shares
+        offsets = np.concatenate([-outward[::-1], np.zeros((1, dimension)), outward]).T
+        lines = mode.point + offsets[:, :, None] * np.eye(dimension)[:, None, :]
+        values = self.explorer.values(lines.reshape(-1, dimension), rough=True).reshape(offsets.shape)
+        peaks = [(values[j, k], j, k) for j in range(dimension) for k in _peaks(values[j]) if k != each_side]
+        for _, j, k in sorted(peaks, reverse=True)[:MAX_MODES]:
+            if not self.is_known(lines[j, k]):
+                self.visit(lines[j, k])
+
+    def visit(self, start: Array) -> None:
+        is_lost, *found = self.explorer.step(lambda evaluator: self._ascend(evaluator, start))
+        self.surprises += bool(is_lost) + bool(found)
+        for point, value, factor in zip(found[::3], found[1::3], found[2::3], strict=True):
+            self.modes.append(Mode(point, float(value), factor))
+
+    def _ascend(self, evaluator: Evaluator, start: Array) -> list[Any]:
+        """Return whether the start led nowhere, and then the arrays of any new modes."""
+        landing = self._land(evaluator, start)
+        if landing is None or landing.value == -math.inf:
+            return [landing is not None]
+        smooth = self.terrain.is_smooth
+        top = summit(evaluator, landing, smooth, self.is_known)
+        found = [] if self.is_known(top.point) else [top]
+        # The moments are met all along a ridge, and where they are met is worth keeping too.
+        if evaluator.term and landing.value > top.value - 6 and landing.distances(top.point) > 2 * _SAME_MODE:
+            found.append(reshaped(evaluator, landing, smooth))
+        return [
+            False,
+            *(array for mode in found if np.isfinite(mode.factor).all() for array in as_arrays(mode)),
+        ]
+
+    def _land(self, evaluator: Evaluator, start: Array) -> Mode | None:
+        """Return the place to climb from, or None if the start leads straight to a known mode."""
+        spread = self.terrain.spread
+        if evaluator.term is None:
+            return foothold(evaluator, start, spread)
+        point, local, settled = descend(evaluator, start, spread, self.is_known, self._steps)
+        if self.is_known(point):
+            return None
+        if local is None or not settled:
+            return Mode(point, -math.inf, np.diag(spread))
+        # The prior alone can show that a root is of no account.
+        floor = np.array([max(mode.value for mode in self.modes) - 100 - 10 * point.size])
+        return Mode(point, evaluator.values(point[None], floor)[0], local.factor(spread))
+
+
+def _peaks(values: Array) -> list[int]:
+    """Return the local maxima that stand clear of the valley between them and any higher ground."""
+    padded = np.concatenate([[-math.inf], values, [-math.inf]])
+    peaks = []
+    for k in np.flatnonzero((values > padded[:-2]) & (values >= padded[2:])):
+        sides = values[k::-1], values[k:]
+        valleys = [side[: np.argmax(side > values[k])].min() for side in sides if side.max() > values[k]]
+        if max(valleys, default=-math.inf) < values[k] - 0.5:
+            peaks.append(int(k))
+    return peaks

@@ -1,0 +1,149 @@
+"""Decides how the chains will run: with which sampler, from where, and after how much warm-up."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.inference.climbing import Mode
+from bayesel.inference.explorer import Explorer
+from bayesel.inference.modes import find_modes
+from bayesel.inference.proposal import GOOD_DELAY, Proposal, fit_proposal
+from bayesel.inference.terrain import Terrain
+from bayesel.models.density import Density
+from bayesel.models.model import Model
+from bayesel.samplers import independence
+from bayesel.samplers.base import Geometry, Sampler
+from bayesel.samplers.mixture_jumps import MixtureJumps
+from bayesel.samplers.nuts import NUTS
+from bayesel.samplers.random_walk import RobustAdaptiveMetropolis
+
+_MOST_JUMPS_PER_DRAW = 60
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Starts and geometries, one for each chain, are in the coordinates that the sampler works in."""
+
+    sampler: Sampler
+    reason: str
+    warmup: int
+    starts: Array
+    geometries: list[Geometry]
+    modes: list[Mode] | None  # if they were searched for
+
+
+def plan_run(
+    explorer: Explorer, terrain: Terrain, sampler: Sampler | None, chains: int, warmup: int | None
+) -> Plan:
+    reason, modes, proposal = "It was asked for.", None, None
+    homes = [terrain.mode] * chains
+    if sampler is None:
+        modes = find_modes(explorer, terrain)
+        proposal = fit_proposal(explorer, terrain, modes, _fitting_rounds(terrain, modes))
+        sampler, reason = _choose(explorer, terrain, modes, proposal)
+        # Local samplers start in different modes, so that R-hat shows it if they cannot cross.
+        rivals = [mode for mode in modes if mode.log_mass > modes[0].log_mass - 4]
+        homes = [rivals[chain % len(rivals)] for chain in range(chains)]
+
+    if isinstance(sampler, independence.Independence) and _starts_from_proposal(explorer):
+        starts = _proposal_starts(explorer, terrain, sampler, chains)
+    elif warmup == 0:
+        starts = np.tile(terrain.start, (chains, 1))
+    elif proposal is not None and isinstance(sampler, MixtureJumps):
+        starts = _resampled_starts(explorer, proposal, chains)
+    else:
+        starts = np.array([_dispersed_start(explorer, home) for home in homes])
+
+    has_edge = isinstance(explorer.workers.target, Model)
+    geometries = [Geometry(home.factor, terrain.near_normal, has_edge) for home in homes]
+    warmup = sampler.default_warmup(geometries[0]) if warmup is None else warmup
+    plan = Plan(sampler, reason, warmup, starts, geometries, modes)
+    return plan if sampler.unconstrained else _in_natural_units(plan, explorer, terrain)
+
+
+def _fitting_rounds(terrain: Terrain, modes: list[Mode]) -> int:
+    """Mixtures soon stop paying as the dimension grows, unless nothing else would work."""
+    dimension = terrain.centre.size
+    if dimension <= 6:
+        return 25
+    has_alternative = terrain.is_smooth and len(modes) == 1
+    if dimension <= 20:
+        return 3 if has_alternative else 10
+    return 0 if has_alternative else 3
+
+
+def _choose(
+    explorer: Explorer, terrain: Terrain, modes: list[Mode], proposal: Proposal | None
+) -> tuple[Sampler, str]:
+    dimension, delay = terrain.centre.size, math.inf if proposal is None else proposal.delay
+    # What the alternative spends on an independent draw, in evaluations of the density.
+    if not terrain.is_smooth:
+        alternative = 10.0 * dimension
+    elif dimension <= 6 or len(modes) > 1:
+        alternative = 100.0
+    else:
+        alternative = 6.0 if explorer.workers.target.has_gradient else min(3.0 * dimension, 25.0)
+    if proposal is not None and delay <= alternative:
+        shape = (
+            "one Student t" if proposal.components == 1 else f"a mixture of {proposal.components} Student t's"
+        )
+        jumps = 1 if proposal.is_simple else min(math.ceil(delay / (0.5 * GOOD_DELAY)), _MOST_JUMPS_PER_DRAW)
+        sampler = MixtureJumps(proposal.mixture, proposal.log_mass, jumps, 20 if proposal.is_simple else 2)
+        return sampler, f"In warm-up, {shape} gave an independent draw every {delay:.1f} proposals."
+    failure = f"No fitted proposal was good enough in {dimension} dimensions"
+    if terrain.is_smooth:
+        return NUTS(), f"{failure}, and the density has a gradient."
+    return RobustAdaptiveMetropolis(thinning=10 * dimension), f"{failure}, and the density has no gradient."
+
+
+def _starts_from_proposal(explorer: Explorer) -> bool:
+    target = explorer.workers.target
+    return isinstance(target, Density) and not target.has_initial
+
+
+def _proposal_starts(
+    explorer: Explorer, terrain: Terrain, sampler: independence.Independence, chains: int
+) -> Array:
+    proposal = independence.Proposal(sampler.proposal, terrain.centre.size)
+    for count in (chains, 10 * chains, 1000 * chains):
+        points = explorer.workers.evaluator.to_free(proposal.draw(count, explorer.rng))
+        points = points[explorer.values(points) > -math.inf]
+        if len(points) >= chains:
+            return points[:chains]
+    raise ValueError(f"almost none of {count:,} draws from the proposal is in the target's support")
+
+
+def _resampled_starts(explorer: Explorer, proposal: Proposal, chains: int) -> Array:
+    """Draw from the warm-up's points, favouring the outskirts so that the starts are over-dispersed."""
+    sample = proposal.sample
+    priority = (
+        np.log(sample.weights + 1e-300) - 0.3 * sample.values + explorer.rng.gumbel(size=sample.weights.size)
+    )
+    return sample.points[np.resize(np.argsort(-priority), chains)]
+
+
+def _dispersed_start(explorer: Explorer, mode: Mode) -> Array:
+    """Return a draw from a widened Laplace approximation, pulled in until the density is fair."""
+    noise = explorer.rng.standard_normal(mode.point.size) * (2.0 if mode.point.size <= 10 else 1.3)
+    for share in 0.6 ** np.arange(20):
+        point = mode.point + share * (mode.factor @ noise)
+        if explorer.values(point[None])[0] > mode.value - 3 - 0.7 * (noise @ noise):
+            return point
+    return mode.point
+
+
+def _in_natural_units(plan: Plan, explorer: Explorer, terrain: Terrain) -> Plan:
+    """Leave the free coordinates, for a sampler whose settings are in the parameters' own units."""
+    evaluator, steps = explorer.workers.evaluator, terrain.tuning.steps
+    starts = evaluator.to_parameters(plan.starts)
+    theta, moved = evaluator.to_parameters(terrain.mode.point + np.outer([0, 1e3], steps))
+    slopes = (
+        np.maximum((moved - theta) / (1e3 * steps), 1e-300)
+        if evaluator.is_transformed
+        else np.ones(steps.size)
+    )
+    geometries = [replace(shape, factor=slopes[:, None] * shape.factor) for shape in plan.geometries]
+    explorer.workers.tune(replace(terrain.tuning, steps=steps * slopes, unconstrained=False))
+    return replace(plan, starts=starts, geometries=geometries)
