@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayesel.errors import FitWarning as FitWarning
+    from bayesel.models.builtin.means import mean as mean
+    from bayesel.models.builtin.regressions import glm as glm
+    from bayesel.models.builtin.regressions import iv as iv
+    from bayesel.models.builtin.regressions import quantile_regression as quantile_regression
     from bayesel.results.fit import Fit as Fit
     from bayesel.results.storage import load as load
     from bayesel.tables.reading import read_table as read_table
@@ -22,6 +26,10 @@ _HOMES = {
     "RandomWalk": "samplers.random_walk",
     "AdaptiveMetropolis": "samplers.random_walk",
     "RobustAdaptiveMetropolis": "samplers.random_walk",
+    "mean": "models.builtin.means",
+    "glm": "models.builtin.regressions",
+    "iv": "models.builtin.regressions",
+    "quantile_regression": "models.builtin.regressions",
     "SupportError": "errors",
     "empirical_likelihood": "likelihood.matrix",
     "Fit": "results.fit",

@@ -10,7 +10,17 @@ from bayesel.compiled.blocks import BLOCK, combine_rows
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, routine, run
 from bayesel.compiled.struct import Matrix, Struct, Vector, segment
-from bayesel.likelihood.dual import COTANGENT, KINDS, SOLVED, UNDEFINED, VALUE, Dual, aligned_empty, new_dual
+from bayesel.likelihood.dual import (
+    COTANGENT,
+    KINDS,
+    OUTSIDE_HULL,
+    SOLVED,
+    UNDEFINED,
+    VALUE,
+    Dual,
+    aligned_empty,
+    new_dual,
+)
 from bayesel.likelihood.solve import solver
 from bayesel.models.assembly import Assembly, assemble, disassemble
 from bayesel.models.guard import Guard, attempt, difference_quotient, nudge
@@ -102,6 +112,9 @@ def log_likelihood(term: LikelihoodTerm) -> None:
     dual, call = term.dual, term.port.call
     if not attempt(term.fill, call):
         dual.status = UNDEFINED
+        return
+    if term.port.is_impossible:
+        dual.status, dual.log_ratio = OUTSIDE_HULL, -math.inf
         return
     run(term.assemble)
     copy(call.theta, term.offset)

@@ -53,6 +53,13 @@ class Marginal:
             f"normal({mean:.4g}, {sd:.4g})", (-math.inf, math.inf), (mean - sd, mean, mean + sd), row
         )
 
+    @staticmethod
+    def lognormal(median: float, log_sd: float) -> "Marginal":
+        """Return a lognormal distribution, likewise."""
+        row = (_LOGNORMAL, 0.0, 1 / median, log_sd, 0.0, -math.log(median * log_sd * math.sqrt(2 * math.pi)))
+        quantiles = tuple(median * math.exp(k * log_sd) for k in (-1, 0, 1))
+        return Marginal(f"lognormal({math.log(median):.4g}, {log_sd:.4g})", (0.0, math.inf), quantiles, row)
+
 
 def is_univariate(value: Any) -> bool:
     return isinstance(value, Marginal) or (hasattr(value, "logpdf") and hasattr(value, "support"))

@@ -24,6 +24,7 @@ class Port(Struct):
     by_observation: Matrix
     by_moment: Matrix
     terms: int = 0
+    is_impossible: bool = False  # set by a source whose model rules these parameters out
 
 
 class Source(ABC):

@@ -1,0 +1,1 @@
+"""Compiled models that need no moment function: means, and regressions from a formula."""

@@ -1,0 +1,130 @@
+"""One mask of complete rows for a formula's factors and for every option that has a value in each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesel.arguments import Array, real_array
+from bayesel.likelihood.matrix import checked_counts
+from bayesel.models.builtin.design import column_gaps, evaluate, without
+from bayesel.models.builtin.expressions import Expression, Table, floats, present
+from bayesel.models.builtin.transforms import Mask
+from bayesel.models.observations import RowOptions
+from bayesel.models.rows import Integers, checked_weights
+from bayesel.tables.columns import refuse_numbers_as_text
+
+
+@dataclass(frozen=True)
+class CompleteRows:
+    positions: Integers
+    values: dict[str, Any]  # of each expression, on all rows
+    state: dict[str, Any]  # of the transforms
+    options: RowOptions  # on the complete rows
+    notes: tuple[str, ...]
+
+
+def by_row(name: str, values: Any, frame: pd.DataFrame) -> pd.Series:
+    """Return an option's values as a series, having checked that they line up with the table."""
+    if np.shape(values) != (len(frame),):
+        raise ValueError(
+            f"{name} must be a column's name, or have one entry for each of the {len(frame)} rows, "
+            f"not shape {np.shape(values)}"
+        )
+    if not isinstance(values, pd.Series):
+        return pd.Series(values if isinstance(values, list | np.ndarray) else np.asarray(values))
+    if not values.index.equals(frame.index) and values.index.isin(frame.index).all():
+        raise ValueError(
+            f"{name} has the table's index in another order. Reindex it or, to go by position, "
+            "pass its values"
+        )
+    return values
+
+
+def numbers_by_row(name: str, values: Any, frame: pd.DataFrame) -> Array:
+    column = by_row(name, values, frame)
+    if column.dtype.kind in "biuf":
+        return floats(column)
+    if pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer"):
+        refuse_numbers_as_text(column.name or name, column)
+    return real_array(name, column.to_numpy(object, na_value=np.nan))
+
+
+def complete_rows(
+    expressions: Sequence[Expression], frame: pd.DataFrame, options: RowOptions, offset: Array | None
+) -> CompleteRows:
+    """Evaluate the expressions, and keep the rows in which they and the options are all finite."""
+    table, options = Table(frame), _as_columns(options, frame)
+    columns = {name: getattr(options, name) for name in ("counts", "survey_weights", "clusters")}
+    columns |= {"offset": offset} | {str(name): column for name, column, _ in options.known_means}
+    gaps = {name: ~present(column) for name, column in columns.items() if column is not None}
+    gaps |= column_gaps(expressions, table)
+    for expression in expressions:
+        table.refuse_doubtful_text(expression)
+    # A row that occurs no times must not add a level to a factor.
+    occurs = np.ones(len(frame), bool) if options.counts is None else options.counts != 0
+    state: dict[str, Any] = {}
+    values, made = evaluate(expressions, table, _remaining(occurs, gaps), state, options.counts)
+    gaps |= made
+    if made and state:
+        state = {}
+        values, made = evaluate(expressions, table, _remaining(occurs, gaps), state, options.counts)
+        gaps |= {name: rows | gaps.get(name, False) for name, rows in made.items()}
+    positions = np.flatnonzero(_remaining(occurs, gaps))
+    notes = _notes(occurs, gaps, positions, options)
+    return CompleteRows(positions, values, state, _on_rows(options, positions), notes)
+
+
+def _as_columns(options: RowOptions, frame: pd.DataFrame) -> RowOptions:
+    """Convert and check the options while their rows still have the table's numbers."""
+    changes: dict[str, Any] = {}
+    for name, check in (("counts", checked_counts), ("survey_weights", checked_weights)):
+        if getattr(options, name) is not None:
+            column = changes[name] = numbers_by_row(name, getattr(options, name), frame)
+            check(np.where(np.isfinite(column), column, 1.0), len(frame))
+    if options.clusters is not None:
+        changes["clusters"] = by_row("clusters", options.clusters, frame)
+    known = [
+        (key, numbers_by_row(f"column {key!r}", column, frame), mean)
+        for key, column, mean in options.known_means
+    ]
+    return replace(options, known_means=tuple(known), **changes)
+
+
+def _on_rows(options: RowOptions, rows: Integers) -> RowOptions:
+    return RowOptions(
+        None if options.counts is None else options.counts[rows],
+        None if options.survey_weights is None else options.survey_weights[rows],
+        None if options.clusters is None else pd.factorize(options.clusters.iloc[rows])[0],
+        options.blocks,
+        tuple((key, column[rows], mean) for key, column, mean in options.known_means),
+    )
+
+
+def _remaining(occurs: Mask, gaps: dict[str, Mask]) -> Mask:
+    rows = without(occurs, gaps)
+    if not rows.any():
+        raise ValueError(
+            f"no row is complete: there are missing or infinite values in {_tally(occurs, gaps)}"
+        )
+    return rows
+
+
+def _tally(occurs: Mask, gaps: dict[str, Mask]) -> str:
+    totals = {name: np.count_nonzero(missing & occurs) for name, missing in gaps.items()}
+    return ", ".join(f"{name} ({total:,})" for name, total in totals.items() if total)
+
+
+def _notes(occurs: Mask, gaps: dict[str, Mask], positions: Integers, options: RowOptions) -> tuple[str, ...]:
+    total = np.count_nonzero(occurs)
+    if len(positions) == total:
+        return ()
+    note = (
+        f"Dropped {total - len(positions):,} of {total:,} rows for missing or infinite values in "
+        f"{_tally(occurs, gaps)}."
+    )
+    if options.blocks is not None and positions[-1] - positions[0] >= len(positions):
+        note += " Blocks are formed from the remaining rows in order, across the gaps."
+    return (note,)

@@ -1,0 +1,127 @@
+"""Moments that are fixed instruments times a residual, which depends on one linear index."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.compiled.algebra import add_scaled
+from bayesel.compiled.blocks import BLOCK, add_row_products, combine_rows
+from bayesel.compiled.routine import Routine, routine, run
+from bayesel.compiled.struct import Matrix, Struct, Vector, segment
+from bayesel.likelihood.dual import aligned_empty
+from bayesel.models.builtin import residuals
+from bayesel.models.builtin.residuals import Stretch
+from bayesel.models.guard import Guard
+from bayesel.models.likelihood_term import project_moments
+from bayesel.models.source import Port, Source
+
+# Larger residuals are about to overflow, and the likelihood there is zero to any precision.
+_LARGEST_RESIDUAL = 1e150
+
+
+class _Index(Struct):
+    port: Port
+    design: Matrix
+    response: Vector
+    offset: Vector
+    slopes: Vector
+    scratch: Vector
+    stretch: Stretch
+    residual: Routine
+
+
+@routine
+def _fill(model: _Index) -> None:
+    port, stretch, invalid = model.port, model.stretch, 0
+    for start in range(0, model.response.size, BLOCK):
+        size = min(BLOCK, model.response.size - start)
+        index, out = segment(model.scratch, 0, 0, size), segment(port.factors, 0, start, size)
+        combine_rows(port.call.theta, model.design, start, index)
+        if model.offset.size:
+            add_scaled(1.0, segment(model.offset, 0, start, size), index)
+        stretch.index, stretch.residuals = index, out
+        stretch.response = segment(model.response, 0, start, size)
+        stretch.slopes = segment(model.slopes, 0, start, size)
+        run(model.residual)
+        for i in range(size):
+            invalid += not abs(out[i]) < _LARGEST_RESIDUAL
+    port.is_impossible = invalid > 0
+
+
+@routine
+def _pull_back(model: _Index) -> None:
+    port = model.port
+    for start in range(0, model.response.size, BLOCK):
+        size = min(BLOCK, model.response.size - start)
+        by_index, slopes = segment(model.scratch, 0, 0, size), segment(model.slopes, 0, start, size)
+        for term in range(port.terms):
+            project_moments(port, term, start, by_index)
+            by_observation = segment(port.by_observation, term, start, size)
+            for i in range(size):
+                by_index[i] *= by_observation[i] * slopes[i]
+            add_row_products(model.design, start, by_index, port.call.gradient)
+
+
+def aligned(matrix: Array) -> Array:
+    """Return ``matrix`` itself if it is contiguous and starts on a cache line, or else such a copy."""
+    if matrix.flags.c_contiguous and matrix.ctypes.data % 64 == 0:
+        return matrix
+    copy = aligned_empty(*matrix.shape)
+    copy[:] = matrix
+    return copy
+
+
+@dataclass(eq=False, repr=False)
+class IndexSource(Source):
+    """Row i has the moments ``instruments[:, i] * residual(response[i], theta @ design[:, i] + offset[i])``.
+
+    ``residual`` names a routine in `residuals`. An empty offset is zero.
+    """
+
+    residual: str
+    design: Array
+    instruments: Array = field()
+    response: Array
+    offset: Array
+    quantile: float | None = None
+    has_one_root: bool = False
+
+    def __post_init__(self) -> None:
+        shared = self.instruments is self.design
+        self.design = aligned(self.design)
+        self.instruments = self.design if shared else aligned(self.instruments)
+        self.moments, self.rows = self.instruments.shape
+        self.has_gradient = self.is_smooth = self.quantile is None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    def bind(self, port: Port, guard: Guard) -> tuple[Routine, Routine]:
+        stretch = Stretch(quantile=self.quantile or 0.5)  # type: ignore[call-arg]
+        model = _Index(
+            port=port,
+            design=self.design,
+            response=self.response,
+            offset=self.offset,
+            slopes=aligned_empty(1, self.rows)[0],
+            scratch=aligned_empty(1, BLOCK)[0],
+            stretch=stretch,
+            residual=getattr(residuals, self.residual)(stretch),
+        )
+        return _fill(model), _pull_back(model) if self.has_gradient else Routine()
+
+    def residuals_at(self, index: Array) -> tuple[Array, Array]:
+        """Return each row's residual at its index, offset included, and the derivative in the index."""
+        values, slopes = np.empty((2, self.rows))
+        stretch = Stretch(response=self.response, index=index, residuals=values, slopes=slopes)
+        stretch.quantile = self.quantile or 0.5
+        getattr(residuals, self.residual)(stretch)()
+        return values, slopes
+
+    def identity(self) -> Iterable[Any]:
+        instruments = None if self.instruments is self.design else self.instruments
+        return [self.residual, self.quantile, self.design, instruments, self.response, self.offset]

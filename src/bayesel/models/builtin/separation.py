@@ -1,0 +1,71 @@
+"""Finds predictors that fit some responses perfectly, by a linear program."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.models.builtin.span import Span, listed
+
+_SLACK = 1e-7
+_ROWS_A_ROUND = 200
+_MOST_PRUNED = 30
+
+
+def refuse_separation(span: Span, names: Sequence[str], response: Array, bounds: tuple[float, float]) -> None:
+    """Raise if some combination of the columns never disagrees with the sign of a row's residual.
+
+    That sign is fixed where the response is at an end of the mean's range. Zero is then outside the
+    hull of the moments, whatever the coefficients.
+    """
+    signs = ((response >= bounds[1]) * 1.0 - (response <= bounds[0])) * (span.weights > 0)
+    direction = _separating(span, signs, list(range(len(names)))) if signs.any() else None
+    if direction is None:
+        return
+    # The program's answer takes in columns that it could do without.
+    columns = _support(span, direction)
+    for j in columns[::-1] if len(columns) <= _MOST_PRUNED else []:
+        others = [k for k in _support(span, direction) if k != j]
+        if names[j] != "Intercept" and others and (simpler := _separating(span, signs, others)) is not None:
+            direction = simpler
+    columns = _support(span, direction)
+    columns = [j for j in columns if names[j] != "Intercept"] or columns
+    raise ValueError(
+        f"there is separation by {listed(names, columns)}: the response is predicted perfectly in some or "
+        "all rows. No finite coefficients solve the equations, so the empirical likelihood is zero whatever "
+        "the prior. Remove the predictor, merge its levels, or leave out those rows"
+    )
+
+
+def _support(span: Span, direction: Array) -> list[int]:
+    parts = np.abs(direction) * span.sizes
+    return np.flatnonzero(parts > 1e-9 * parts.max()).tolist()
+
+
+def _separating(span: Span, signs: Array, columns: list[int]) -> Array | None:
+    """Return separating coefficients on these columns. Rows join the program only when they are violated."""
+    from scipy.optimize import linprog
+
+    whitener = np.zeros((len(columns), len(span.matrix)))
+    whitener[:, columns] = span.of(columns).whitener
+    gain = whitener @ (span.matrix @ (signs * span.weights))
+    if not gain.any():
+        return None
+    constraints, is_open = np.zeros((0, len(columns))), span.weights > 0
+    while True:
+        result = linprog(-gain / np.abs(gain).max(), constraints, np.zeros(len(constraints)), bounds=(-1, 1))
+        if not result.success or np.abs(result.x).max() < 0.5:
+            return None
+        direction = result.x @ whitener
+        index = direction @ span.matrix
+        violations = np.where(signs == 0, np.abs(index), -signs * index) * is_open
+        worst = np.argsort(-violations)[:_ROWS_A_ROUND]
+        worst = worst[violations[worst] > _SLACK]
+        if not worst.size:
+            return direction if (signs * index).max() > 1e3 * _SLACK else None
+        added = whitener @ span.matrix[:, worst] * np.sign(index[worst])
+        constraints = np.vstack([constraints, added.T])
+        # A row with no sign is held from both sides, one at a time.
+        is_open[worst[signs[worst] != 0]] = False
+        if len(constraints) > 2 * len(signs):
+            return None
