@@ -11,7 +11,7 @@ from bayesel.arguments import Array
 from bayesel.models.builtin.span import Span
 
 Residuals = Callable[[Array], tuple[Array, Array]]
-_MOST_HALVINGS = 30
+_MOST_HALVINGS, _MOST_SHARPENINGS = 30, 12
 
 
 def newton(
@@ -34,9 +34,9 @@ def newton(
         # The objective is never needed: a step is too long when its slope has turned well downhill.
         least = -0.5 * np.einsum("i,i,i", span.weights, change, residuals)
         index += change
+        del residuals, slopes  # Each is as long as the table.
         for _ in range(_MOST_HALVINGS):
-            del residuals, slopes  # Each is as long as the table.
-            residuals, slopes = residuals_at(index)
+            residuals, slopes = residuals_at(index)  # noqa: RUF059
             if least < np.einsum("i,i,i", span.weights, change, residuals) < math.inf:
                 break
             step, change, least = step / 2, change / 2, least / 2
@@ -73,7 +73,7 @@ def calibrated(known: Array, weights: Array) -> Array | None:
 
 
 def quantile_fit(span: Span, response: Array, quantile: float, count: float) -> Array:
-    """Minimise the check loss with its corner rounded off, ever less, to well within a standard error."""
+    """Minimise the check loss with its corner rounded off, ever less, to within half a standard error."""
     theta = span.regress(response)
     width = span.size_of(response - theta @ span.matrix)
 
@@ -82,12 +82,14 @@ def quantile_fit(span: Span, response: Array, quantile: float, count: float) -> 
         inverse = 1 / np.sqrt(1 + gap * gap)
         return quantile - 0.5 + 0.5 * gap * inverse, inverse * inverse * inverse * (-0.5 / width)
 
-    # The rounding's bias is of the order of its square. Ties keep many rows near the corner forever.
-    share_near_corner = min(quantile, 1 - quantile) ** 0.5 * count**-0.25 / 2
-    for _ in range(12 if width > 0 else 0):
-        theta, converged = newton(span, rounded, 0.0, theta, width / 4, 50)
-        near_corner = np.abs(response - theta @ span.matrix) < width
-        if not converged or span.weights @ near_corner < max(share_near_corner, 2 * len(theta) / count):
+    best, least = theta, math.inf
+    for _ in range(_MOST_SHARPENINGS if width > 0 else 0):
+        theta, _ = newton(span, rounded, 0.0, theta, width / 4, 50)
+        score = span.coordinates(np.where(response < theta @ span.matrix, quantile - 1, quantile))
+        squared_errors = count * float(score @ score) / (quantile * (1 - quantile))
+        if squared_errors < least:
+            best, least = theta, squared_errors
+        if least < 0.25:
             break
         width /= 5
-    return theta
+    return best

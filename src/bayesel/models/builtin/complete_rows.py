@@ -57,8 +57,8 @@ def complete_rows(
 ) -> CompleteRows:
     """Evaluate the expressions, and keep the rows in which they and the options are all finite."""
     table, options = Table(frame), _as_columns(options, frame)
-    columns = {name: getattr(options, name) for name in ("counts", "survey_weights", "clusters")}
-    columns |= {"offset": offset} | {str(name): column for name, column, _ in options.known_means}
+    columns = {f"{name}=": getattr(options, name) for name in ("counts", "survey_weights", "clusters")}
+    columns |= {"offset=": offset} | {str(name): column for name, column, _ in options.known_means}
     gaps = {name: ~present(column) for name, column in columns.items() if column is not None}
     gaps |= column_gaps(expressions, table)
     for expression in expressions:
