@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayesel.errors import FitWarning as FitWarning
+    from bayesel.integrations.delicatessen import from_delicatessen as from_delicatessen
     from bayesel.models.builtin.means import mean as mean
     from bayesel.models.builtin.regressions import glm as glm
     from bayesel.models.builtin.regressions import iv as iv
     from bayesel.models.builtin.regressions import quantile_regression as quantile_regression
     from bayesel.results.fit import Fit as Fit
     from bayesel.results.storage import load as load
+    from bayesel.study.proposals import proposal_study as proposal_study
     from bayesel.tables.reading import read_table as read_table
 
 __version__ = "0.1.0"
@@ -20,6 +22,8 @@ _HOMES = {
     "Model": "models.model",
     "Density": "models.density",
     "sample": "inference.sample",
+    "estimate": "inference.estimation.estimate",
+    "EstimationError": "errors",
     "NUTS": "samplers.nuts",
     "HMC": "samplers.hmc",
     "Independence": "samplers.independence",
@@ -30,12 +34,14 @@ _HOMES = {
     "glm": "models.builtin.regressions",
     "iv": "models.builtin.regressions",
     "quantile_regression": "models.builtin.regressions",
+    "proposal_study": "study.proposals",
     "SupportError": "errors",
     "empirical_likelihood": "likelihood.matrix",
     "Fit": "results.fit",
     "FitWarning": "errors",
     "load": "results.storage",
     "read_table": "tables.reading",
+    "from_delicatessen": "integrations.delicatessen",
 }
 _SUBMODULES = {"datasets": "datasets", "diagnostics": "results.diagnostics", "plots": "results.plots"}
 

@@ -75,7 +75,10 @@ class _CompilationNotice(event.Listener):
     shown = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.shown and started.data["dispatcher"].py_func.__module__.startswith("bayesel."):
+        dispatcher = started.data["dispatcher"]
+        # Code around a user's function lacks the package's options, and no later run reuses it.
+        is_kernel = dispatcher.targetoptions.get("fastmath")
+        if not self.shown and is_kernel and dispatcher.py_func.__module__.startswith("bayesel."):
             self.shown = True
             print("bayesel is compiling its kernels; later runs reuse them.", file=sys.stderr, flush=True)
 

@@ -108,11 +108,18 @@ def leaves(data: Any) -> Iterator[Any]:
     if isinstance(data, Mapping | tuple | list):
         for part in data.values() if isinstance(data, Mapping) else data:
             yield from leaves(part)
-    elif hasattr(data, "columns"):
-        names = data.schema.names if hasattr(data, "column_names") else data.columns
-        yield from (np.asarray(data[name]) for name in names)
+    elif (columns := named_columns(data)) is not None:
+        yield from columns.values()
     else:
         yield np.asarray(data) if hasattr(data, "__array__") else data
+
+
+def named_columns(data: Any) -> dict[Any, Any] | None:
+    """Return the columns of a data frame of any library as arrays, or None for anything else."""
+    if not hasattr(type(data), "columns"):
+        return None
+    names = data.schema.names if hasattr(type(data), "column_names") else data.columns
+    return {name: np.asarray(data[name]) for name in names}
 
 
 def row_count(data: Any) -> set[int]:

@@ -1,15 +1,23 @@
 """`Density`: any target that is not an empirical likelihood posterior."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesel.arguments import Array
 from bayesel.models.evaluator import Evaluator, new_guard
 from bayesel.models.joint import FunctionJoint
 from bayesel.models.marginals import is_univariate, marginals_of
-from bayesel.models.prior import build_prior, function_prior, multivariate_centre
+from bayesel.models.prior import (
+    build_prior,
+    function_prior,
+    multivariate_centre,
+    prior_for_run,
+    with_jax_if_used,
+)
 from bayesel.models.target import Target, checked_start, require_function
 
 
@@ -65,6 +73,7 @@ class Density(Target):
             prior = build_prior(log_density, labels, "log_density")
         else:
             prior = function_prior(FunctionJoint("log_density", log_density, gradient), start.size)
+            prior = with_jax_if_used(prior, start) if has_start else prior
         self._set(
             names=labels,
             initial=start,
@@ -94,6 +103,14 @@ class Density(Target):
 
     def evaluator(self, unconstrained: bool = False) -> Evaluator:
         return Evaluator(self.prior, new_guard(len(self.names)), None, unconstrained)
+
+    def for_run(self, evaluations: int, theta: Array) -> "Density":
+        prior = prior_for_run(self.prior, theta)
+        if prior is self.prior:
+            return self
+        density = copy.copy(self)
+        density._set(prior=prior)
+        return density
 
     def _identity(self) -> Iterable[Any]:
         return ()

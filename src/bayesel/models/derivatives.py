@@ -13,6 +13,20 @@ _TOLERANCE = 1e-4
 _FIRST_STEP, _OTHER_STEPS = 1e-6, (1e-4, 1e-8, 1e-2, 1e-10, 1.0, 1e-12, 1e2, 1e-14)
 
 
+def nearby(theta: Array) -> Array:
+    """Return a point close to ``theta`` with nothing round or symmetric about it."""
+    return theta + 0.01 * (np.abs(theta) + 1e-3) * np.random.default_rng(0).uniform(0.5, 1, theta.size)
+
+
+def agree(found: Array, expected: Array) -> bool:
+    """Return whether two ways to compute the same rows differ by no more than rounding."""
+    if np.size(found) != expected.size:
+        return False
+    expected = np.atleast_1d(expected)
+    sizes = np.where(np.isfinite(expected), np.abs(expected), 0.0).mean(axis=0)
+    return bool(np.isclose(np.reshape(found, expected.shape), expected, 1e-9, 1e-9 * sizes, True).all())
+
+
 def check_derivative(
     name: str,
     function: Callable[[Array], Any],
@@ -24,10 +38,9 @@ def check_derivative(
 
     A point nearby is tried too, because wrong terms often vanish at a round start such as zero.
     """
-    nearby = theta + 0.01 * (np.abs(theta) + 1e-3) * np.random.default_rng(0).uniform(0.5, 1, theta.size)
     undefined = 0
     with np.errstate(all="ignore"):
-        for point in (theta, nearby):
+        for point in (theta, nearby(theta)):
             value = np.array(call_at(function, point)) if point is theta else _if_defined(function, point)
             if not np.isfinite(value).all():
                 continue

@@ -13,10 +13,12 @@ from bayesel.likelihood.matrix import require_enough_rows
 from bayesel.models.data import column_of, prepared
 from bayesel.models.evaluator import Evaluator, new_guard
 from bayesel.models.function_source import FunctionSource
+from bayesel.models.jax_detection import uses_jax
 from bayesel.models.likelihood_term import new_likelihood_term
 from bayesel.models.observations import Observations, RowOptions, arrange
-from bayesel.models.prior import Prior, build_prior, flat_prior
-from bayesel.models.row_source import RowSource, number_of_rows, numeric_columns, take_rows
+from bayesel.models.prior import Prior, build_prior, flat_prior, prior_for_run, with_jax_if_used
+from bayesel.models.row_data import each_row, number_of_rows, numeric_columns, take_rows
+from bayesel.models.row_source import RowSource
 from bayesel.models.source import Source
 from bayesel.models.target import Target, checked_start, require_function
 
@@ -108,7 +110,7 @@ class Model(Target):
             observations=observations,
             initial=initial,
             names=names,
-            prior=build_prior(prior, names),
+            prior=with_jax_if_used(build_prior(prior, names), initial),
             likelihood=one_of("likelihood", likelihood, KINDS),
         )
         rows = observations.rows
@@ -184,8 +186,12 @@ class Model(Target):
         return self.evaluator(prior=flat_prior(len(self.names)))
 
     def for_run(self, evaluations: int, theta: Array) -> "Model":
-        source = self.source.for_run(evaluations, theta)
-        return self if source is self.source else self.replacing(source=source)
+        source, prior = self.source.for_run(evaluations, theta), prior_for_run(self.prior, theta)
+        return (
+            self
+            if source is self.source and prior is self.prior
+            else self.replacing(source=source, prior=prior)
+        )
 
     def check(self, theta: Array) -> None:
         super().check(theta)
@@ -220,9 +226,25 @@ def function_source(
     """Return the source for a user's function on prepared data, and its observations."""
     if not per_row:
         # The function may depend on the whole table, so equal rows are not merged.
-        source = FunctionSource(moments, jacobian, data, initial, labels)
+        source = _source_of(moments, jacobian, data, initial, per_row, labels)
         return source, arrange(source.rows, options)
     observations = arrange(number_of_rows(data), options, numeric_columns(data))
     if observations.kept is not None:
         data = take_rows(data, observations.kept)
-    return RowSource(moments, jacobian, data, initial, labels), observations
+    return _source_of(moments, jacobian, data, initial, per_row, labels), observations
+
+
+def _source_of(
+    moments: Callable[..., Any],
+    jacobian: Callable[..., Any] | None,
+    data: Any,
+    initial: Array,
+    per_row: bool,
+    labels: tuple[str, str],
+) -> Source:
+    argument = next(iter(each_row(data))) if per_row else data
+    if any(function and uses_jax(function, initial, argument) for function in (moments, jacobian)):
+        from bayesel.models.jax_terms import jax_source
+
+        return jax_source(moments, jacobian, data, initial, per_row, labels)
+    return (RowSource if per_row else FunctionSource)(moments, jacobian, data, initial, labels)

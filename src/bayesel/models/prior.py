@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bayesel.arguments import Array, suggestion
+from bayesel.models.jax_detection import uses_jax
 from bayesel.models.joint import EllipticalJoint, FunctionJoint, Joint
 from bayesel.models.marginals import Marginal, is_univariate, marginals_of
 
@@ -48,6 +49,25 @@ def flat_prior(dimension: int) -> Prior:
 def function_prior(joint: FunctionJoint, dimension: int) -> Prior:
     name = getattr(joint.function, "__name__", type(joint.function).__name__)
     return _dependent(f"the function {name}", joint, None, dimension, is_normalised=False)
+
+
+def with_jax_if_used(prior: Prior, theta: Array) -> Prior:
+    """Return the prior, compiled and differentiated by JAX if it is a function that uses JAX."""
+    joint = prior.joint
+    if type(joint) is not FunctionJoint or prior.is_normalised:
+        return prior
+    if not any(function and uses_jax(function, theta) for function in (joint.function, joint.given_gradient)):
+        return prior
+    from bayesel.models.jax_terms import JaxJoint
+
+    return replace(prior, joint=JaxJoint(joint, theta))
+
+
+def prior_for_run(prior: Prior, theta: Array) -> Prior:
+    """Return the prior, compiled again if a variable that JAX froze has changed."""
+    refreshed = getattr(prior.joint, "refreshed", None)
+    joint = refreshed(theta) if refreshed else prior.joint
+    return prior if joint is prior.joint else replace(prior, joint=joint)
 
 
 def marginals_by_parameter(prior: Any, names: Sequence[str], what: str = "prior") -> list[Marginal]:

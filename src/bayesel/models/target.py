@@ -86,7 +86,7 @@ class Target(ABC):
         joint = self.prior.joint
         if isinstance(joint, FunctionJoint):
             joint.first_value(theta)
-            if joint.has_gradient:
+            if joint.given_gradient is not None:
                 check_derivative(joint.gradient_name, joint.value, joint.gradient, theta, ())
 
     def log_posterior(self, theta: ArrayLike) -> float:

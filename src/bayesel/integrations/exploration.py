@@ -1,0 +1,33 @@
+"""The solver as another library's sampler needs it."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array, one_of
+from bayesel.likelihood.dual import KINDS
+from bayesel.likelihood.matrix import checked_counts, log_ratio_and_derivative
+
+
+def checked_options(shape: tuple[int | None, ...], kind: str, counts: Any) -> Array | None:
+    """Return the counts, and raise now what would otherwise surface inside compiled code.
+
+    A length that is not known yet is None.
+    """
+    one_of("kind", kind, KINDS)
+    if len(shape) not in (1, 2) or 0 in shape:
+        raise ValueError(f"g must be shaped (n, q) or (n,), with at least one entry, not {shape}")
+    rows, moments = shape[0], shape[-1]
+    if counts is None and rows and moments and rows < moments:
+        raise ValueError(
+            f"g must have more rows than columns, but is shaped {shape}. If that is (q, n), transpose it"
+        )
+    return None if counts is None else checked_counts(counts, shape[0] or np.size(counts))
+
+
+def solve_or_reject(g: Array, kind: str, counts: Array | None) -> tuple[Array, Array]:
+    """Return the log ratio and its derivative, shaped like ``g``. Undefined moments reject the point."""
+    if not np.isfinite(g).all():
+        return np.array(-np.inf), np.zeros(g.shape)
+    value, derivative = log_ratio_and_derivative(g, kind=kind, counts=counts)
+    return np.array(value), derivative.reshape(g.shape)

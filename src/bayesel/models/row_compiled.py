@@ -1,0 +1,168 @@
+"""A function of one row, compiled by Numba for a run."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.compiled.routine import Routine, routine
+from bayesel.models.derivatives import agree, nearby
+from bayesel.models.evaluator import new_guard
+from bayesel.models.guard import Guard
+from bayesel.models.row_data import spread_rows, take_rows
+from bayesel.models.row_layout import Branch, Leaf, addresses_in, compiled_form, layout_of
+from bayesel.models.row_loops import RowLoop, compile_loop
+from bayesel.models.row_source import RowSource
+from bayesel.models.row_translation import frozen_state, translated
+from bayesel.models.source import Port, Source
+
+_ROWS_COMPARED = 1000
+_LOOPS_KEPT = 64
+# By all that was frozen into them, so that replicates of a study compile once. None marks a failure.
+_loops: dict[Any, Any] = {}
+_lock = threading.Lock()
+
+
+def compiled_source(plain: RowSource, theta: Array) -> Source | None:
+    """Return the compiled source, or None if Numba cannot take the function or changes what it gives."""
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return CompiledRowSource(plain, theta)
+    except _NotCompiled:
+        return None
+
+
+class _NotCompiled(Exception):
+    pass
+
+
+class CompiledRowSource(Source):
+    """Equals ``plain``, which it turns to when a row raises.
+
+    Differences replace a Jacobian that does not compile.
+    """
+
+    def __init__(self, plain: RowSource, theta: Array) -> None:
+        self.plain, self.theta = plain, theta
+        self.rows, self.moments, self.is_smooth = plain.rows, plain.moments, plain.is_smooth
+        self._form = compiled_form(plain.data, plain.rows)
+        if self._form is None:
+            raise _NotCompiled
+        if (fill := self._verified(plain.function, is_jacobian=False)) is None:
+            raise _NotCompiled
+        self._fill = fill
+        self._pull_back = self._verified(plain.jacobian, is_jacobian=True) if plain.jacobian else None
+        self.has_gradient = self._pull_back is not None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _compiled_again, (self.plain, self.theta)
+
+    @property
+    def work_per_row(self) -> int:
+        return 10 + self.moments
+
+    def bind(self, port: Port, guard: Guard) -> tuple[Routine, Routine]:
+        plain, out = self.plain, port.values.T
+
+        def explain(theta: Array) -> None:
+            # One undefined row settles the matter, and samplers do visit such points.
+            row = plain.on_rows(plain.function, theta, take_rows(plain.data, [fill.row]), plain.labels[0])
+            if row.size == self.moments and row.dtype.kind == "f" and not np.isfinite(row).all():
+                out[...] = np.nan
+            else:
+                out[...] = plain.matrix(theta)
+
+        fill = self._new_loop(port, self._form, guard.wrap(explain), is_jacobian=False)
+        if self._pull_back is None:
+            return self._fill(fill), Routine()
+        pull_back = self._new_loop(port, self._form, plain.bind(port, guard)[1], is_jacobian=True)
+        return self._fill(fill), self._pull_back(pull_back)
+
+    def for_run(self, evaluations: int, theta: Array) -> Source:
+        return _compiled_again(self.plain, theta)
+
+    def check(self, theta: Array) -> None:
+        self.plain.check(theta)
+
+    def identity(self) -> Iterable[Any]:
+        return self.plain.identity()
+
+    def _size(self, is_jacobian: bool) -> int:
+        return self.moments * (self.theta.size if is_jacobian else 1)
+
+    def _new_loop(self, port: Port, form: Any, retry: Routine, is_jacobian: bool) -> RowLoop:
+        loop = RowLoop(
+            port=port,
+            addresses=np.array([port.call.theta.ctypes.data, *addresses_in(form)], np.int64),
+            result=np.zeros(self._size(is_jacobian)),
+            sums=np.zeros(self.theta.size if is_jacobian else 0),
+            retry=retry,
+        )
+        vars(loop)["_kept_alive"] = form
+        return loop
+
+    def _verified(self, function: Callable[..., Any], is_jacobian: bool) -> routine | None:
+        """Return the function's loop if it compiles, and gives what Python gives here and nearby."""
+        layout = Branch(tuple, (Leaf(self.theta.dtype, self.theta.shape, 0), layout_of(self._form)))
+        try:
+            loop = _cached_loop(function, layout, self._size(is_jacobian), is_jacobian)
+            return loop if loop and self._agrees(loop, function, is_jacobian) else None
+        except Exception:
+            # The run itself reports any error of the function's own.
+            return None
+
+    def _agrees(self, loop: routine, function: Callable[..., Any], is_jacobian: bool) -> bool:
+        rows, random = spread_rows(self.rows, _ROWS_COMPARED), np.random.default_rng(0)
+        sample, guard = take_rows(self.plain.data, rows), new_guard(self.theta.size)
+        port = Port(
+            call=guard.call,
+            values=np.zeros((self.moments, self.rows)),
+            factors=np.zeros(0),
+            by_observation=np.zeros((1, self.rows)),
+            by_moment=random.uniform(0.5, 1, (1, self.moments)),
+            terms=1,
+        )
+        port.by_observation[0, rows] = weights = random.uniform(0.5, 1, len(rows))
+        stops: list[Array] = []
+        run = loop(self._new_loop(port, self._form, guard.wrap(stops.append), is_jacobian))
+        points = self.theta, nearby(self.theta)
+        for point in points:
+            guard.call.theta[:], guard.call.gradient[:] = point, 0.0
+            run()
+            if stops and np.array_equal(stops[-1], point):
+                continue
+            expected = self.plain.on_rows(function, point.copy(), sample, "").reshape(len(rows), -1)
+            found = port.values.T[rows]
+            if is_jacobian:
+                found = guard.call.gradient
+                expected = port.by_moment[0] @ (weights @ expected).reshape(self.moments, -1)
+            if not agree(found, expected.astype(float)):
+                return False
+        # Python takes over where the loop stops, but one point at least must have been compared.
+        return len(stops) < len(points)
+
+
+def _cached_loop(
+    function: Callable[..., Any], layout: Branch, size: int, is_jacobian: bool
+) -> routine | None:
+    key = frozen_state(function), layout, size, is_jacobian
+    with _lock:
+        if key not in _loops:
+            if len(_loops) == _LOOPS_KEPT:
+                del _loops[next(iter(_loops))]
+            loop: routine | None
+            try:
+                loop = compile_loop(translated(function), layout, size, is_jacobian)
+                loop(RowLoop())  # type: ignore[call-arg]
+            except Exception:
+                # Numba refuses code with errors of many types.
+                loop = None
+            _loops[key] = loop
+        return _loops[key]
+
+
+def _compiled_again(plain: RowSource, theta: Array) -> Source:
+    return compiled_source(plain, theta) or plain

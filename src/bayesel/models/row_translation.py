@@ -1,0 +1,103 @@
+"""Turns a plain Python function, with the functions that it calls, into one that Numba compiles."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import cache
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import is_jitted, overload
+
+from bayesel.models.row_rewrites import HELPER_COMPILER, ROW_COMPILER
+from bayesel.models.target import digest
+
+# Numba has its own versions of what it supports from these.
+_LIBRARIES = ("numpy", "numba", "scipy")
+# The user's arithmetic must keep its order, and a wrong index must raise.
+_OPTIONS = {"fastmath": False, "boundscheck": True, "error_model": "numpy", "forceinline": True}
+
+
+def translated(function: Callable[..., Any]) -> Any:
+    """Return a lazily compiled copy of ``function``, with the present values of its variables."""
+    if is_jitted(function):
+        return function
+    if "scipy.special" in sys.modules:
+        _teach_special_functions()
+    copies: dict[tuple[FunctionType, type], Any] = {}
+
+    def translate(value: Any, compiler: type = HELPER_COMPILER) -> Any:
+        if not _is_plain_function(value):
+            return value
+        if (value, compiler) not in copies:
+            variables = dict(value.__globals__)
+            cells = tuple(CellType() for _ in value.__closure__ or ())
+            copy = FunctionType(value.__code__, variables, value.__name__, value.__defaults__, cells)
+            copies[value, compiler] = numba.njit(copy, **_OPTIONS, pipeline_class=compiler)
+            for name in _names_in(value.__code__) & variables.keys():
+                variables[name] = translate(variables[name])
+            for cell, original in zip(cells, value.__closure__ or (), strict=True):
+                cell.cell_contents = translate(original.cell_contents)
+        return copies[value, compiler]
+
+    return translate(function, ROW_COMPILER)
+
+
+def frozen_state(function: Callable[..., Any]) -> tuple[Any, ...]:
+    """Return a key that changes whenever the code, or a value that compiling would freeze, does."""
+    seen: set[Any] = set()
+
+    def walk(value: Any, names: tuple[str, ...]) -> Iterator[Any]:
+        if isinstance(value, tuple):
+            yield type(value), len(value)
+            for part in value:
+                yield from walk(part, names)
+        elif isinstance(value, np.ndarray):
+            yield digest([value.copy()])
+        elif isinstance(value, int | float | complex | str | bytes | np.generic | None):
+            yield repr(value)
+        elif _is_plain_function(value):
+            yield value.__code__
+            if value not in seen:
+                seen.add(value)
+                used = tuple(sorted(_names_in(value.__code__)))
+                cells = tuple(cell.cell_contents for cell in value.__closure__ or ())
+                yield from walk((value.__defaults__, cells, tuple(map(value.__globals__.get, used))), used)
+        elif isinstance(value, ModuleType):
+            yield value
+            if (value, names) not in seen:
+                seen.add((value, names))
+                yield from walk(tuple(map(vars(value).get, names)), names)
+        else:
+            # Numba freezes no other container or object.
+            yield value if callable(value) or isinstance(value, Enum) else type(value)
+
+    return tuple(walk(function, ()))
+
+
+def _is_plain_function(value: Any) -> bool:
+    return isinstance(value, FunctionType) and (value.__module__ or "").split(".")[0] not in _LIBRARIES
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+@cache
+def _teach_special_functions() -> None:
+    """Give Numba the link functions of SciPy, which estimating equations are full of."""
+    from scipy import special
+
+    def teach(function: Any, formula: Callable[[Any], Any], takes_arrays: bool = True) -> None:
+        kinds = (types.Number, types.Array) if takes_arrays else types.Number
+        register = overload(function, jit_options={"error_model": "numpy"})
+        register(lambda x: formula if isinstance(x, kinds) else None)
+
+    teach(special.expit, lambda x: 1 / (1 + np.exp(-x)))
+    teach(special.logit, lambda x: np.log(x / (1 - x)))
+    teach(special.ndtr, lambda x: 0.5 * math.erfc(-x / math.sqrt(2)), takes_arrays=False)
