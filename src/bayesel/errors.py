@@ -7,3 +7,7 @@ class FitWarning(UserWarning):
 
 class SupportError(ValueError):
     """No point with a positive posterior density was given or found."""
+
+
+class EstimationError(ValueError):
+    """An estimate, interval or test does not exist, or could not be verified."""

@@ -70,7 +70,7 @@ def climb(evaluator: Evaluator, start: Mode, is_known: Callable[[Array], bool]) 
         value, gradient = evaluator.value_and_gradient(point)
         if value - previous < 1e-6:
             break
-        factor = _updated(factor, length * slope, slope - gradient @ factor)
+        factor = bfgs_updated(factor, length * slope, slope - gradient @ factor)
     return Mode(point, value, factor)
 
 
@@ -83,7 +83,7 @@ def _step_length(evaluator: Evaluator, point: Array, value: float, move: Array, 
     return 0.0
 
 
-def _updated(factor: Array, move: Array, flattening: Array) -> Array:
+def bfgs_updated(factor: Array, move: Array, flattening: Array) -> Array:
     """Apply the BFGS update to a root of the inverse curvature. The vectors are in the root's coordinates."""
     squared, bend = move @ move, move @ flattening
     if not 1e-3 * squared < bend < math.inf:

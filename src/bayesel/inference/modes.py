@@ -98,7 +98,9 @@ class _Search:
         offsets = np.concatenate([-outward[::-1], np.zeros((1, dimension)), outward]).T
         lines = mode.point + offsets[:, :, None] * np.eye(dimension)[:, None, :]
         values = self.explorer.values(lines.reshape(-1, dimension), rough=True).reshape(offsets.shape)
-        peaks = [(values[j, k], j, k) for j in range(dimension) for k in _peaks(values[j]) if k != each_side]
+        peaks = [
+            (values[j, k], j, k) for j in range(dimension) for k in clear_peaks(values[j]) if k != each_side
+        ]
         for _, j, k in sorted(peaks, reverse=True)[:MAX_MODES]:
             if not self.is_known(lines[j, k]):
                 self.visit(lines[j, k])
@@ -140,7 +142,7 @@ class _Search:
         return Mode(point, evaluator.values(point[None], floor)[0], local.factor(spread))
 
 
-def _peaks(values: Array) -> list[int]:
+def clear_peaks(values: Array) -> list[int]:
     """Return the local maxima that stand clear of the valley between them and any higher ground."""
     padded = np.concatenate([[-math.inf], values, [-math.inf]])
     peaks = []

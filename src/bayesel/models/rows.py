@@ -36,6 +36,7 @@ class Rows:
     starts: Integers = field(default_factory=_no_integers)
     stops: Integers = field(default_factory=_no_integers)
     power: float = 1.0  # of the likelihood; it allows for the overlap of blocks
+    cluster_sizes: Integers = field(default_factory=_no_integers)  # one whose counts are all zero is empty
 
     @property
     def total_count(self) -> float:
@@ -99,7 +100,10 @@ def _in_clusters(rows: int, weights: Array, frequencies: Array, clusters: Any) -
         members = members[frequencies[members] > 0]
     starts = np.flatnonzero(np.diff(codes[members], prepend=-1))
     stops = np.append(starts[1:], len(members))
-    return Rows(len(starts), "clusters", weights, members=members, starts=starts, stops=stops)
+    sizes = np.bincount(codes[members], minlength=codes.max() + 1)
+    return Rows(
+        len(starts), "clusters", weights, members=members, starts=starts, stops=stops, cluster_sizes=sizes
+    )
 
 
 def _in_blocks(rows: int, weights: Array, blocks: Any) -> Rows:

@@ -1,0 +1,276 @@
+"""`estimate`: the maximum empirical likelihood estimate, with its intervals, tests and regions."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from scipy import special
+
+from bayesel.arguments import Array, finite_array, suggestion
+from bayesel.errors import EstimationError, FitWarning
+from bayesel.inference.estimation.findings import problems_of, split_set_problem
+from bayesel.inference.estimation.profiler import HigherPoint
+from bayesel.inference.estimation.region import Region, trace_region
+from bayesel.inference.estimation.search import find_landscape
+from bayesel.inference.estimation.sets import floor_for, merged, pieces_of
+from bayesel.inference.estimation.weights import implied_weights
+from bayesel.models.model import Model
+from bayesel.results.diagnostics.interface import probability
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Result = TypeVar("Result")
+_MOST_REVISIONS = 10
+
+
+@dataclass(frozen=True)
+class RatioTest:
+    """Minus twice a log likelihood ratio, and its chi-square test. With no degrees of freedom, ``p_value`` is NaN."""
+
+    statistic: float
+    df: int
+
+    @property
+    def p_value(self) -> float:
+        return float(special.chdtrc(self.df, self.statistic)) if self.df else math.nan
+
+    def __repr__(self) -> str:
+        if not self.df:
+            return "nothing to test, as there are as many independent moments as parameters"
+        return f"statistic {self.statistic:.5g} on {self.df} df, p = {self.p_value:.3g}"
+
+
+def estimate(model: Model) -> "Estimate":
+    """Return the maximum empirical likelihood estimate (Qin and Lawless 1994).
+
+    Parameters
+    ----------
+    model : Model
+        Its prior's density is ignored. The bounds of the prior's distributions are kept, as the
+        limits of the parameters.
+
+    Returns
+    -------
+    Estimate
+
+    Raises
+    ------
+    EstimationError
+        If a parameter is not identified, or no maximum could be verified.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a Model, such as glm(...) returns, not {type(model).__name__}")
+    result = Estimate(model)
+    for problem in result.problems:
+        warnings.warn(problem, FitWarning, stacklevel=2)
+    return result
+
+
+class Estimate:
+    """The maximum of a model's likelihood. `estimate` makes it, and ``result["name"]`` is one parameter.
+
+    Attributes
+    ----------
+    names : list of str
+    problems : list of str
+        What is unusual about the maximum or the confidence sets found so far. Each was also a warning.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.names = model, list(model.names)
+        self._search(())
+
+    def _search(self, hints: tuple[Array, ...]) -> None:
+        with np.errstate(all="ignore"):
+            self._landscape = find_landscape(self.model, hints)
+        self._sets: dict[tuple[int, float], list[tuple[float, float]]] = {}
+        self.problems = problems_of(self._landscape)
+
+    @property
+    def theta(self) -> Array:
+        """The parameters at the maximum."""
+        return self._landscape.top.point.copy()
+
+    @property
+    def log_likelihood(self) -> float:
+        """The sum of ``log(n * w)`` at the maximum."""
+        return float(self._landscape.top.value)
+
+    @property
+    def covariance(self) -> Array:
+        """The sandwich covariance, with no small-sample correction."""
+        measured = self._landscape.sandwich
+        return measured.factor @ measured.factor.T * (1.0 if measured.is_measured else math.nan)
+
+    @property
+    def standard_errors(self) -> Array:
+        """The roots of the diagonal of `covariance`."""
+        return np.sqrt(np.diag(self.covariance))
+
+    @property
+    def weights(self) -> Array:
+        """The implied weights: one for each row, or for each cluster in order of appearance, or each block."""
+        with np.errstate(all="ignore"):
+            return implied_weights(self.model, self.theta)
+
+    @property
+    def overidentification(self) -> RatioTest:
+        """The test that some value of the parameters meets all the moments."""
+        return RatioTest(0.0 - 2 * self.log_likelihood, self._landscape.sandwich.rank - len(self.names))
+
+    def __getitem__(self, name: str) -> float:
+        if name not in self.names:
+            raise KeyError(f"{name!r} is not a parameter. {suggestion(name, self.names)}")
+        return float(self.theta[self.names.index(name)])
+
+    def confint(self, level: float = 0.95, names: str | Sequence[str] | None = None) -> Array:
+        """Return profile likelihood intervals.
+
+        Parameters
+        ----------
+        level : float
+            The confidence level, calibrated by chi-square.
+        names : str or sequence of str, optional
+            The parameters wanted; by default all.
+
+        Returns
+        -------
+        ndarray
+            A row for each parameter, with its lower and upper end. An unbounded end is infinite. A
+            set in several pieces gives the interval that spans them, and a warning.
+        """
+        level = probability("level", level)
+        chosen = self.names if names is None else [names] if isinstance(names, str) else names
+        indices = [self._index(name) for name in chosen]
+        sets = self._revising(lambda: [self._set(index, level) for index in indices])
+        for index, intervals in zip(indices, sets, strict=True):
+            if len(intervals) > 1:
+                self._report(split_set_problem(self.names[index], level, intervals), 3)
+        return np.array([(intervals[0][0], intervals[-1][1]) for intervals in sets]).reshape(-1, 2)
+
+    def confidence_set(self, name: str, level: float = 0.95) -> Array:
+        """Return the separate intervals that make up one parameter's confidence set, shaped (pieces, 2)."""
+        index, level = self._index(name), probability("level", level)
+        return np.array(self._revising(lambda: self._set(index, level)))
+
+    def test(self, null: Mapping[str, float]) -> RatioTest:
+        """Test that some parameters have the given values, with the others profiled out.
+
+        Parameters
+        ----------
+        null : dict
+            From names to values.
+
+        Returns
+        -------
+        RatioTest
+            With ``statistic``, ``df`` and ``p_value``. The statistic is infinite if the likelihood
+            is zero whatever the other parameters are.
+        """
+        if not isinstance(null, Mapping):
+            raise TypeError(
+                f"null must be a dict from names to values, such as {{{self.names[0]!r}: 0}}, not {null!r}"
+            )
+        if not null:
+            raise ValueError("null must name at least one parameter")
+        indices = [self._index(name) for name in null]
+        values = [finite_array(f"the null value of {name!r}", value) for name, value in null.items()]
+        if any(value.ndim for value in values):
+            raise ValueError(f"each null value must be one number, not as in {null!r}")
+        best = self._revising(lambda: self._profile(indices, np.array(values)))
+        return RatioTest(max(2 * (self.log_likelihood - best), 0.0), len(indices))
+
+    def region(self, first: str, second: str, level: float = 0.95) -> Region:
+        """Return the confidence region of two parameters, with the others profiled out.
+
+        Returns
+        -------
+        Region
+            With its ``boundary``, and ``plot()``.
+        """
+        pair, level = (self._index(first), self._index(second)), probability("level", level)
+        if first == second:
+            raise ValueError(f"a region needs two different parameters, but both are {first!r}")
+        if not self._landscape.is_smooth and len(self.names) > 2:
+            raise EstimationError(
+                "the likelihood is a step function, so a region cannot be verified when there are other "
+                "parameters to profile out. Use `test` on single points, or `sample`"
+            )
+        return self._revising(lambda: trace_region(self._landscape.profiler(), pair, level))
+
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """Return a data frame of the estimates, their standard errors and their profile intervals."""
+        intervals = self.confint(level)
+        remark = f"lower and upper bound the {100 * level:.10g}% profile likelihood interval."
+        return self._table([remark], lower=intervals[:, 0], upper=intervals[:, 1])
+
+    def __repr__(self) -> str:
+        return repr(self._table([]))
+
+    def _table(self, remarks: list[str], **columns: Array) -> "pd.DataFrame":
+        import pandas as pd
+
+        from bayesel.results.summary import Summary
+
+        columns = {"estimate": self.theta, "standard_error": self.standard_errors, **columns}
+        table = Summary(columns, index=pd.Index(self.names, name="parameter"))
+        table.heading = tuple(f"{label}: {text}" for label, text in self.model.description.items())
+        table.findings = (
+            *remarks,
+            f"Over-identification: {self.overidentification}.",
+            *(f"Note: {note}" for note in self.model.notes),
+            *(f"Problem: {problem}" for problem in self.problems),
+        )
+        return table
+
+    def _index(self, name: Any) -> int:
+        if not isinstance(name, str) or name not in self.names:
+            raise ValueError(f"{name!r} is not a parameter. {suggestion(name, self.names)}")
+        return self.names.index(name)
+
+    def _set(self, index: int, level: float) -> list[tuple[float, float]]:
+        if (index, level) not in self._sets:
+            floor = floor_for(self.log_likelihood, level, 1)
+            self._sets[index, level] = merged(pieces_of(self._landscape.profiler(), index, floor))
+        return self._sets[index, level]
+
+    def _profile(self, indices: list[int], values: Array) -> float:
+        lower, upper = (bounds := self.model.prior.bounds.copy())[:, indices]
+        # A value that is asked about is tested on its merits, even if the prior would rule it out.
+        is_allowed = ((lower < values) & (values < upper)).all()
+        bounds[:, indices] = [[-math.inf], [math.inf]]
+        profiler = self._landscape.profiler(None if is_allowed else bounds)
+        best = max(
+            (profiler.best(seed, indices, values) for seed in profiler.peaks), key=lambda mode: mode.value
+        )
+        if (
+            profiler.surface.value(best.point) == -math.inf
+            and profiler.surface.evaluator.outcome == "not_converged"
+        ):
+            raise EstimationError(f"the solver did not converge at theta = {best.point.tolist()}")
+        return best.value
+
+    def _revising(self, compute: Callable[[], Result]) -> Result:
+        """Run a profile. If it rises above the estimate, move the estimate there and begin again."""
+        for _ in range(_MOST_REVISIONS):
+            try:
+                with np.errstate(all="ignore"):
+                    return compute()
+            except HigherPoint as higher:
+                earlier = self._landscape.peaks
+                self._search((higher.point, *(peak.point for peak in earlier)))
+                self._report(
+                    f"A profile found a higher likelihood, so the estimate has moved from {earlier[0].point.tolist()} "
+                    f"to {self.theta.tolist()}. Results taken before now should be taken again.",
+                    4,
+                )
+        raise EstimationError("the maximum could not be verified, as profiles kept finding higher ones")
+
+    def _report(self, problem: str, stacklevel: int) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+        warnings.warn(problem, FitWarning, stacklevel=stacklevel)

@@ -1,0 +1,42 @@
+"""What a user must be told about a maximum or a confidence set."""
+
+import numpy as np
+
+from bayesel.inference.estimation.search import Landscape
+
+# Maxima whose log likelihoods differ by less than this are tied, and one this close to zero is a root.
+_TIED = 1e-6
+
+
+def problems_of(landscape: Landscape) -> list[str]:
+    """Return what is unusual about the highest maximum."""
+    model, top, problems = landscape.model, landscape.top, []
+    rivals = [peak for peak in landscape.peaks[1:] if peak.value > top.value - _TIED]
+    if rivals:
+        places = "; ".join(", ".join(f"{value:.6g}" for value in peak.point) for peak in rivals[:4])
+        problems.append(
+            f"The estimate is not unique: the likelihood is as high at {places}{'; ...' if rivals[4:] else ''}. "
+            "Choose among them with initial, rule some out with a bounded prior, or add a moment."
+        )
+    gaps = np.abs(model.prior.bounds - top.point).min(axis=0) / np.linalg.norm(top.factor, axis=1)
+    if pressed := [repr(name) for name, gap in zip(model.names, gaps, strict=True) if gap < 1e-6]:
+        problems.append(
+            f"The estimate of {', '.join(pressed)} is on a bound of the prior, where standard errors and "
+            "chi-square levels do not hold. Widen the prior if the bound is not a real limit."
+        )
+    elif landscape.is_smooth and landscape.sandwich.rank == top.point.size and top.value < -_TIED:
+        problems.append("No parameters were found that solve the equations. The estimate is the closest fit.")
+    if not landscape.sandwich.is_measured:
+        problems.append(
+            "The standard errors are NaN: the moments are step functions, with too many ties or too few "
+            "rows near the estimate to measure a slope. Profile intervals do not need one."
+        )
+    return problems
+
+
+def split_set_problem(name: str, level: float, intervals: list[tuple[float, float]]) -> str:
+    shown = ", ".join(f"[{lower:.6g}, {upper:.6g}]" for lower, upper in intervals[:4])
+    return (
+        f"The {100 * level:.10g}% confidence set for {name!r} is not an interval, but {shown}"
+        f"{', ...' if intervals[4:] else ''}. confint spans all of it; confidence_set gives the pieces."
+    )

@@ -1,0 +1,60 @@
+"""What intervals, tests and regions ask of an optimiser."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import cast
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.inference.climbing import Mode
+from bayesel.inference.estimation.ascent import nowhere
+from bayesel.inference.estimation.surface import FAR, Slice, Surface
+from bayesel.inference.moment_descent import descend
+from bayesel.models.evaluator import Evaluator
+
+
+class HigherPoint(Exception):
+    """A profile rose above the estimate, which was therefore not the maximum."""
+
+    def __init__(self, point: Array) -> None:
+        self.point = point
+
+
+class Profiler(ABC):
+    """Maximises the likelihood with some parameters held. ``peaks`` are its known local maxima."""
+
+    # The differences of log likelihood, and the distances in standard errors, that it can tell apart.
+    resolution: float
+    same_place: float
+
+    def __init__(self, surface: Surface, peaks: Sequence[Mode] = (), ceiling: float = math.inf) -> None:
+        self.surface, self.peaks, self.ceiling = surface, peaks, ceiling
+
+    @abstractmethod
+    def summit(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
+        """Return the local maximum near ``start``, verified unless it is a known place."""
+
+    @abstractmethod
+    def best(self, seed: Mode, indices: Sequence[int], values: Array) -> Mode:
+        """Return the highest point that is found from ``seed`` with these parameters at these values."""
+
+    @abstractmethod
+    def end(self, seed: Mode, index: int, sign: int, floor: float) -> tuple[float, Mode]:
+        """Return how far a parameter goes from ``seed`` before its profile falls below ``floor``, and the point."""
+
+    def noted(self, mode: Mode) -> Mode:
+        if mode.value > self.ceiling + self.resolution:
+            raise HigherPoint(mode.point)
+        return mode
+
+    def landed(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
+        """Return where Gauss-Newton leads along the free axes. It works outside the hull too."""
+        point, axes, ones = start.point, start.factor, np.ones(start.factor.shape[1])
+        view = cast(Evaluator, Slice(self.surface, point, axes))
+        position, local, _ = descend(view, 0 * ones, FAR * ones, lambda at: is_known(point + axes @ at), ones)
+        point = point + axes @ position
+        return Mode(
+            point, self.surface.value(point), axes if local is None else axes @ local.factor(1e3 * ones)
+        )

@@ -1,0 +1,130 @@
+"""The confidence region of two parameters, traced by the ends of its sections."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.errors import EstimationError
+from bayesel.inference.estimation.profiler import Profiler
+from bayesel.inference.estimation.sets import Piece, floor_for, merged, pieces_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SECTIONS = 48
+# An unbounded region is traced to this many standard errors beyond its last finite end.
+_WINDOW = 20.0
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A confidence region for two parameters, with the others profiled out.
+
+    Attributes
+    ----------
+    names : tuple of str
+    level : float
+    estimate : ndarray
+        The two parameters at the maximum.
+    outlines : list of ndarray
+        A closed curve, shaped (m, 2), for each piece of the region.
+    limits : ndarray
+        The least and greatest value of each parameter in the region, shaped (2, 2).
+    """
+
+    names: tuple[str, str]
+    level: float
+    estimate: Array
+    outlines: list[Array]
+    limits: Array
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether ``limits`` are finite. If not, the outlines are cut off far from the estimate."""
+        return bool(np.isfinite(self.limits).all())
+
+    @property
+    def boundary(self) -> Array:
+        """The points of all the outlines, shaped (m, 2), with a row of NaN between one and the next."""
+        gap = np.full((1, 2), math.nan)
+        return np.vstack([part for outline in self.outlines for part in (gap, outline)][1:])
+
+    def plot(self) -> "Figure":
+        """Return a Matplotlib figure of the region and the estimate."""
+        from bayesel.results.plots.region import confidence_region
+
+        return confidence_region(self.outlines, self.estimate, self.names, self.level, self.is_bounded)
+
+    def __repr__(self) -> str:
+        spans = (
+            f"{name} from {low:.6g} to {high:.6g}"
+            for name, (low, high) in zip(self.names, self.limits, strict=True)
+        )
+        pieces = f", in {len(self.outlines)} pieces" if len(self.outlines) > 1 else ""
+        return f"{100 * self.level:.10g}% confidence region{pieces}: {', '.join(spans)}"
+
+
+def trace_region(profiler: Profiler, pair: tuple[int, int], level: float) -> Region:
+    """Cut the region across one parameter, or across the other if those sections miss a part of it."""
+    surface = profiler.surface
+    floor = floor_for(surface.anchor.value, level, 2)
+    pieces = [pieces_of(profiler, index, floor) for index in pair]
+    limits = np.array([(merged(own)[0][0], merged(own)[-1][1]) for own in pieces])
+    windows = np.array([_window(profiler, index, own) for index, own in zip(pair, pieces, strict=True)])
+    names = (surface.model.names[pair[0]], surface.model.names[pair[1]])
+    for across, along in ((0, 1), (1, 0)):
+        outlines: list[Array] = []
+        for piece in pieces[across]:
+            # Other hills have outlines of their own, and must not be used as starts for this one.
+            profiler.peaks = [piece.seed]
+            if not any(
+                _encloses(outline, piece.seed.point[[pair[across], pair[along]]]) for outline in outlines
+            ):
+                outlines += _outline(
+                    profiler, piece, (pair[across], pair[along]), floor, windows[[across, along]]
+                )
+        traced = np.vstack(outlines)[:, 1]
+        missed = np.abs(np.array([traced.min(), traced.max()]) - limits[along])
+        if not np.isfinite(limits).all() or missed.max() < 0.05 * np.ptp(limits[along]):
+            outlines = [outline[:, [across, along]] for outline in outlines]
+            return Region(names, level, surface.anchor.point[list(pair)], outlines, limits)
+    raise EstimationError(
+        f"the region for {names[0]!r} and {names[1]!r} folds back on itself, so its boundary could not be "
+        "verified. `test` still tells whether any one point is inside"
+    )
+
+
+def _window(profiler: Profiler, index: int, pieces: list[Piece]) -> tuple[float, float]:
+    ends = [end for interval in merged(pieces) for end in interval if math.isfinite(end)]
+    ends.append(profiler.surface.anchor.point[index])
+    margin = _WINDOW * profiler.surface.errors[index]
+    return min(ends) - margin, max(ends) + margin
+
+
+def _outline(
+    profiler: Profiler, piece: Piece, pair: tuple[int, int], floor: float, windows: Array
+) -> list[Array]:
+    """Return the curve around one piece, or nothing if it lies outside the window."""
+    across, along = pair
+    lower, upper = np.clip(
+        np.clip([piece.lower, piece.upper], *windows[0]), *profiler.surface.walls[:, across]
+    )
+    # Sections crowd towards the tips, where the boundary turns fastest.
+    shares = 0.5 - 0.5 * np.cos(np.linspace(0, math.pi, _SECTIONS))
+    sides: list[list[tuple[float, float]]] = [[], []]
+    for place in lower + (upper - lower) * np.clip(shares, 1e-6, 1 - 1e-6):
+        ridge = profiler.best(piece.seed, [across], np.array([place]))
+        if ridge.value > floor:
+            for side, sign in zip(sides, (-1, 1), strict=True):
+                side.append((place, np.clip(profiler.end(ridge, along, sign, floor)[0], *windows[1])))
+    return [np.array([*sides[0], *sides[1][::-1], sides[0][0]])] if sides[0] and lower < upper else []
+
+
+def _encloses(outline: Array, point: Array) -> bool:
+    half = len(outline) // 2
+    below, above = outline[:half], outline[half:-1][::-1]
+    is_between = np.interp(point[0], *below.T) <= point[1] <= np.interp(point[0], *above.T)
+    return bool(below[0, 0] <= point[0] <= below[-1, 0] and is_between)
