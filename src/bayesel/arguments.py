@@ -59,3 +59,12 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
     if not any(value == choice for choice in choices):
         raise ValueError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
     return value
+
+
+def dropped(burn_in: float, length: int) -> int:
+    """Return how many of each chain's draws a burn-in, given as a count or a fraction, drops."""
+    is_fraction = isinstance(burn_in, numbers.Real) and 0 < burn_in < 1
+    count = round(burn_in * length) if is_fraction else whole_number("burn_in", burn_in, minimum=0)
+    if count >= length:
+        raise ValueError(f"burn_in={burn_in} leaves none of each chain's {length} draws")
+    return count

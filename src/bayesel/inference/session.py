@@ -17,6 +17,8 @@ from bayesel.inference.findings import Findings
 from bayesel.inference.modes import find_modes
 from bayesel.inference.planning import Plan, plan_run
 from bayesel.inference.run import Run
+from bayesel.inference.tail_indices import tail_indices
+from bayesel.inference.tails import TailProbe
 from bayesel.inference.terrain import Terrain, survey
 from bayesel.inference.workers import Workers
 from bayesel.models.evaluator import Tally
@@ -25,6 +27,8 @@ from bayesel.models.target import Target
 from bayesel.results.checks import convergence_problems
 from bayesel.results.fit import Fit
 from bayesel.samplers.base import Sampler, Walker
+from bayesel.samplers.distribution import Proposal
+from bayesel.samplers.independence import Independence
 
 
 @dataclass(frozen=True)
@@ -202,6 +206,8 @@ class Session:
             if plan and terrain and self.run:
                 findings.problems += plan.sampler.problems(self.run.chains, statistics)
                 self._examine_target(findings, plan, terrain, draws)
+        # The evaluations of a check are not counted, so without checks a user's function is left alone.
+        may_probe = settings.diagnose or self.target.prior.is_normalised
         return fit_of(
             self.target,
             tally,
@@ -214,6 +220,7 @@ class Session:
             seed=self.seed,
             warmup=plan.warmup if plan else 0,
             interrupted=terrain is None,
+            tail_indices=tail_indices(self.target, terrain.mode) if terrain and may_probe else None,
         )
 
     def _examine_target(self, findings: Findings, plan: Plan, terrain: Terrain, draws: Array) -> None:
@@ -229,3 +236,7 @@ class Session:
                 checks.report_swamping(findings, target, draws, terrain.mode)
             modes = plan.modes or find_modes(Explorer(workers, stream(self.seed, 0)), terrain)
             checks.report_missed_modes(findings, modes, workers.evaluator, draws)
+        if isinstance(plan.sampler, Independence):
+            probe = TailProbe(workers.evaluator, modes[0], target.names)
+            if shortfall := probe.shortfall(Proposal(plan.sampler.proposal, len(target.names))):
+                findings.problems.append(str(shortfall))

@@ -64,7 +64,7 @@ class Proposal:
         points = real_array("the proposal's draws", self._sample(count, rng))
         if points.shape[:1] != (count,) or not points.size:
             raise ValueError(
-                f"the proposal's rvs(size={count}) must return {count} points, one a row, not shape {points.shape}"
+                f"the proposal's rvs(size={count}) must return a row for each point, not shape {points.shape}"
             )
         return points
 

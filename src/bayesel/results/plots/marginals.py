@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import ndimage, special
 
-from bayesel.arguments import Array, finite_array, whole_number
+from bayesel.arguments import Array, dropped, finite_array, whole_number
 from bayesel.results import diagnostics
 from bayesel.results.plots import style
 from bayesel.results.plots.ranges import COMPRESSED, bulk_range, fit_axis, padded
-from bayesel.results.plots.selection import Names, Parameters, dropped, select
+from bayesel.results.plots.selection import Names, Parameters, select
 from bayesel.results.plots.series import chain_style, draw_trace
 
 _GRID = 400

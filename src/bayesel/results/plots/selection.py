@@ -1,6 +1,5 @@
 """Which parameters a plot shows, and their known distributions."""
 
-import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -85,12 +84,3 @@ def positions(argument: str, chosen: Any, names: list[str], most: int = SHOWN_AT
     if not 1 <= len(found) <= most:
         raise ValueError(f"{argument} must name from 1 to {most} parameters for this plot, not {len(found)}")
     return found
-
-
-def dropped(burn_in: float, length: int) -> int:
-    """Return how many of each chain's draws a burn-in, given as a count or a fraction, drops."""
-    is_fraction = isinstance(burn_in, numbers.Real) and 0 < burn_in < 1
-    count = round(burn_in * length) if is_fraction else whole_number("burn_in", burn_in, minimum=0)
-    if count >= length:
-        raise ValueError(f"burn_in={burn_in} leaves none of each chain's {length} draws")
-    return count

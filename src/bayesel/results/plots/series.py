@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from bayesel.arguments import Array, whole_number
+from bayesel.arguments import Array, dropped, whole_number
 from bayesel.results import diagnostics
 from bayesel.results.diagnostics import mixing
 from bayesel.results.fit import Fit
 from bayesel.results.plots import style
 from bayesel.results.plots.ranges import COMPRESSED, fit_axis, has_far_draws
-from bayesel.results.plots.selection import Names, Parameters, dropped, select
+from bayesel.results.plots.selection import Names, Parameters, select
 
 _TRACE_POINTS = 8000  # for all the chains of a panel: several to a pixel
 _RANK_BINS = 20
