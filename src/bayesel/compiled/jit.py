@@ -77,8 +77,8 @@ class _CompilationNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         dispatcher = started.data["dispatcher"]
         # Code around a user's function lacks the package's options, and no later run reuses it.
-        is_kernel = dispatcher.targetoptions.get("fastmath")
-        if not self.shown and is_kernel and dispatcher.py_func.__module__.startswith("bayesel."):
+        is_ours = str(dispatcher.py_func.__module__).startswith("bayesel.")
+        if not self.shown and is_ours and getattr(dispatcher, "targetoptions", {}).get("fastmath"):
             self.shown = True
             print("bayesel is compiling its kernels; later runs reuse them.", file=sys.stderr, flush=True)
 
