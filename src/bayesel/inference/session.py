@@ -60,8 +60,9 @@ def stream(seed: int, index: int) -> Generator:
 def fit_of(target: Target, tally: Tally, findings: Findings, **fields: Any) -> Fit:
     """Return a fit that describes its target, given the outcomes of the chains' evaluations."""
     counts = tally.by_outcome()
+    names, fields["draws"] = target.reported(fields["draws"])
     return Fit(
-        names=target.names,
+        names=names,
         description=target.description,
         priors=target.priors,
         notes=[*target.notes, *findings.notes],

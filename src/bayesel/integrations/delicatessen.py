@@ -1,16 +1,20 @@
 """`from_delicatessen`: stacked estimating equations as a `Model`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, real_array
-from bayesel.models.derivatives import nearby
+from bayesel.integrations.definitions import Stack
+from bayesel.models.evaluator import Evaluator, new_guard
 from bayesel.models.guard import call_at
+from bayesel.models.jax_detection import uses_jax
+from bayesel.models.marginals import is_univariate, marginals_of
 from bayesel.models.model import Model, function_source
 from bayesel.models.observations import RowOptions
+from bayesel.models.prior import Prior, build_prior, with_jax_if_used
 from bayesel.models.target import checked_start, require_function
 
 
@@ -36,9 +40,45 @@ def from_delicatessen(
         As in `Model`.
     counts, survey_weights, clusters : array_like, optional
         As in `Model`, with one value for each observation.
+
+    Notes
+    -----
+    An equation that holds no data, such as ``theta[1] - theta[2] - theta[0]``, defines one parameter
+    by others. That parameter is left out of the model, and is computed for each draw of a fit.
     """
     require_function("psi", psi)
     start, labels = checked_start(initial, names)
+    title = f"moments from the function {getattr(psi, '__name__', type(psi).__name__)}"
+    stack = _checked_stack(psi, start)
+    options = RowOptions.resolve(_no_column, counts, survey_weights, clusters, blocks, None)
+    # psi keeps its data to itself, so its values stand for the data in the model's fingerprint.
+    # They are not taken at the start, where a zero can hide a column.
+    witness, free_start = stack.probes[0].T, start[stack.free]
+    source, observations = function_source(
+        stack.moments, None, witness, free_start, False, options, ("psi, transposed,", "jacobian")
+    )
+    if not stack.fixed:
+        return Model.from_source(title, source, observations, start, labels, prior, likelihood)
+    fixed = ", ".join(labels[j] for j in sorted(stack.fixed))
+    return _ModelWithDefinitions.from_source(
+        title,
+        source,
+        observations,
+        free_start,
+        [labels[j] for j in stack.free],
+        _prior_of_free(prior, stack, labels),
+        likelihood,
+        stack=stack,
+        all_names=labels,
+        notes=(f"Equations of psi that hold no data give {fixed} from the other parameters.",),
+    )
+
+
+def _checked_stack(psi: Callable[[Array], Any], start: Array) -> Stack:
+    if uses_jax(psi, start):
+        from bayesel.models.jax_function import InFloat64
+
+        psi = InFloat64(psi)
     with np.errstate(all="ignore"):
         first = real_array("what psi returns", call_at(psi, start))
         if first.ndim not in (1, 2) or first.size == 0 or first.shape[0] > first.shape[-1]:
@@ -46,24 +86,39 @@ def from_delicatessen(
                 "psi must return a row for each equation and a column for each observation, "
                 f"shaped (q, n), but returned shape {first.shape}"
             )
-        # psi keeps its data to itself, so its values stand for the data in the model's fingerprint.
-        # A start such as zero can hide a column, which a second point reveals.
-        witnesses = first.T.copy(), np.array(call_at(psi, nearby(start)), dtype=float).T
-    options = RowOptions.resolve(_no_column, counts, survey_weights, clusters, blocks, None)
-    source, observations = function_source(
-        _Transposed(psi), None, witnesses, start, False, options, ("psi, transposed,", "jacobian")
-    )
-    title = f"moments from the function {getattr(psi, '__name__', type(psi).__name__)}"
-    return Model.from_source(title, source, observations, start, labels, prior, likelihood)
+        return Stack(psi, start)
 
 
 def _no_column(name: Any, option: str) -> Any:
     raise TypeError(f"{option} must be an array, not the name {name!r}, because psi has no table")
 
 
-class _Transposed:
-    def __init__(self, psi: Callable[[Array], Any]) -> None:
-        self.psi = psi
+class _ModelWithDefinitions(Model):
+    """A model of the free parameters, whose fits hold the defined ones too."""
 
-    def __call__(self, theta: Array, data: Any) -> Any:
-        return np.asarray(self.psi(theta)).T
+    stack: Stack
+    all_names: list[str]
+
+    def reported(self, draws: Array) -> tuple[list[str], Array]:
+        distinct, positions = np.unique(draws.reshape(-1, draws.shape[-1]), axis=0, return_inverse=True)
+        completed = np.array([self.stack.completed(free) for free in distinct])
+        return self.all_names, completed[positions].reshape(*draws.shape[:-1], len(self.all_names))
+
+
+def _prior_of_free(prior: Any, stack: Stack, names: list[str]) -> Any:
+    is_one_for_each = is_univariate(prior) and len(marginals_of(prior, "prior")) == 1
+    if is_one_for_each or (isinstance(prior, Mapping) and set(prior) == {names[j] for j in stack.free}):
+        return prior
+    return _RestrictedPrior(with_jax_if_used(build_prior(prior, names), stack.start), stack)
+
+
+class _RestrictedPrior:
+    """A prior on all the parameters, taken where the definitions hold."""
+
+    def __init__(self, prior: Prior, stack: Stack) -> None:
+        self.prior, self.stack = prior, stack
+        self.__name__ = f"that restricts {', '.join(dict.fromkeys(prior.texts))}"
+
+    def __call__(self, free: Array) -> float:
+        theta = self.stack.completed(free)
+        return Evaluator(self.prior, new_guard(theta.size), None, False).value(theta)

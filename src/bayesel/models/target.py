@@ -81,6 +81,10 @@ class Target(ABC):
         """Return an equivalent target that suits a run of about this length near ``theta``."""
         return self
 
+    def reported(self, draws: Array) -> tuple[list[str], Array]:
+        """Return the names and draws that a fit holds, which may add quantities defined by the parameters."""
+        return self.names, draws
+
     def check(self, theta: Array) -> None:
         """Raise if a function that the user gave is found to be wrong at ``theta``."""
         joint = self.prior.joint
