@@ -2,8 +2,9 @@
 
 Usage: python benchmarks/metropolis.py
 
-Each figure is the best of five runs, after one that compiles. Every sampler works in double precision
-and keeps all its draws. Ours is timed from the call of `sample`, with its search for the mode.
+Each figure is the least processor time of five runs, after one that compiles. Every sampler works in
+double precision and keeps all its draws.
+Ours is timed from the call of `sample`, with its search for the mode.
 """
 
 import math
@@ -40,9 +41,9 @@ def best_seconds(run, repeats=5):
     run()
     times = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = time.process_time()
         run()
-        times.append(time.perf_counter() - began)
+        times.append(time.process_time() - began)
     return min(times)
 
 

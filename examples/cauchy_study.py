@@ -31,7 +31,7 @@ def run_study(title, path, **options):
 
 def one_chain(proposal, draws):
     sampler = bel.Independence(proposal)
-    return bel.sample(bel.Density(TARGET), sampler=sampler, draws=draws, warmup=0, chains=1, seed=1)
+    return bel.sample(bel.Density(TARGET), sampler=sampler, draws=draws, warmup=0, chains=1, seed=0)
 
 
 def show_traces(scales, draws, path):

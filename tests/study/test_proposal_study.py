@@ -76,7 +76,8 @@ def test_the_best_walk_on_a_normal_is_found_between_grid_points(loss):
     study = bel.proposal_study(
         stats.norm(), scales=[0.3, 1.2, 5, 20], lengths=[1000], kind="random_walk", seed=1, loss=loss
     )
-    assert 1.7 < study.best_scale < 3.3  # 2.4 in theory, and the efficiency is within 12% over this range
+    # The ESS peaks at 2.4, and the default loss is least near 2. Both change little over this range.
+    assert 1.7 < study.best_scale < 3.3
     assert not study.problems
 
 

@@ -19,7 +19,7 @@ from bayesel.samplers.distribution import Proposal
 
 # A point is starved of proposals if its weight is this many times the median weight.
 _STARVED = 100.0
-_SELDOM = 1e-5
+_SELDOM = 1e-5  # a share of the proposals
 _MASS_THAT_MATTERS = 1e-3
 # Less mass than that still matters if it holds most of the variance, down to this much.
 _LEAST_MASS = 1e-6
@@ -66,14 +66,18 @@ class _Line:
     spreads: Array  # each point's share of the mean squared distance
 
     @property
+    def _spread(self) -> float:
+        return float(self.spreads @ self.starved)
+
+    @property
     def mass(self) -> float:
-        """The starved mass, or zero if it is too little to matter."""
-        mass, spread = float(self.shares @ self.starved), float(self.spreads @ self.starved)
-        return mass if mass > (_LEAST_MASS if spread > 0.5 else 0.1 * _MASS_THAT_MATTERS) else 0.0
+        """The starved mass, or zero if it is too little to matter even when several axes have as much."""
+        mass = float(self.shares @ self.starved)
+        return mass if mass > (_LEAST_MASS if self._spread > 0.5 else 0.1 * _MASS_THAT_MATTERS) else 0.0
 
     @property
     def matters(self) -> bool:
-        return self.mass > _MASS_THAT_MATTERS or (self.mass > 0 and self.spreads @ self.starved > 0.5)
+        return self.mass > _MASS_THAT_MATTERS or (self.mass > 0 and self._spread > 0.5)
 
 
 class TailProbe:
