@@ -25,7 +25,7 @@ def mean_model(prior):
 
 
 def cauchy_that_raises(x):
-    if abs(x[0]) > 1e4:
+    if abs(x[0]) > 200:
         raise RuntimeError("too far")
     return -math.log1p(x[0] ** 2)
 
@@ -127,6 +127,12 @@ def test_tails_that_hold_nothing_are_passed(target, proposal):
 def test_tail_indices_are_read_from_the_density(target, expected):
     fit = bel.sample(target, sampler=bel.RandomWalk(1.0), draws=20, warmup=0, seed=1)
     np.testing.assert_allclose(fit.tail_indices, expected, atol=1e-3)
+
+
+def test_an_exception_where_no_chain_went_does_not_cost_the_draws():
+    target = bel.Density(cauchy_that_raises, [0.0])
+    fit = bel.sample(target, sampler=bel.Independence(stats.norm(0, 2)), seed=1)
+    assert any("cut short by RuntimeError('too far'). Raised at theta" in note for note in fit.notes)
 
 
 @pytest.mark.parametrize("diagnose", [True, False])

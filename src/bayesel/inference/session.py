@@ -12,6 +12,7 @@ from bayesel.errors import FitWarning
 from bayesel.inference import findings as checks
 from bayesel.inference.attention import Interruption, Progress
 from bayesel.inference.checkpoint import Checkpoint
+from bayesel.inference.climbing import Mode
 from bayesel.inference.explorer import Explorer
 from bayesel.inference.findings import Findings
 from bayesel.inference.modes import find_modes
@@ -235,9 +236,18 @@ class Session:
                 )
             if isinstance(target, Model) and target.likelihood == "adjusted":
                 checks.report_swamping(findings, target, draws, terrain.mode)
-            modes = plan.modes or find_modes(Explorer(workers, stream(self.seed, 0)), terrain)
+            modes = plan.modes or self._modes_after_run(findings, terrain)
             checks.report_missed_modes(findings, modes, workers.evaluator, draws)
         if isinstance(plan.sampler, Independence):
             probe = TailProbe(workers.evaluator, modes[0], target.names)
             if shortfall := probe.shortfall(Proposal(plan.sampler.proposal, len(target.names))):
                 findings.problems.append(str(shortfall))
+
+    def _modes_after_run(self, findings: Findings, terrain: Terrain) -> list[Mode]:
+        """Search for modes. That goes where no chain went, so an exception there must not cost the draws."""
+        try:
+            return find_modes(Explorer(self.workers, stream(self.seed, 0)), terrain)
+        except Exception as error:
+            cause = " ".join([f"{error!r}.", *getattr(error, "__notes__", ())])
+            findings.notes.append(f"The search for other modes was cut short by {cause}")
+            return [terrain.mode]
