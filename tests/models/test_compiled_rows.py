@@ -126,6 +126,18 @@ def test_the_jacobian_is_compiled_too(options):
     np.testing.assert_allclose(faster.gradient(THETA), plain.gradient(THETA), rtol=1e-11)
 
 
+def test_a_result_is_not_changed_by_later_writes():
+    def moments(theta, row):
+        errors = row - theta
+        result = errors * 2.0
+        if theta[0] > 0.1:
+            errors[0] = 0.0
+        return result
+
+    model = compiled(model_of(moments, np.c_[X, Y]))
+    np.testing.assert_array_equal(model.moment_matrix([0.2, 0.5]), 2 * (np.c_[X, Y] - [0.2, 0.5]))
+
+
 def test_a_short_run_compiles_only_what_is_compiled_already():
     assert model_of(from_tuple, (DESIGN, Y)).for_run(100, THETA).calls_python
     jitted = numba.njit(lambda theta, row: row["x"] - theta[0])

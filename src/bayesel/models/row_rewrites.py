@@ -11,7 +11,7 @@ from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions, find_callname, guard
 from numba.core.untyped_passes import InlineInlinables
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
 _MAKE_ARRAYS = ("array", "asarray")
 _JOIN_ARRAYS = ("concatenate", "hstack", "stack", "vstack")
@@ -62,6 +62,11 @@ def _compiled_dot(left: Any, right: Any) -> Any:
     return inner_product if _are_vectors(left, right) else _dot
 
 
+@register_jitable(forceinline=True)
+def _negated_dot(left: Any, right: Any) -> Any:
+    return -_dot(left, right)
+
+
 def _outer(left: Any, right: Any) -> Any:
     return np.outer(left, right)
 
@@ -92,11 +97,13 @@ class _Editor:
         self.statements = [statement for block in function.blocks.values() for statement in block.body]
         self.assignments = [statement for statement in self.statements if isinstance(statement, ir.Assign)]
         mentions = Counter(name.name for statement in self.statements for name in statement.list_vars())
-        # A variable with two mentions is made once and used once, so no other code sees it change.
-        self._temporaries = {a.target.name: a for a in self.assignments if mentions[a.target.name] == 2}
+        # These are made and used once, within one expression, so no other code sees them change.
+        self._temporaries = {
+            a.target.name: a for a in self.assignments if a.target.is_temp and mentions[a.target.name] == 2
+        }
 
     def maker(self, variable: Any) -> Any:
-        """Return the assignment of a variable that has only one use, or None."""
+        """Return the assignment of a temporary that has only one use, or None."""
         return self._temporaries.get(variable.name)
 
     def numpy_arguments(self, assignment: Any, names: tuple[str, ...], count: int) -> list[Any]:
@@ -126,9 +133,9 @@ class _Editor:
 
 
 def _operation(assignment: Any) -> Any:
-    """Return the operator of a binary expression, the kind of any other, or None."""
+    """Return the operator of an arithmetic expression, the kind of any other, or None."""
     kind = getattr(getattr(assignment, "value", None), "op", None)
-    return assignment.value.fn if kind == "binop" else kind
+    return assignment.value.fn if kind in ("binop", "unary") else kind
 
 
 def _simplify_body(editor: _Editor) -> None:
@@ -140,7 +147,13 @@ def _simplify_body(editor: _Editor) -> None:
         elif arguments := editor.numpy_arguments(assignment, ("outer",), 2):
             editor.call_instead(assignment, _outer, arguments)
         elif _operation(assignment) is operator.matmul:
-            editor.call_instead(assignment, _dot, [assignment.value.lhs, assignment.value.rhs])
+            # Python reads ``-x @ theta`` as ``(-x) @ theta``, which makes an array.
+            left = editor.maker(assignment.value.lhs)
+            is_negated = _operation(left) is operator.neg
+            if is_negated:
+                left.value = left.value.value
+            product = _negated_dot if is_negated else _dot
+            editor.call_instead(assignment, product, [assignment.value.lhs, assignment.value.rhs])
 
 
 def _simplify_result(editor: _Editor) -> None:
