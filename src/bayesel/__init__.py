@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayesel.errors import FitWarning as FitWarning
+    from bayesel.inference.many.coverage import coverage as coverage
+    from bayesel.inference.many.fits import sample_many as sample_many
     from bayesel.integrations.delicatessen import from_delicatessen as from_delicatessen
     from bayesel.models.builtin.means import mean as mean
     from bayesel.models.builtin.regressions import glm as glm
@@ -22,6 +24,8 @@ _HOMES = {
     "Model": "models.model",
     "Density": "models.density",
     "sample": "inference.sample",
+    "sample_many": "inference.many.fits",
+    "coverage": "inference.many.coverage",
     "estimate": "inference.estimation.estimate",
     "EstimationError": "errors",
     "NUTS": "samplers.nuts",

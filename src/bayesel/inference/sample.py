@@ -66,17 +66,8 @@ def sample(
         A file to save the run in as it goes. The same call again resumes it, and one that asks for
         more draws extends it.
     """
-    _require_kinds(target, sampler)
-    settings = Settings(
-        sampler=sampler,
-        draws=whole_number("draws", draws),
-        warmup=None if warmup is None else whole_number("warmup", warmup, minimum=0),
-        chains=whole_number("chains", chains),
-        seed=checked_seed(seed),
-        diagnose=diagnose,
-    )
-    target = _with_dimension(target, sampler)
-    _require_room(target, settings)
+    settings = checked_settings(sampler, draws, warmup, chains, seed, diagnose)
+    target = checked_target(target, settings)
     with Workers(target, cores) as workers, Progress(progress) as bar, Interruption() as interruption:
         fit = Session(workers, settings, checkpoint, bar, interruption).fit()
     warn_of_problems(fit)
@@ -89,13 +80,29 @@ def warn_of_problems(fit: Fit) -> None:
         warnings.warn(problem, FitWarning, stacklevel=3)
 
 
-def _require_kinds(target: Any, sampler: Any) -> None:
-    if not isinstance(target, Target):
-        hint = "; wrap it as Density(...)" if callable(target) or hasattr(target, "logpdf") else ""
-        raise TypeError(f"target must be a Model or a Density, not {type(target).__name__}{hint}")
+def checked_settings(
+    sampler: Any, draws: Any, warmup: Any, chains: Any, seed: Any, diagnose: bool
+) -> Settings:
     if not isinstance(sampler, Sampler | None):
         hint = f"; write {sampler.__name__}()" if isinstance(sampler, type) else ""
         raise TypeError(f"sampler must be a sampler such as NUTS(), or None, not {sampler!r}{hint}")
+    return Settings(
+        sampler=sampler,
+        draws=whole_number("draws", draws),
+        warmup=None if warmup is None else whole_number("warmup", warmup, minimum=0),
+        chains=whole_number("chains", chains),
+        seed=checked_seed(seed),
+        diagnose=diagnose,
+    )
+
+
+def checked_target(target: Any, settings: Settings) -> Target:
+    if not isinstance(target, Target):
+        hint = "; wrap it as Density(...)" if callable(target) or hasattr(target, "logpdf") else ""
+        raise TypeError(f"target must be a Model or a Density, not {type(target).__name__}{hint}")
+    target = _with_dimension(target, settings.sampler)
+    _require_room(target, settings)
+    return target
 
 
 def _with_dimension(target: Target, sampler: Sampler | None) -> Target:

@@ -1,0 +1,18 @@
+"""Joblib's Dask back end, mended for jobs that kill their workers."""
+
+from concurrent.futures import Future
+from typing import Any
+
+from joblib._dask import DaskDistributedBackend
+
+
+class DaskBackend(DaskDistributedBackend):
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        # With one worker left, joblib would run the job that killed the others in the user's process.
+        return max(super().effective_n_jobs(n_jobs), 2)
+
+    def submit(self, func: Any, callback: Any = None) -> Future[Any]:
+        # When Dask gives up on a task, joblib never calls back, and so waits for ever.
+        future = super().submit(func, callback)
+        future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
+        return future
