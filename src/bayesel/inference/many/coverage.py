@@ -154,7 +154,7 @@ def _replicate(
     for name in set(names) - set(model.names):
         raise ValueError(f"truth names {name!r}, which is no parameter. {suggestion(name, model.names)}")
     fit = batch.fit(model, position)
-    draws = fit.draws[:, :, [model.names.index(name) for name in names]]
+    draws = fit.draws[:, :, [fit.names.index(name) for name in names]]
     return _Replicate(
         names, np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1)).T, fit.problems
     )
