@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.struct import Matrix, Vector
+from bayesel.models.prior_text import distribution_text
 
 _NORMAL, _STUDENT, _GAMMA, _BETA, _LOGNORMAL, _LAPLACE, _LOGISTIC = range(7)
 
@@ -100,8 +101,7 @@ def _from_methods(distribution: Any, text: str, quantile: Callable[..., Any], wh
 def _from_scipy(distribution: Any, parameters: list[float], what: str) -> Marginal:
     family = distribution.dist.name
     *shapes, location, scale = parameters
-    shown = shapes if shapes and (location, scale) == (0, 1) else parameters
-    text = f"{'normal' if family == 'norm' else family}({', '.join(f'{value:.6g}' for value in shown)})"
+    text = distribution_text(family, shapes, location, scale)
     general = _from_methods(distribution, text, distribution.ppf, what)
     if (
         family not in _FAMILIES
