@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesel.arguments import suggestion
+from bayesel.tables.dates import looks_like_date
 from bayesel.tables.numerals import PLAIN, looks_like_measurement, looks_like_number
 
 # A few values such as "5 mg", "1st" or "<50" are labels; more than this many are measurements.
@@ -85,6 +86,19 @@ def refuse_doubtful_factor(name: Hashable, column: pd.Series) -> None:
     """Raise a ValueError for a text column that would make a factor nobody meant."""
     refuse_numbers_as_text(name, column)
     _refuse_respelt_labels(name, column)
+
+
+def refuse_dates(name: Hashable, column: pd.Series) -> None:
+    """Raise a ValueError for a text column of dates or times, which may be meant as a trend."""
+    if not is_text(column):
+        return
+    labels = [str(label).strip() for label in column.dropna().unique()[:_SAMPLE_ROWS]]
+    dates = [label for label in labels if looks_like_date(label)]
+    if dates and 2 * len(dates) >= len(labels):
+        raise ValueError(
+            f"column {name!r} holds dates or times, such as {dates[0]!r}. For a trend, convert them to "
+            f"numbers such as days since the start. For a level for each, write {_as_factor(name)}."
+        )
 
 
 def refuse_numbers_as_text(name: Hashable, column: pd.Series) -> None:

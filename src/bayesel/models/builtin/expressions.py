@@ -12,7 +12,7 @@ from formulaic.utils.code import sanitize_variable_names
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from bayesel.models.builtin.transforms import Mask, Transforms, map_columns
-from bayesel.tables.columns import is_text, refuse_doubtful_factor, require_column
+from bayesel.tables.columns import is_text, refuse_dates, refuse_doubtful_factor, require_column
 
 # A row is not incomplete for a gap in a column that only these functions see.
 _GAP_HANDLERS = {"lag", "shift", "fillna", "isna", "notna", "isnull", "notnull", "isnan", "nan_to_num"}
@@ -178,4 +178,7 @@ class Table:
     def refuse_doubtful_text(self, expression: Expression) -> None:
         for name in () if expression.is_declared_factor else expression.columns:
             if isinstance(column := self.widened(name), pd.Series):
+                # Code such as I(day > "2024-01-01") uses dates without making a level of each.
+                if not expression.is_code or set(expression.other_names) <= {"Q"}:
+                    refuse_dates(name, column)
                 refuse_doubtful_factor(name, column)
