@@ -157,9 +157,9 @@ class Fit:
         """Return a Matplotlib figure. See `bayesel.plots` for the kinds and their options."""
         return import_module("bayesel.results.plots").plot_fit(self, kind, **options)
 
-    def report(self, path: str | os.PathLike[str]) -> Any:
-        """Write a self-contained HTML report to ``path``."""
-        return import_module("bayesel.results.report").write_fit_report(self, path)
+    def report(self, path: str | os.PathLike[str], level: float = 0.95) -> Any:
+        """Write a self-contained HTML report to ``path``, with intervals of probability ``level``."""
+        return import_module("bayesel.results.report").write_fit_report(self, path, level)
 
     def predict(self, table: Any) -> Array:
         """Return the model's prediction for each draw and row of ``table``, as (chain, draw, row)."""

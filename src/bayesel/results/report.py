@@ -115,16 +115,16 @@ def _image(figure: "Figure") -> dict[str, Any]:
     return {"png": base64.b64encode(png.getvalue()).decode("ascii"), "width": width}
 
 
-def write_fit_report(fit: Fit, path: FilePath) -> Path:
+def write_fit_report(fit: Fit, path: FilePath, level: float = 0.95) -> Path:
     """Write a fit's verdict, summary, plots, model, priors, seed and versions. This is `Fit.report`."""
-    summary = fit.summary()
+    summary = fit.summary(level)
     return write_report(
         path,
         title="Posterior report",
         subtitle=_run_in_brief(fit),
         **_verdict(fit),
         tables={"Summary": summary.formatted().rename_axis("parameter")},
-        notes=["The columns lower and upper bound the central 95% interval.", *summary.notes],
+        notes=[f"The columns lower and upper bound the central {100 * level:.10g}% interval.", *summary.notes],
         figures=_figures(fit, summary),
         facts={"Model": fit.description, "Priors": fit.priors, "Run": _run(fit), "Versions": fit.versions},
     )
