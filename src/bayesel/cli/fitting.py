@@ -1,0 +1,147 @@
+"""``bayesel fit``: its options, and the way from them to a fit."""
+
+import shlex
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import bayesel
+from bayesel.cli.console import INTERRUPTED, Console
+from bayesel.cli.output import Output
+from bayesel.cli.paths import EXAMPLE, Layout, located
+from bayesel.cli.priors import Priors
+
+if TYPE_CHECKING:
+    from bayesel.models.target import Target
+
+_GLM = ("family", "link", "offset")
+_OF_ANY_MODEL = ("likelihood", "counts", "survey_weights", "clusters")
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that the command was given, as JSON values, so that a checkpoint can hold it."""
+
+    layout: Layout
+    output: Output
+    file: str | None = None
+    formula: str | None = None
+    model: str | None = None
+    family: str | None = None
+    link: str | None = None
+    offset: str | None = None
+    instruments: str | None = None
+    quantile: float | None = None
+    prior: list[str] = field(default_factory=list)
+    likelihood: str | None = None
+    counts: str | None = None
+    survey_weights: str | None = None
+    clusters: str | None = None
+    blocks: str | None = None
+    known_mean: list[str] = field(default_factory=list)
+    sampler: str | None = None
+    proposal: str | None = None
+    draws: int = 1000
+    warmup: int | None = None
+    chains: int = 4
+    seed: int | None = None
+    cores: int | None = None
+    progress: bool | None = None
+    checkpoint: str | None = None
+
+    @staticmethod
+    def from_options(options: dict[str, Any]) -> "Job":
+        def filled(kind: Any, **parts: Any) -> Any:
+            return kind(**{f.name: options[f.name] for f in fields(kind) if f.name in options}, **parts)
+
+        return filled(Job, layout=filled(Layout), output=filled(Output))
+
+    def given(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names if getattr(self, name) not in (None, [])}
+
+    def flags(self, *names: str) -> list[str]:
+        return [_flag(name) for name in self.given(*names)]
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def run(job: Job, console: Console) -> int:
+    """Fit, print and save, and return the exit code."""
+    _refuse_conflicts(job)
+    job.output.check([("the data file", job.file), ("the model file", job.model)], job.checkpoint)
+    from bayesel.cli.model_file import own_tracebacks
+    from bayesel.cli.samplers import sampler_from
+    from bayesel.inference.checkpoint import CheckpointFile
+
+    settings = job.given("draws", "warmup", "chains", "seed", "cores", "progress")
+    settings["sampler"] = sampler_from(job.sampler, job.proposal)
+    if job.checkpoint is not None:
+        settings["checkpoint"] = CheckpointFile(located(job.checkpoint), {"command": asdict(_absolute(job))})
+    with console.reserving_stdout(), own_tracebacks(None if job.model is None else located(job.model)):
+        fit = bayesel.sample(_target(job), **settings)
+    code = job.output.deliver(fit, console)
+    if fit.interrupted and job.checkpoint is not None and located(job.checkpoint).exists():
+        console.tell(f"To carry on: bayesel resume {shlex.quote(job.checkpoint)}")
+    return INTERRUPTED if fit.interrupted else code
+
+
+def _refuse_conflicts(job: Job) -> None:
+    if job.model is None and (job.file is None or job.formula is None):
+        raise ValueError('give a data file and a formula, as in: bayesel fit example:cars "dist ~ speed"')
+    if job.model is not None and job.formula is not None:
+        raise ValueError("a formula and --model cannot be combined")
+    kinds = [*job.flags("model"), *job.flags(*_GLM)[:1], *job.flags("instruments", "quantile")]
+    if len(kinds) > 1:
+        raise ValueError(f"{kinds[0]} and {kinds[1]} cannot be combined: they ask for different models")
+    if job.file is None and (unused := job.layout.given()):
+        raise ValueError(f"{_flag(unused[0])} needs a data file")
+
+
+def _absolute(job: Job) -> Job:
+    def absolute(options: Any, *names: str) -> Any:
+        files = {name: getattr(options, name) for name in names}
+        moved = {
+            name: str(located(file)) for name, file in files.items() if file and not file.startswith(EXAMPLE)
+        }
+        return replace(options, **moved)
+
+    return replace(absolute(job, "file", "model", "checkpoint"), output=absolute(job.output, "out", "report"))
+
+
+def _target(job: Job) -> "Target":
+    priors, options = Priors(job.prior), job.given(*_OF_ANY_MODEL)
+    options |= {"blocks": _blocks(job.blocks), "known_means": _known_means(job.known_mean)}
+    table = None if job.file is None else job.layout.read(job.file)
+    if job.model is not None:
+        from bayesel.cli.model_file import model_from
+
+        flags = job.flags("prior", *_OF_ANY_MODEL, "blocks", "known_mean")
+        return model_from(located(job.model), table, priors, options, flags)
+    kind = "iv" if job.instruments is not None else "glm" if job.quantile is None else "quantile_regression"
+    options |= job.given(*_GLM, "instruments", "quantile")
+    build = partial(getattr(bayesel, kind), job.formula, table, **options)
+    return build(prior=priors.by_name(lambda: build().names))
+
+
+def _blocks(text: str | None) -> int | tuple[int, ...] | None:
+    if text is None:
+        return None
+    parts = [part.strip() for part in text.split(",")]
+    if len(parts) > 2 or not all(part.isdecimal() for part in parts):
+        raise ValueError(f"--blocks must be LENGTH or LENGTH,STEP, in whole numbers, not {text!r}")
+    return int(parts[0]) if len(parts) == 1 else tuple(map(int, parts))
+
+
+def _known_means(texts: list[str]) -> dict[str, float] | None:
+    means: dict[str, float] = {}
+    for text in texts:
+        column, _, value = (part.strip() for part in text.rpartition("="))
+        if column in means:
+            raise ValueError(f"--known-mean is given twice for {column!r}")
+        try:
+            means[column] = float(value if column else "")
+        except ValueError:
+            raise ValueError(f"--known-mean must look like birth=0.06, not {text!r}") from None
+    return means or None

@@ -1,0 +1,45 @@
+"""Whether a formula is so plain that building it cannot run code of its author's choosing."""
+
+import ast
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.utils.code import sanitize_variable_names
+
+_ARITHMETIC = ("log", "log2", "log10", "log1p", "exp", "sqrt")
+_TRANSFORMS = {
+    *("C", "I", "Q", "Treatment", "contr.treatment", "contr.sum"),
+    *("center", "scale", "standardize", "poly", "bs", "cr", "cc", "lag"),
+    *_ARITHMETIC,
+    *(f"np.{name}" for name in (*_ARITHMETIC, "abs", "sin", "cos")),
+}
+_HARMLESS = (
+    *(ast.Name, ast.Constant, ast.List, ast.Tuple, ast.keyword, ast.Load),
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop),
+)
+
+
+def is_inert_formula(text: str) -> bool:
+    """Say whether a formula holds only column names, constants, operators and known transforms."""
+    # Tokens rather than terms: what a dot expands to, and so which terms there are, depends on the table.
+    try:
+        tokens = list(DefaultFormulaParser().get_tokens(text))
+    except (FormulaicError, SyntaxError, RecursionError):
+        return False
+    return all(is_inert_code(token.token) for token in tokens if token.kind is token.Kind.PYTHON)
+
+
+def is_inert_code(text: str) -> bool:
+    """Say the same of one expression, such as an offset."""
+    try:
+        return _is_inert(ast.parse(sanitize_variable_names(text, {}, {}), mode="eval").body)
+    except (SyntaxError, RecursionError):
+        return False
+
+
+def _is_inert(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func) in _TRANSFORMS and all(map(_is_inert, [*node.args, *node.keywords]))
+    if isinstance(node, ast.Attribute):
+        return ast.unparse(node) in _TRANSFORMS
+    return isinstance(node, _HARMLESS) and all(map(_is_inert, ast.iter_child_nodes(node)))
