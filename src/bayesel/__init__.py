@@ -21,6 +21,10 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import Numba, SciPy or pandas.
 _HOMES = {
+    "elhmc": "compat.elhmc",
+    "evidence": "inference.evidence",
+    "compare": "inference.comparison",
+    "free_moments": "inference.doubtful_moments",
     "Model": "models.model",
     "Density": "models.density",
     "sample": "inference.sample",

@@ -1,5 +1,9 @@
-"""Saves a run as it goes, so that the same call can take it up again, bit for bit."""
+"""Saves a run as it goes, so that the same call can take it up again, bit for bit.
 
+A checkpoint is a saved fit of the draws so far, with the explorer's journal and the chains' states.
+"""
+
+import math
 import os
 import time
 from collections.abc import Mapping
@@ -11,11 +15,12 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.compiled.struct import restore, snapshot
-from bayesel.inference.explorer import Explorer
 from bayesel.inference.run import Run
 from bayesel.models.evaluator import Tally
 from bayesel.models.target import Target
 from bayesel.results.archive import read_archive, write_archive
+from bayesel.results.fit import Fit
+from bayesel.results.storage import STATISTIC, packed
 
 KIND = "checkpoint"
 _INTERVAL_SECONDS = 1.0
@@ -25,14 +30,17 @@ _PATIENCE = 40
 
 @dataclass(frozen=True)
 class CheckpointFile:
-    """A path, with JSON values for a caller to store beside the run. They are under "extra" in its header."""
+    """A path, with JSON values for a caller to store beside the run, under "extra" in its header."""
 
     path: str | os.PathLike[str]
     extra: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Checkpoint:
-    """Reads what an earlier call saved, refusing it unless that call had the same target and settings."""
+    """Reads what an earlier call saved, refusing it unless that call had the same target and settings.
+
+    A seed of None in ``settings`` is replaced by the saved one.
+    """
 
     def __init__(self, file: Any, target: Target, settings: dict[str, Any]) -> None:
         if not isinstance(file, CheckpointFile | str | os.PathLike):
@@ -46,48 +54,42 @@ class Checkpoint:
         self.header: dict[str, Any] = {}
         self._arrays: dict[str, Any] = {}
         self._due = 0.0
-        self.probes = np.array([target.initial])
         if self._path.exists():
             self.header, self._arrays = read_archive(self._path, KIND)
             self._require_same_call()
             self._due = time.monotonic() + _INTERVAL_SECONDS
-        self._probed: tuple[Array, list[float]] | None = None
+        self.probe_at(self._arrays.get("probes", target.initial[None]))
 
     def _require_same_call(self) -> None:
         saved = self.header["settings"]
         if self.settings["seed"] is None:
             self.settings["seed"] = saved["seed"]
         different = [name for name, value in self.settings.items() if saved.get(name) != value]
-        # A function cannot be hashed, so it is known by its values.
-        if not different and not np.allclose(
-            self._probe(self._arrays["probes"]), self._arrays["probed"], rtol=1e-9, atol=1e-9, equal_nan=True
-        ):
-            different = ["model (its density has other values)"]
+        if not different:
+            now, then = self._probed(self._arrays["probes"]), self._arrays["probed"]
+            if now.shape != then.shape or not np.allclose(now, then, rtol=1e-9, atol=1e-9):
+                different = ["model: its density has other values"]
         if different:
             raise ValueError(
                 f"the checkpoint {self._path} is of a run with different {'; '.join(different)}. "
                 "It was left as it is: repeat the earlier call, or give another path"
             )
 
-    def _probe(self, points: Array) -> list[float]:
+    def probe_at(self, thetas: Array) -> None:
+        """A function cannot be hashed, so it is known by its values at these points."""
+        self._probes = {"probes": thetas, "probed": self._probed(thetas)}
+
+    def _probed(self, thetas: Array) -> Array:
         evaluator = self._target.evaluator()
         with np.errstate(all="ignore"):
-            values = evaluator.values(points).tolist()
-            # Outside the hull the density says nothing, but the moments do.
-            totals = evaluator.moment_totals(points[0]) if evaluator.term else None
-        return values + ([] if totals is None else totals.tolist())
+            # Outside the hull the density says nothing, but its quadratic approximation does.
+            return np.concatenate([evaluator.values(thetas), evaluator.rough_values(thetas)])
 
     def journal(self) -> list[list[Array]]:
-        flat, shapes = self._arrays.get("journal"), self.header.get("journal", [])
-        entries: list[list[Array]] = []
-        offset = 0
-        for entry in shapes:
-            entries.append([])
-            for shape in entry:
-                size = int(np.prod(shape))
-                entries[-1].append(self._arrays["journal"][offset : offset + size].reshape(shape).copy())
-                offset += size
-        return entries
+        shapes = self.header.get("journal", [])
+        ends = np.cumsum([math.prod(shape) for entry in shapes for shape in entry], dtype=int)
+        pieces = iter(np.split(self._arrays.get("journal", np.zeros(0)), ends))
+        return [[next(pieces).reshape(shape).copy() for shape in entry] for entry in shapes]
 
     def tally(self, name: str) -> Tally:
         counts, points = self.header.get("tallies", {}).get(name, (Tally().counts, []))
@@ -95,49 +97,46 @@ class Checkpoint:
 
     def resume(self, run: Run) -> None:
         """Put the saved chains and draws into a run that has just been set up."""
-        if "draws" not in self._arrays:
+        if "done" not in self.header:
             return
-        for k, chain in enumerate(run.chains):
-            restore(chain.state, self._arrays, f"chain{k}.")
-            chain.rng.bit_generator.state = self.header["generators"][k]
+        try:
+            for k, chain in enumerate(run.chains):
+                restore(chain.state, self._arrays, f"chain{k}.")
+                chain.rng.bit_generator.state = self.header["generators"][k]
+        except (KeyError, ValueError) as error:
+            raise ValueError(
+                f"the checkpoint {self._path} was made by other software ({self.header['versions']}), and "
+                "cannot be resumed by this. It was left as it is, and bayesel.load opens its draws"
+            ) from error
         run.done = self.header["done"]
         run.draws[:, : run.kept] = self._arrays.pop("draws")[:, : run.kept]
-        run.statistics[:, : run.kept] = self._arrays.pop("statistics")[:, : run.kept]
+        for column, name in enumerate(run.chains[0].statistics):
+            run.statistics[:, : run.kept, column] = self._arrays.pop(STATISTIC + name)[:, : run.kept]
+
+    def is_due(self, run: Run | None, hurried: bool) -> bool:
+        """Return whether to save now: never a run that is behind the file."""
+        is_ahead = (0 if run is None else run.done) > self.header.get("done", -1)
+        return is_ahead and (hurried or time.monotonic() >= self._due)
 
     def save(
-        self,
-        explorer: Explorer,
-        run: Run | None,
-        facts: dict[str, Any],
-        tallies: dict[str, Tally],
-        now: bool = False,
+        self, fit: Fit, journal: list[list[Array]], run: Run | None, tallies: dict[str, Tally], **facts: Any
     ) -> None:
-        """Write the file, if it is time to."""
         began = time.monotonic()
-        if began < self._due and not now and self._probed is not None and self._probed[0] is self.probes:
-            return
-        if self.header.get("done", 0) > (
-            0 if run is None else min(run.done, run.total) - 1
-        ) and self.header.get("done"):
-            return
-        if self._probed is None or self._probed[0] is not self.probes:
-            self._probed = self.probes, self._probe(self.probes)
-        header = facts | {
+        header, arrays = packed(fit)
+        header |= facts | {
             "settings": self.settings,
             "extra": dict(self._file.extra),
-            "journal": [[array.shape for array in entry] for entry in explorer.journal],
+            "journal": [[array.shape for array in entry] for entry in journal],
             "tallies": {
                 name: (tally.counts.tolist(), tally.undefined_points) for name, tally in tallies.items()
             },
         }
-        flat = np.concatenate([array.ravel() for entry in explorer.journal for array in entry])
-        arrays = {"journal": flat, "probes": self._probed[0], "probed": np.array(self._probed[1])}
+        arrays |= self._probes | {"journal": np.concatenate([a.ravel() for entry in journal for a in entry])}
         if run is not None:
             header |= {
                 "done": run.done,
                 "generators": [chain.rng.bit_generator.state for chain in run.chains],
             }
-            arrays |= {"draws": run.draws[:, : run.kept], "statistics": run.statistics[:, : run.kept]}
             for k, chain in enumerate(run.chains):
                 arrays |= snapshot(chain.state, f"chain{k}.")
         write_archive(self._path, KIND, header, arrays)

@@ -7,7 +7,8 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.inference.climbing import Mode
-from bayesel.models.evaluator import Evaluator, Tally, new_guard
+from bayesel.models.density import Density
+from bayesel.models.evaluator import Evaluator, Tally
 from bayesel.models.model import Model
 from bayesel.results.checks import listed
 
@@ -48,7 +49,8 @@ def report_rejections(findings: Findings, tally: Tally, draws: Array) -> None:
         )
     if is_near:
         findings.problems.append(
-            f"{text} If such values are impossible, give a prior that rules them out; if not, mend the function."
+            f"{text} If such values are impossible, give a prior that rules them out; "
+            "if not, mend the function."
         )
     else:
         findings.notes.append(f"{text} They lie far from the draws.")
@@ -69,11 +71,13 @@ def report_unused_parameters(
     tied = [j for j in unused if _is_tied_by_prior(model, mode.point, widths, j)]
     if tied:
         findings.notes.append(
-            f"The moments do not use {listed([model.names[j] for j in tied])}; only the prior ties it to the other parameters."
+            f"The moments do not use {listed([model.names[j] for j in tied])}; "
+            "only the prior ties it to the other parameters."
         )
     if loose := [model.names[j] for j in unused if j not in tied]:
         findings.problems.append(
-            f"The moments never use {listed(loose)}, so its draws just follow its prior. Check the function, or drop the parameter."
+            f"The moments never use {listed(loose)}, so its draws just follow its prior. "
+            "Check the function, or drop the parameter."
         )
 
 
@@ -81,7 +85,7 @@ def _is_tied_by_prior(model: Model, point: Array, widths: Array, j: int) -> bool
     """Return whether the prior makes parameter j depend on the others, as in a hierarchical model."""
     own = np.eye(1, point.size, j)[0] * widths[j] * 0.3
     others = np.where(own == 0, widths * np.linspace(0.1, 0.3, point.size), 0.0)
-    prior = Evaluator(model.prior, new_guard(point.size), None, True)
+    prior = Density.of_prior(model).evaluator(unconstrained=True)
     corners = prior.values(point + np.array([0 * own, own, others, own + others]))
     return not abs(corners @ [1, -1, -1, 1]) < 1e-9 * (1 + abs(corners[0]))
 
@@ -101,8 +105,9 @@ def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) 
         share = max(share, 1 / (1 + math.exp(min(mode.log_mass - floor, 500.0))))
     if share > 0.03:
         findings.problems.append(
-            f"The adjusted likelihood never falls below its floor of {floor:.1f}, so the prior swamps it: about "
-            f"{share:.0%} of the posterior lies where the data say nothing. Narrow the prior, or use likelihood='el'."
+            f"The adjusted likelihood never falls below its floor of {floor:.1f}, so the prior swamps it: "
+            f"about {share:.0%} of the posterior lies where the data say nothing. "
+            "Narrow the prior, or use likelihood='el'."
         )
 
 
@@ -119,6 +124,6 @@ def report_missed_modes(findings: Findings, modes: list[Mode], evaluator: Evalua
     if (share := sum(share for share, _ in missed)) > 0.02:
         place = np.array2string(evaluator.to_parameters(missed[0][1].point), precision=4, threshold=10)
         findings.problems.append(
-            f"The chains missed another mode, near {place}; what they missed holds roughly {share:.0%} of the "
-            "mass. The default sampler, sampler=None, is built to move between modes."
+            f"The chains missed another mode, near {place}; what they missed holds roughly {share:.0%} "
+            "of the mass. The default sampler, sampler=None, is built to move between modes."
         )

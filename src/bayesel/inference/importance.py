@@ -12,6 +12,7 @@ from bayesel.samplers.mixture import Mixture
 
 # A point whose log weight is this far below the mean counts for nothing, and need not be solved.
 _NEGLIGIBLE = 15.0
+_BATCHES_POOLED = 4
 
 
 @dataclass(frozen=True)
@@ -49,33 +50,45 @@ def draw_batch(
     return points, explorer.values(points, log_proposals + log_mass - _NEGLIGIBLE), log_proposals
 
 
-class Pool:
-    """Weighs each point against all proposals so far, as Cornuet et al. (2012) do, which tames the weights."""
+@dataclass
+class _Batch:
+    proposal: Mixture
+    count: int
+    points: Array  # those in the support
+    values: Array
+    log_intensities: list[Array]  # of each batch in the pool, at these points
 
-    def __init__(self, explorer: Explorer, dimension: int, log_mass: float) -> None:
-        self._explorer = explorer
-        self._batches: list[tuple[Mixture, int]] = []
-        self._points, self._values, self._log_intensities = np.zeros((0, dimension)), np.zeros(0), np.zeros(0)
-        self.log_mass = log_mass
+    def log_intensity(self, points: Array) -> Array:
+        return self.proposal.log_density(points) + math.log(self.count)
+
+
+class Pool:
+    """Weighs each point against all the recent proposals together (Cornuet et al. 2012)."""
+
+    def __init__(self, explorer: Explorer, log_mass: float) -> None:
+        self._explorer, self.log_mass = explorer, log_mass
+        self._batches: list[_Batch] = []
 
     def add(self, proposal: Mixture, count: int) -> Sample | None:
-        """Draw from another proposal, and return all points so far, or None if none is in the support."""
+        """Draw from another proposal. Return the recent points, or None if none is in the support."""
         # The first guess at the mass may be far too high, as it is in many dimensions.
-        caution = 0.0 if self._batches else 15.0 + self._points.shape[1]
+        caution = 0.0 if self._batches else 15.0 + proposal.centres.shape[1]
         points, values, log_proposals = draw_batch(self._explorer, proposal, count, self.log_mass - caution)
-        inside = values > -math.inf
-        points, values, intensities = points[inside], values[inside], log_proposals[inside] + math.log(count)
-        for earlier, size in self._batches:
-            intensities = np.logaddexp(intensities, earlier.log_density(points) + math.log(size))
-        if self._batches:
-            added = proposal.log_density(self._points) + math.log(count)
-            self._log_intensities = np.logaddexp(self._log_intensities, added)
-        self._batches.append((proposal, count))
-        self._points, self._values = np.concatenate([self._points, points]), np.append(self._values, values)
-        self._log_intensities = np.append(self._log_intensities, intensities)
-        if not self._values.size:
+        inside, earlier = values > -math.inf, self._batches[1 - _BATCHES_POOLED :]
+        new = _Batch(proposal, count, points[inside], values[inside], [])
+        for batch in earlier:
+            batch.log_intensities = [*batch.log_intensities[-len(earlier) :], new.log_intensity(batch.points)]
+            new.log_intensities.append(batch.log_intensity(new.points))
+        new.log_intensities.append(log_proposals[inside] + math.log(count))
+        self._batches = [*earlier, new]
+
+        points, values, log_weights = map(np.concatenate, zip(*map(_weighted, self._batches), strict=True))
+        if not values.size:
             return None
-        log_weights = self._values - self._log_intensities
         weights = np.exp(log_weights - log_weights.max())
         self.log_mass = log_weights.max() + math.log(weights.sum())
-        return Sample(self._points, self._values - self.log_mass, weights / weights.sum())
+        return Sample(points, values - self.log_mass, weights / weights.sum())
+
+
+def _weighted(batch: _Batch) -> tuple[Array, Array, Array]:
+    return batch.points, batch.values, batch.values - np.logaddexp.reduce(batch.log_intensities)

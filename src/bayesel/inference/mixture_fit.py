@@ -21,34 +21,37 @@ def refitted(mixture: Mixture, sample: Sample, steps: int) -> Mixture:
     """Take some steps of the EM algorithm, with the degrees of freedom fixed."""
     # Capping the weights (Ionides 2008) keeps a few points from capturing every component.
     weights = np.minimum(sample.weights, len(sample.weights) ** -0.5)
+    weights /= weights.sum()
+    whitened, fitted = mixture.whitened(sample.points), mixture
     for _ in range(steps):
-        mixture = _em_step(mixture, sample.points, weights / weights.sum())
-    return mixture
+        shares, pulls = _memberships(fitted, sample.points)
+        masses = shares @ weights
+        shares *= weights / np.maximum(masses, 1e-300)[:, None]
+        fitted = Mixture(evened(masses), *_shapes(mixture, whitened, shares, shares * pulls), mixture.degrees)
+    kept = masses > 1e-5 / len(mixture)
+    return Mixture(evened(masses[kept]), fitted.centres[kept], fitted.factors[kept], fitted.degrees[kept])
 
 
-def _em_step(mixture: Mixture, points: Array, weights: Array) -> Mixture:
-    """Update each component in its own whitened coordinates, where no conditioning is lost."""
-    dimension, degrees = points.shape[1], mixture.degrees[:, None]
-    whitened = mixture.whitened(points)
-    squared = np.einsum("kdn,kdn->kn", whitened, whitened)
-    logs = mixture.log_constants[:, None] - 0.5 * (degrees + dimension) * np.log1p(squared / degrees)
-    shares = np.exp(logs - logs.max(axis=0))
-    shares *= weights / shares.sum(axis=0)
-    masses = shares.sum(axis=1)
-    kept = masses > 1e-4 / len(mixture)
-    shares, whitened = shares[kept] / masses[kept, None], whitened[kept]
-    pulls = shares * ((degrees + dimension) / (degrees + squared))[kept]
+def _memberships(mixture: Mixture, points: Array) -> tuple[Array, Array]:
+    """Return each component's share of each point, and how hard the point pulls on it."""
+    whitened, degrees = mixture.whitened(points), mixture.degrees[:, None]
+    spreads = 1 + np.einsum("kdn,kdn->kn", whitened, whitened) / degrees
+    logs = mixture.log_constants[:, None] - 0.5 * (degrees + points.shape[1]) * np.log(spreads)
+    shares = np.exp(np.maximum(logs - logs.max(axis=0), -100.0))
+    return shares / shares.sum(axis=0), (1 + points.shape[1] / degrees) / spreads
+
+
+def _shapes(anchor: Mixture, whitened: Array, shares: Array, pulls: Array) -> tuple[Array, Array]:
+    """Return new centres and factors, found in each old component's coordinates, where no digits are lost."""
+    dimension = whitened.shape[1]
     means = whitened @ pulls[:, :, None] / pulls.sum(axis=1)[:, None, None]
-    whitened -= means
-    scatter = (whitened * pulls[:, None, :]) @ whitened.transpose(0, 2, 1)
-    # A component that rests on few points moves only part of the way.
-    trust = 1 / (1 + (dimension + 2) * np.square(shares).sum(axis=1))[:, None, None]
-    factors = mixture.factors[kept]
-    return Mixture(
-        evened(masses[kept]),
-        mixture.centres[kept] + (factors @ (trust * means))[:, :, 0],
-        factors @ np.linalg.cholesky(trust * scatter + (1 - trust) * np.eye(dimension)),
-        mixture.degrees[kept],
+    deviations = whitened - means
+    scatter = (deviations * pulls[:, None, :]) @ deviations.transpose(0, 2, 1)
+    # The old shape counts as one point for each of its parameters, so few points move it little.
+    trust = 1 / (1 + dimension * (dimension + 3) / 2 * np.square(shares).sum(axis=1))[:, None, None]
+    centres = anchor.centres + (anchor.factors @ (trust * means))[:, :, 0]
+    return centres, anchor.factors @ np.linalg.cholesky(
+        trust * scatter + (1 - trust + 1e-9) * np.eye(dimension)
     )
 
 
@@ -61,7 +64,10 @@ def calibrated(mixture: Mixture, sample: Sample, cover: Array) -> tuple[Mixture,
     dimension = sample.points.shape[1]
     squared = np.square(mixture.whitened(sample.points)).sum(axis=1) / np.square(_STRETCHES)[:, None, None]
     scales = mixture.log_scales[:, None] - sample.values - dimension * np.log(_STRETCHES)[:, None, None]
-    choices = np.geomspace(1, 16 + 4 * dimension, 7)
+    # Many components can be fitted too closely to their points, so their tails are kept heavier.
+    choices = (
+        np.geomspace(1, 16 + 4 * dimension, 7) if len(mixture) == 1 else np.geomspace(1, 6 + 2 * dimension, 4)
+    )
     costs = np.empty((len(choices), len(_STRETCHES)))
     for row, degrees in zip(costs, choices, strict=True):
         logs = (

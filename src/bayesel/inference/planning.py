@@ -9,7 +9,7 @@ from bayesel.arguments import Array
 from bayesel.inference.climbing import Mode
 from bayesel.inference.explorer import Explorer
 from bayesel.inference.modes import find_modes
-from bayesel.inference.proposal import GOOD_DELAY, Proposal, fit_proposal
+from bayesel.inference.proposal import GOOD_DELAY, GOOD_STAY, Proposal, fit_proposal
 from bayesel.inference.terrain import Terrain
 from bayesel.models.density import Density
 from bayesel.models.model import Model
@@ -19,6 +19,7 @@ from bayesel.samplers.mixture_jumps import MixtureJumps
 from bayesel.samplers.nuts import NUTS
 from bayesel.samplers.random_walk import RobustAdaptiveMetropolis
 
+_DELAY_FOR_ONE_JUMP = 1.8
 _MOST_JUMPS_PER_DRAW = 60
 
 
@@ -41,7 +42,7 @@ def plan_run(
     homes = [terrain.mode] * chains
     if sampler is None:
         modes = find_modes(explorer, terrain)
-        proposal = fit_proposal(explorer, terrain, modes, _fitting_rounds(terrain, modes))
+        proposal = fit_proposal(explorer, terrain, modes, fitting_rounds(terrain, modes))
         sampler, reason = _choose(explorer, terrain, modes, proposal)
         # Local samplers start in different modes, so that R-hat shows it if they cannot cross.
         rivals = [mode for mode in modes if mode.log_mass > modes[0].log_mass - 4]
@@ -63,7 +64,7 @@ def plan_run(
     return plan if sampler.unconstrained else _in_natural_units(plan, explorer, terrain)
 
 
-def _fitting_rounds(terrain: Terrain, modes: list[Mode]) -> int:
+def fitting_rounds(terrain: Terrain, modes: list[Mode]) -> int:
     """Mixtures soon stop paying as the dimension grows, unless nothing else would work."""
     dimension = terrain.centre.size
     if dimension <= 6:
@@ -89,8 +90,14 @@ def _choose(
         shape = (
             "one Student t" if proposal.components == 1 else f"a mixture of {proposal.components} Student t's"
         )
-        jumps = 1 if proposal.is_simple else min(math.ceil(delay / (0.5 * GOOD_DELAY)), _MOST_JUMPS_PER_DRAW)
-        sampler = MixtureJumps(proposal.mixture, proposal.log_mass, jumps, 20 if proposal.is_simple else 2)
+        is_plain = proposal.is_first_try and proposal.shortfall <= 1
+        needed = max(1.7 * proposal.delay / GOOD_DELAY, 2 * proposal.longest_stay / GOOD_STAY, 2)
+        jumps = (
+            1
+            if is_plain and proposal.delay < _DELAY_FOR_ONE_JUMP
+            else min(math.ceil(needed), _MOST_JUMPS_PER_DRAW)
+        )
+        sampler = MixtureJumps(proposal.mixture, proposal.log_mass, jumps, 20 if is_plain else 2)
         return sampler, f"In warm-up, {shape} gave an independent draw every {delay:.1f} proposals."
     failure = f"No fitted proposal was good enough in {dimension} dimensions"
     if terrain.is_smooth:

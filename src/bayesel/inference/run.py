@@ -39,6 +39,10 @@ class Run:
     def kept(self) -> int:
         return min(max(self.done - self.warmup, 0), self.draws.shape[1])
 
+    @property
+    def slice_seconds(self) -> float:
+        return _SLICE_SECONDS
+
     def complete(self, after_slice: Callable[[], None], multiples_of: tuple[int, ...] = ()) -> None:
         """Run to the end. Slices also end whenever the number of draws is a multiple of one given."""
         size = 1 if self.workers.target.work > 1e6 or self.workers.target.calls_python else 32
@@ -47,7 +51,7 @@ class Run:
             count = min([size, *(every - self.kept % every for every in multiples_of)])
             count = self._advance(count)
             rate = count / max(time.perf_counter() - began, 1e-6)
-            size = max(1, min(math.ceil(rate * _SLICE_SECONDS), 50 * size))
+            size = max(1, min(math.ceil(rate * self.slice_seconds), 50 * size))
             after_slice()
 
     def _advance(self, count: int) -> int:
@@ -57,11 +61,14 @@ class Run:
             count, job = min(count, self.warmup - self.done, _LONGEST_WARMUP_SLICE), self._warm_up
         else:
             count, job = min(count, self.total - self.done), self._sample
+        self._for_each_chain(job, count)
+        self.done += count
+        return count
+
+    def _for_each_chain(self, job: Callable[[Evaluator, int, int], None], count: int) -> None:
         self.workers.map(
             lambda evaluator, k: job(evaluator, k, count), range(len(self.chains)), count * len(self.chains)
         )
-        self.done += count
-        return count
 
     def _record_start(self, evaluator: Evaluator, k: int, count: int) -> None:
         position = self.chains[k].walker.position

@@ -10,8 +10,9 @@ from bayesel.arguments import whole_number
 from bayesel.errors import FitWarning
 from bayesel.inference.attention import Interruption, Progress
 from bayesel.inference.checkpoint import CheckpointFile
-from bayesel.inference.session import Session, Settings, checked_seed
-from bayesel.inference.workers import Workers
+from bayesel.inference.many.chains import new_workers
+from bayesel.inference.seeds import checked_seed
+from bayesel.inference.session import Session, Settings
 from bayesel.limits import require_memory
 from bayesel.models.density import Density
 from bayesel.models.target import Target
@@ -57,7 +58,8 @@ def sample(
         The same seed gives the same draws on the same software and processor, whatever ``cores``
         is. Without one, a seed is drawn and stored in the fit.
     cores : int, optional
-        Threads to use. By default, all that are available.
+        Threads to use. By default, all that are available. Inside ``joblib.parallel_config``, the
+        chains of a Python function run on that back end.
     progress : bool, optional
         Whether to show progress. By default it shows for long runs in terminals and notebooks.
     diagnose : bool
@@ -68,7 +70,7 @@ def sample(
     """
     settings = checked_settings(sampler, draws, warmup, chains, seed, diagnose)
     target = checked_target(target, settings)
-    with Workers(target, cores) as workers, Progress(progress) as bar, Interruption() as interruption:
+    with new_workers(target, cores) as workers, Progress(progress) as bar, Interruption() as interruption:
         fit = Session(workers, settings, checkpoint, bar, interruption).fit()
     warn_of_problems(fit)
     return fit

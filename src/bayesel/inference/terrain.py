@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from bayesel.errors import SupportError
 from bayesel.inference.climbing import Mode, climb, conditional_widths, difference_steps, reshaped
 from bayesel.inference.explorer import Explorer
 from bayesel.inference.moment_descent import descend, is_smooth, linearise
-from bayesel.models.evaluator import Evaluator, Tally, Tuning, new_guard
+from bayesel.models.density import Density
+from bayesel.models.evaluator import Evaluator, Tally, Tuning
 from bayesel.models.model import Model
 from bayesel.models.scales import axis_widths
 from bayesel.models.target import Target
@@ -31,6 +33,11 @@ class Terrain:
     is_smooth: bool
     near_normal: bool
     tuning: Tuning
+
+    def nearby_points(self) -> Array:
+        """Return some fixed points around the mode, for checks that must not use up random numbers."""
+        noise = np.random.default_rng(0).standard_normal((16, self.centre.size))
+        return self.mode.point + noise @ self.mode.factor.T
 
 
 def survey(explorer: Explorer) -> Terrain:
@@ -90,7 +97,7 @@ def _prior_region(explorer: Explorer, target: Target) -> tuple[Array, Array]:
         return target.initial.copy(), guess / 10
 
     def measure(_: Evaluator) -> list[Array]:
-        prior = Evaluator(target.prior, new_guard(guess.size), None, False)
+        prior = Density.of_prior(target).evaluator()
         return [np.diag(foothold(prior, target.initial, guess).factor)]
 
     return target.initial.copy(), explorer.step(measure)[0]
@@ -104,9 +111,7 @@ def _find_support(
     initial = np.where(np.isfinite(initial), initial, centre)
     is_inside = explorer.values(initial[None])[0] > -math.inf
     for start in _starts(explorer, initial, centre, spread):
-        point, value, factor, smooth = explorer.step(
-            lambda evaluator: _land(evaluator, target, start, spread)
-        )
+        point, value, factor, smooth = explorer.step(partial(_land, target, start, spread))
         landing = Mode(point, float(value), factor)
         if landing.value == -math.inf:
             landing = _look_around(explorer, landing, spread)
@@ -123,7 +128,7 @@ def _starts(explorer: Explorer, initial: Array, centre: Array, spread: Array) ->
         yield origin + size * spread * explorer.rng.standard_normal(initial.size)
 
 
-def _land(evaluator: Evaluator, target: Target, start: Array, spread: Array) -> tuple[Any, ...]:
+def _land(target: Target, start: Array, spread: Array, evaluator: Evaluator) -> tuple[Any, ...]:
     if not isinstance(target, Model):
         return *as_arrays(foothold(evaluator, start, spread)), True
     point, local, settled = descend(evaluator, start, spread, _nowhere)
@@ -171,7 +176,8 @@ def _no_support_message(target: Target, tally: Tally) -> str:
         return f"{opening}: {culprit} gave NaN or infinity, first at theta = {tally.undefined_points[0]}."
     if counts["not_converged"]:
         return f"{opening}: the solver did not converge. Rescale the data, or give a better initial."
-    return f"{opening}: the {'prior' if is_model else 'density'} is zero at all of them. Give an initial inside its support."
+    culprit = "prior" if is_model else "density"
+    return f"{opening}: the {culprit} is zero at all of them. Give an initial inside its support."
 
 
 def _require_proper(mode: Mode, target: Target) -> None:

@@ -86,6 +86,14 @@ class Density(Target):
         if has_start:
             self.check(start)
 
+    @classmethod
+    def of_prior(cls, target: Target) -> "Density":
+        """Return a target's prior alone."""
+        density = cls.__new__(cls)
+        density._set(names=target.names, initial=target.initial, prior=target.prior, distribution=None)
+        density._set(has_initial=True, has_dimension=True)
+        return density
+
     def sized_by(self, point: ArrayLike) -> "Density":
         """Return the same density, with a point that gives its dimension but is not the user's start."""
         log_density, gradient, names = self._arguments

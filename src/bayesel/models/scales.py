@@ -39,3 +39,8 @@ def axis_widths(log_density: Callable[[Array], float], point: Array, value: floa
     guesses = 0.1 * np.where(point == 0, 1.0, np.abs(point))
     widths = guesses * [width_along(log_density, point, value, axis) for axis in np.diag(guesses)]
     return np.maximum(widths, 1e-15 * np.abs(point))
+
+
+def difference_steps_at(log_density: Callable[[Array], float], point: Array, value: float) -> Array:
+    """Return steps for differences that suit the density's own scale at a point."""
+    return 1e-5 * np.minimum(axis_widths(log_density, point, value), 1e3 * (1 + np.abs(point)))

@@ -17,7 +17,7 @@ from bayesel.models.derivatives import check_derivative
 from bayesel.models.evaluator import Evaluator
 from bayesel.models.joint import FunctionJoint
 from bayesel.models.prior import Prior
-from bayesel.models.scales import axis_widths
+from bayesel.models.scales import difference_steps_at
 
 MAX_PARAMETERS = 5000
 
@@ -102,8 +102,7 @@ class Target(ABC):
         point, evaluator = self._point(theta), self._workspace("posterior", self.evaluator)
         with np.errstate(all="ignore"):
             if not self.has_gradient and (value := evaluator.value(point)) > -math.inf:
-                widths = axis_widths(evaluator.value, point, value)
-                evaluator.posterior.steps[:] = 1e-5 * np.minimum(widths, 1e3 * (1 + np.abs(point)))
+                evaluator.posterior.steps[:] = difference_steps_at(evaluator.value, point, value)
             value, gradient = evaluator.value_and_gradient(point)
         return gradient if value > -math.inf else np.full(point.size, np.nan)
 

@@ -1,8 +1,10 @@
 """Saving and loading fits."""
 
+from dataclasses import replace
 from typing import Any
 
-from bayesel.results.archive import FilePath, read_archive, write_archive
+from bayesel.results.archive import FilePath, archive_kind, read_archive, write_archive
+from bayesel.results.checks import convergence_problems
 from bayesel.results.fit import Fit
 
 STATISTIC = "statistics/"
@@ -27,15 +29,19 @@ FIELDS: dict[str, tuple[Any, type | None]] = {
 
 
 def save(fit: Fit, path: FilePath) -> None:
-    """Write everything in ``fit`` but its model."""
+    write_archive(path, "fit", *packed(fit))
+
+
+def packed(fit: Fit) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the header and arrays that hold everything in ``fit`` but its model."""
     arrays = {"draws": fit.draws, **{STATISTIC + name: values for name, values in fit.statistics.items()}}
     if fit.tail_indices is not None:
         arrays["tail_indices"] = fit.tail_indices
-    write_archive(path, "fit", {name: getattr(fit, name) for name in FIELDS}, arrays)
+    return {name: getattr(fit, name) for name in FIELDS}, arrays
 
 
 def load(path: FilePath, model: Any = None) -> Fit:
-    """Read a fit written by `Fit.save`. No code in the file is run.
+    """Read a fit written by `Fit.save`, or the draws so far in a checkpoint. No code in the file is run.
 
     Parameters
     ----------
@@ -52,7 +58,8 @@ def load(path: FilePath, model: Any = None) -> Fit:
     ValueError
         If the file is damaged, is not a fit or has a newer format, or if ``model`` is another model.
     """
-    header, arrays = read_archive(path, "fit")
+    is_checkpoint = archive_kind(path) == "checkpoint"
+    header, arrays = read_archive(path, "checkpoint" if is_checkpoint else "fit")
     try:
         fit = Fit(**_checked_fields(header), **_checked_arrays(arrays), model=model)
     except (TypeError, ValueError) as error:
@@ -65,6 +72,11 @@ def load(path: FilePath, model: Any = None) -> Fit:
                 f"{path} was fitted with a different model, prior or data. "
                 "Build the model as it was for the fit, or load without model=."
             )
+    if is_checkpoint and fit.draws.size:
+        # A checkpoint is written before the checks, and has no model for those that need one.
+        problems = [*fit.problems, *convergence_problems(fit.draws, fit.names, fit.statistics)]
+        note = "These draws come from a checkpoint. Resume it for the checks that need the model."
+        return replace(fit, problems=problems, notes=[*fit.notes, note])
     return fit
 
 

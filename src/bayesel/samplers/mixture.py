@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -66,6 +67,10 @@ class Mixture:
     def whitened(self, points: Array) -> Array:
         """Return the points in each component's coordinates, shaped (component, coordinate, point)."""
         return self.inverses @ (np.ascontiguousarray(points.T) - self.centres[:, :, None])
+
+    def nearest(self, points: Array) -> Any:
+        """Return the component that each point is fewest standard deviations from."""
+        return np.square(self.whitened(points)).sum(axis=1).argmin(axis=0)
 
     def compiled(self) -> Components:
         dimension = self.centres.shape[1]

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from bayesel.arguments import Array
 from bayesel.inference.run import Run
-from bayesel.inference.session import stream
+from bayesel.inference.seeds import stream
 from bayesel.inference.workers import Workers
 from bayesel.models.evaluator import Tally, Tuning
 from bayesel.models.target import Target

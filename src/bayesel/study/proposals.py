@@ -14,7 +14,8 @@ from bayesel.inference.climbing import Mode
 from bayesel.inference.explorer import Explorer
 from bayesel.inference.findings import Findings, report_rejections
 from bayesel.inference.modes import find_modes
-from bayesel.inference.session import Session, Settings, checked_seed, fresh_seed, stream
+from bayesel.inference.seeds import checked_seed, fresh_seed, stream
+from bayesel.inference.session import Session, Settings
 from bayesel.inference.tail_indices import tail_indices
 from bayesel.inference.tails import TailProbe
 from bayesel.inference.terrain import Terrain, survey

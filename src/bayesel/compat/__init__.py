@@ -1,0 +1,1 @@
+"""Interfaces that match those of other packages."""

@@ -1,0 +1,73 @@
+"""Runs every check on a finished run."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesel.inference.climbing import Mode
+from bayesel.inference.explorer import Explorer
+from bayesel.inference.findings import (
+    Findings,
+    report_missed_modes,
+    report_swamping,
+    report_unused_parameters,
+)
+from bayesel.inference.modes import find_modes
+from bayesel.inference.planning import Plan
+from bayesel.inference.run import Run
+from bayesel.inference.seeds import stream
+from bayesel.inference.tail_indices import tail_indices
+from bayesel.inference.tails import TailProbe
+from bayesel.inference.terrain import Terrain
+from bayesel.inference.workers import Workers
+from bayesel.models.evaluator import Tally
+from bayesel.models.model import Model
+from bayesel.results.checks import convergence_problems
+from bayesel.results.fit import Fit
+from bayesel.samplers.distribution import Proposal
+from bayesel.samplers.independence import Independence
+
+
+def examined(
+    fit: Fit, run: Run | None, plan: Plan | None, terrain: Terrain | None, diagnose: bool, workers: Workers
+) -> Fit:
+    """Return the fit with what the checks find. An interrupted one gets only the quick checks."""
+    target, findings = workers.target, Findings(list(fit.problems), list(fit.notes))
+    if not diagnose:
+        findings.notes.append("The draws were not checked, since diagnose was False.")
+    elif fit.draws.size:
+        findings.problems += convergence_problems(fit.draws, fit.names, fit.statistics)
+    if diagnose and run and plan and terrain and not fit.interrupted:
+        findings.problems += plan.sampler.problems(run.chains, fit.statistics)
+        with np.errstate(all="ignore"):
+            _examine_target(findings, fit, plan, terrain, workers)
+    # The evaluations of a check are not counted, so without checks a user's function is left alone.
+    may_probe = not fit.interrupted and (diagnose or target.prior.is_normalised)
+    tails = tail_indices(target, terrain.mode) if terrain and may_probe else None
+    return replace(fit, problems=findings.problems, notes=findings.notes, tail_indices=tails)
+
+
+def _examine_target(findings: Findings, fit: Fit, plan: Plan, terrain: Terrain, workers: Workers) -> None:
+    target, evaluator = workers.target, workers.evaluator
+    workers.tally = Tally()
+    workers.tune(terrain.tuning)
+    if isinstance(target, Model) and terrain.tuning.predictor:
+        report_unused_parameters(findings, target, evaluator, terrain.mode, terrain.tuning.predictor[2])
+    if isinstance(target, Model) and target.likelihood == "adjusted":
+        report_swamping(findings, target, fit.draws, terrain.mode)
+    modes = plan.modes or _modes_after_run(findings, Explorer(workers, stream(fit.seed or 0, 0)), terrain)
+    report_missed_modes(findings, modes, evaluator, fit.draws)
+    if isinstance(plan.sampler, Independence):
+        probe = TailProbe(evaluator, modes[0], target.names)
+        if shortfall := probe.shortfall(Proposal(plan.sampler.proposal, len(target.names))):
+            findings.problems.append(str(shortfall))
+
+
+def _modes_after_run(findings: Findings, explorer: Explorer, terrain: Terrain) -> list[Mode]:
+    """Search for modes. That goes where no chain went, so an exception there must not cost the draws."""
+    try:
+        return find_modes(explorer, terrain)
+    except Exception as error:
+        cause = " ".join([f"{error!r}.", *getattr(error, "__notes__", ())])
+        findings.notes.append(f"The search for other modes was cut short by {cause}")
+        return [terrain.mode]

@@ -1,0 +1,24 @@
+"""Seeds, and the independent streams that each one gives."""
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesel.arguments import whole_number
+
+
+def checked_seed(seed: Any) -> int | None:
+    if isinstance(seed, Generator | np.random.SeedSequence):
+        return int(np.random.default_rng(seed).integers(2**63))
+    return None if seed is None else whole_number("seed", seed, minimum=0)
+
+
+def fresh_seed() -> int:
+    """Return a seed short enough to retype, and to survive JSON readers that hold numbers as doubles."""
+    return int(np.random.default_rng().integers(2**48))
+
+
+def stream(seed: int, index: int) -> Generator:
+    """Return one of a seed's independent streams. Chain k has stream k + 1, however many chains there are."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index,)))

@@ -1,0 +1,169 @@
+import errno
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from cases import case, centred
+from scipy import stats
+
+import bayesel as bel
+from bayesel.inference import checkpoint, run
+from bayesel.results.archive import read_archive
+
+SAMPLERS = [
+    None,
+    bel.NUTS(),
+    bel.HMC(),
+    bel.HMC(0.1, mass=1),
+    bel.RandomWalk(),
+    bel.AdaptiveMetropolis(),
+    bel.RobustAdaptiveMetropolis(),
+    bel.Independence(stats.t(3, [2.5, 10], [1, 4])),
+]
+X = np.random.default_rng(0).normal(size=30)
+
+
+def assert_same(fit, expected):
+    np.testing.assert_array_equal(fit.draws, expected.draws)
+    np.testing.assert_equal(fit.statistics, expected.statistics)
+    assert (fit.evaluations, fit.rejections, fit.problems) == (
+        expected.evaluations,
+        expected.rejections,
+        expected.problems,
+    )
+
+
+@pytest.fixture
+def saving_often(monkeypatch):
+    monkeypatch.setattr(checkpoint, "_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "_PATIENCE", 0)
+    monkeypatch.setattr(run, "_SLICE_SECONDS", 0.003)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_run_resumes_bit_for_bit_from_any_of_its_saves(sampler, tmp_path, monkeypatch, saving_often):
+    target, saves, write = case("skewed_mean_variance")[0], [], checkpoint.write_archive
+    options = {"sampler": sampler, "draws": 150, "warmup": 120, "chains": 2, "seed": 1, "diagnose": False}
+
+    def keep_each(path, *contents):
+        write(path, *contents)
+        saves.append(shutil.copy(path, tmp_path / f"{len(saves)}"))
+
+    expected = bel.sample(target, **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "write_archive", keep_each)
+        assert_same(bel.sample(target, checkpoint=tmp_path / "run", **options), expected)
+    monkeypatch.setattr(checkpoint, "_INTERVAL_SECONDS", 100)
+    for save in {*saves[:: len(saves) // 8 + 1], saves[-2], saves[-1]}:
+        assert_same(bel.sample(target, checkpoint=save, cores=1, **options), expected)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("warmup", [0, 50])
+def test_more_draws_extend_a_run_and_fewer_leave_it_alone(sampler, warmup, tmp_path):
+    target, path = case("skewed_mean_variance")[0], tmp_path / "run"
+    options = {"sampler": sampler, "warmup": warmup, "chains": 2, "diagnose": False}
+    seed = bel.sample(target, draws=40, checkpoint=path, **options).seed
+    longer = bel.sample(target, draws=90, checkpoint=path, **options)
+    assert_same(longer, bel.sample(target, draws=90, seed=seed, **options))
+    saved = path.read_bytes()
+    np.testing.assert_array_equal(
+        bel.sample(target, draws=9, checkpoint=path, **options).draws, longer.draws[:, :9]
+    )
+    assert path.read_bytes() == saved
+    np.testing.assert_array_equal(bel.load(path).draws, longer.draws)
+
+
+def mean_model(moments=centred, x=X, prior=None, initial=0, **options):
+    return bel.Model(moments, x, initial, prior=prior or stats.norm(), **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"target": mean_model(x=X + 1e-12)}, "different data"),
+        ({"target": mean_model(prior=stats.norm(0, 2))}, "priors"),
+        ({"target": mean_model(likelihood="etel")}, "options"),
+        ({"target": mean_model(initial=0.1)}, "different initial"),
+        ({"target": mean_model(lambda t, x: x - t - t**3)}, "different model"),
+        ({"sampler": bel.NUTS()}, "different sampler"),
+        ({"seed": 2}, "different seed"),
+        ({"chains": 3}, "different chains"),
+        ({"warmup": 7}, "different warmup"),
+    ],
+)
+def test_another_call_is_refused_and_the_file_left_alone(change, message, tmp_path):
+    call = {"target": mean_model(), "seed": 1, "draws": 20, "diagnose": False, "checkpoint": tmp_path / "run"}
+    bel.sample(**call)
+    saved = call["checkpoint"].read_bytes()
+    with pytest.raises(ValueError, match=message):
+        bel.sample(**call | change)
+    assert call["checkpoint"].read_bytes() == saved
+
+
+def test_another_kind_of_file_is_never_overwritten(tmp_path):
+    (path := tmp_path / "data.csv").write_text("x\n1\n")
+    with pytest.raises(ValueError, match=r"data\.csv"):
+        bel.sample(mean_model(), checkpoint=path)
+    assert path.read_text() == "x\n1\n"
+
+
+def test_a_full_disk_leaves_the_last_save(tmp_path, monkeypatch, saving_often):
+    options = {"sampler": bel.NUTS(), "seed": 1, "diagnose": False}
+    path, room, sync = tmp_path / "run", iter(range(12, -(10**6), -1)), os.fsync
+
+    def filling(descriptor):
+        if next(room) <= 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(descriptor)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space left"):
+        patch.setattr(os, "fsync", filling)
+        bel.sample(mean_model(), checkpoint=path, **options)
+    assert list(tmp_path.iterdir()) == [path]
+    assert bel.load(path).interrupted
+    assert_same(bel.sample(mean_model(), checkpoint=path, **options), bel.sample(mean_model(), **options))
+
+
+# Starting Python fifty times would take minutes, so a warm server forks a child for each attempt.
+SERVER = """
+import os, pickle, sys
+import bayesel as bel
+from bayesel.inference import checkpoint, run
+checkpoint._INTERVAL_SECONDS, checkpoint._PATIENCE, run._SLICE_SECONDS = 0.002, 1, 0.002
+call = pickle.loads(open(sys.argv[1], "rb").read())
+bel.sample(**call | {"draws": 5, "checkpoint": None})
+for line in sys.stdin:
+    if os.fork() == 0:
+        print(os.getpid(), flush=True)
+        bel.sample(**call)
+        sys.stdin.read()
+    os.wait()
+    print("ended", flush=True)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGKILL")
+def test_fifty_kills_at_random_moments_lose_nothing(tmp_path):
+    target, path = bel.mean(np.random.default_rng(0).lognormal(size=(300, 2))), tmp_path / "run"
+    call = {"target": target, "draws": 40_000, "seed": 1, "cores": 1, "diagnose": False, "checkpoint": path}
+    (tmp_path / "call").write_bytes(pickle.dumps(call))
+    command, progress = [sys.executable, "-W", "ignore", "-c", SERVER, tmp_path / "call"], [-1]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        for delay in np.random.default_rng(0).uniform(0, 1, 50) * np.linspace(0.02, 0.15, 50):
+            print(file=server.stdin, flush=True)
+            child = int(server.stdout.readline())
+            time.sleep(delay)
+            os.kill(child, signal.SIGKILL)
+            assert server.stdout.readline() == "ended\n"
+            if path.exists():
+                progress.append(read_archive(path, "checkpoint")[0].get("done", 0))
+    assert progress == sorted(progress)
+    assert len(set(progress)) > 3
+    assert_same(bel.sample(**call), bel.sample(**call | {"checkpoint": None}))

@@ -1,0 +1,48 @@
+"""One seed of each hard case. benchmarks/hard_posteriors.py runs twenty."""
+
+import numpy as np
+import pytest
+from cases import CASES, assert_matches, case, truth_of
+from scipy import stats
+
+import bayesel as bel
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_defaults_give_the_right_posterior_and_evidence(name):
+    target, truth = case(name)
+    fit = bel.sample(target, seed=1)
+    assert_matches(fit.draws, truth, min_ess=800)
+    assert "Student t" in fit.reason
+    if truth.log_evidence is not None:
+        found = bel.evidence(fit)
+        assert found.log_value == pytest.approx(truth.log_evidence, abs=0.05)
+        assert 0 < found.standard_error < 0.01
+
+
+def test_a_skewed_target_in_many_dimensions_gets_nuts():
+    marginal = stats.gamma(2)
+    fit = bel.sample(bel.Density(marginal, np.ones(60)), seed=1)
+    assert (fit.method, "has a gradient" in fit.reason) == ("NUTS", True)
+    assert_matches(fit.draws[:, :, :2], truth_of(marginal, marginal), min_ess=800)
+
+
+def test_a_hierarchical_model_with_two_moments():
+    rng = np.random.default_rng(0)
+    y = rng.normal(rng.normal(1, 1, 49), 1)
+
+    def moments(theta, y):
+        return np.column_stack([y - theta[1:], (y - theta[1:]) ** 2 - 1])
+
+    def prior(theta):
+        return -0.5 * np.sum((theta[1:] - theta[0]) ** 2) - 0.005 * theta[0] ** 2
+
+    fit = bel.sample(bel.Model(moments, y, np.zeros(50), prior=prior), draws=500, seed=1)
+    assert fit["theta[0]"].mean() == pytest.approx(y.mean(), abs=0.05)
+    assert "only the prior ties" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("sampler", [bel.NUTS(), bel.RandomWalk()])
+def test_a_local_sampler_is_told_of_the_mode_that_it_misses(sampler):
+    with pytest.warns(bel.FitWarning, match="missed another mode, near \\[-1.9"):
+        bel.sample(case("mirrored_1")[0], sampler=sampler, draws=2000, seed=1)
