@@ -112,7 +112,7 @@ def _format_cell(column: str, value: Any, spread: float) -> str:
         return f"{value:.3f}" if value < 1000 else f"{value:.3g}"
     if column.startswith("mcse_"):
         return _to_precision(value, value, digits=2)
-    if column in ("mean", "lower", "median", "upper"):
+    if column in ("estimate", "mean", "lower", "median", "upper"):
         return _to_precision(value, spread, digits=3)
     return _to_precision(value, value, digits=3)
 

@@ -48,9 +48,11 @@ def ascend(
         mode, is_top = _newton_check(surface, mode)
         if is_top:
             return mode
-        if mode.value - before < SAME_VALUE:
+        # A supremum at infinity is approached for ever, by ever smaller gains.
+        enough = SAME_VALUE if surface.distance(mode.point) < 1e-3 * FAR else 100 * SAME_VALUE
+        if mode.value - before < enough:
             polled = Evolution(surface, mode, 0.1).run(20)
-            if polled.value - mode.value < SAME_VALUE:
+            if polled.value - mode.value < enough:
                 return polled
             mode = polled
     if not verify:
@@ -68,7 +70,7 @@ def _quasi_newton(
     point, value, axes = start.point, start.value, start.factor
     slope, wall = surface.slope(point, value, axes), None
     for _ in range(100 + 2 * slope.size):
-        promised = slope @ slope
+        promised = float(slope @ slope)
         if not _SETTLED < promised < math.inf or is_known(point):
             break
         move = axes @ slope

@@ -29,7 +29,7 @@ _MOST_REVISIONS = 10
 
 @dataclass(frozen=True)
 class RatioTest:
-    """Minus twice a log likelihood ratio, and its chi-square test. With no degrees of freedom, ``p_value`` is NaN."""
+    """Minus twice a log likelihood ratio, and its chi-square test. If ``df`` is 0, ``p_value`` is NaN."""
 
     statistic: float
     df: int
@@ -113,7 +113,7 @@ class Estimate:
 
     @property
     def weights(self) -> Array:
-        """The implied weights: one for each row, or for each cluster in order of appearance, or each block."""
+        """The implied weight of each row, each cluster in order of appearance, or each block."""
         with np.errstate(all="ignore"):
             return implied_weights(self.model, self.theta)
 
@@ -264,8 +264,8 @@ class Estimate:
                 earlier = self._landscape.peaks
                 self._search((higher.point, *(peak.point for peak in earlier)))
                 self._report(
-                    f"A profile found a higher likelihood, so the estimate has moved from {earlier[0].point.tolist()} "
-                    f"to {self.theta.tolist()}. Results taken before now should be taken again.",
+                    f"A profile found a higher likelihood, so the estimate has moved from "
+                    f"{earlier[0].point.tolist()} to {self.theta.tolist()}. Earlier results are out of date.",
                     4,
                 )
         raise EstimationError("the maximum could not be verified, as profiles kept finding higher ones")

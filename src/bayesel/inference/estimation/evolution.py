@@ -9,10 +9,8 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.inference.climbing import Mode
+from bayesel.inference.estimation.corners import beside_corners
 from bayesel.inference.estimation.surface import Surface
-
-# How fast a candidate's score falls outside the confidence set, against the rate at which it gains.
-_PENALTY = 2.0
 
 
 class Evolution:
@@ -22,9 +20,9 @@ class Evolution:
         self.surface, self.best, self.radius = surface, start, radius
         self.freedom = start.factor.shape[1]
 
-    def run(self, generations: int) -> Mode:
+    def run(self, generations: int, effort: float = 1.0) -> Mode:
         """Return the best point seen, which is never worse than the start."""
-        rng, size = self.surface.rng, 20 + 10 * self.freedom
+        rng, size = self.surface.rng, int(effort * (20 + 10 * self.freedom))
         points = self.best.point + self.radius * self._noise(size, -1.0)
         points[0] = self.best.point
         scores = self._scores(points, np.full(size, -math.inf))
@@ -34,7 +32,9 @@ class Evolution:
             pull, stride = rng.random((size, 1)) ** 2, 10 ** rng.uniform(-1.2, 0.1, (size, 1))
             trials = points + pull * (points[leaders] - points) + stride * (points[first] - points[second])
             # Fresh noise keeps a population that has gathered on one step looking at its neighbours.
-            trials[::4] += self.radius * self._noise(len(trials[::4]), -1.5 - 2 * generation / generations)
+            trials[::3] += self.radius * self._noise(len(trials[::3]), -1.5 - generation / generations)
+            if generation % 2:
+                trials = beside_corners(self.surface, trials, self.best.factor)
             trial_scores = self._scores(trials, scores)
             better = trial_scores >= scores
             points[better], scores[better] = trials[better], trial_scores[better]
@@ -62,6 +62,8 @@ class Expedition(Evolution):
     def __init__(self, surface: Surface, start: Mode, radius: float, outward: Array, floor: float) -> None:
         super().__init__(surface, start, radius)
         self.outward, self.floor, self.highest = outward, floor, start
+        # A mild penalty reaches distant islands, and a harsh one searches the shore closely.
+        self.penalty = 10 ** surface.rng.uniform(0, 0.7)
 
     def _scores(self, points: Array, rivals: Array) -> Array:
         gains, top = (points - self.surface.anchor.point) @ self.outward, self.surface.anchor.value
@@ -74,5 +76,5 @@ class Expedition(Evolution):
         farthest = int(np.where(values >= self.floor, gains, -math.inf).argmax())
         if values[farthest] >= self.floor and (points[farthest] - self.best.point) @ self.outward > 0:
             self.best = Mode(points[farthest].copy(), values[farthest], self.best.factor)
-        excess = np.sqrt(2 * (top - np.minimum(values, self.floor))) - math.sqrt(2 * (top - self.floor))
-        return gains - _PENALTY * excess
+        excess = np.sqrt((top - np.minimum(values, self.floor)) / (top - self.floor)) - 1
+        return gains - self.penalty * excess

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesel.inference.estimation.search import Landscape
+from bayesel.inference.estimation.search import MAX_PEAKS, Landscape
 
 # Maxima whose log likelihoods differ by less than this are tied, and one this close to zero is a root.
 _TIED = 1e-6
@@ -15,8 +15,13 @@ def problems_of(landscape: Landscape) -> list[str]:
     if rivals:
         places = "; ".join(", ".join(f"{value:.6g}" for value in peak.point) for peak in rivals[:4])
         problems.append(
-            f"The estimate is not unique: the likelihood is as high at {places}{'; ...' if rivals[4:] else ''}. "
+            f"The estimate is not unique: it is tied with {places}{'; ...' * (len(rivals) > 4)}. "
             "Choose among them with initial, rule some out with a bounded prior, or add a moment."
+        )
+    if len(landscape.peaks) == MAX_PEAKS:
+        problems.append(
+            f"The search stopped at {MAX_PEAKS} maxima, so there may be a higher one, and confidence sets "
+            "may have more pieces than are reported. Limit the parameters with a bounded prior."
         )
     gaps = np.abs(model.prior.bounds - top.point).min(axis=0) / np.linalg.norm(top.factor, axis=1)
     if pressed := [repr(name) for name, gap in zip(model.names, gaps, strict=True) if gap < 1e-6]:
@@ -24,8 +29,15 @@ def problems_of(landscape: Landscape) -> list[str]:
             f"The estimate of {', '.join(pressed)} is on a bound of the prior, where standard errors and "
             "chi-square levels do not hold. Widen the prior if the bound is not a real limit."
         )
-    elif landscape.is_smooth and landscape.sandwich.rank == top.point.size and top.value < -_TIED:
-        problems.append("No parameters were found that solve the equations. The estimate is the closest fit.")
+    elif landscape.sandwich.rank == top.point.size and top.value < -(_TIED if landscape.is_smooth else 1.0):
+        problems.append(
+            "No parameters were found that solve the equations, so the estimate is only the closest fit"
+            + (
+                "."
+                if landscape.is_smooth
+                else ". Tied values make the steps of a quantile's equations coarse."
+            )
+        )
     if not landscape.sandwich.is_measured:
         problems.append(
             "The standard errors are NaN: the moments are step functions, with too many ties or too few "

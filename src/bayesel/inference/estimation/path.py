@@ -11,21 +11,25 @@ from scipy import optimize
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.inference.climbing import Mode
-from bayesel.inference.estimation.ascent import ascend
+from bayesel.inference.estimation.ascent import SAME_VALUE, ascend
 from bayesel.inference.estimation.profiler import Profiler
 from bayesel.inference.estimation.surface import FAR, height, hold
 
 _MOST_STEPS = 2000
+_SAME_PATTERN = 0.95  # a cosine
 
 
 class ProfilePath:
-    """The maxima with the held parameters at ``seed + place * direction``, each started from those before it."""
+    """The maxima with the held parameters at ``origin + place * direction``, each started from the last."""
 
-    def __init__(self, profiler: Profiler, seed: Mode, indices: Sequence[int], direction: Array) -> None:
+    def __init__(
+        self, profiler: Profiler, seed: Mode, indices: Sequence[int], direction: Array, origin: Array
+    ) -> None:
         self.profiler, self.surface, self.held = profiler, profiler.surface, list(indices)
         tangents, free = hold(seed.factor, indices)
-        self.origin, self.direction, self.tangent = seed.point[self.held], direction, tangents @ direction
-        self.places, self.modes = [0.0], [replace(seed, factor=free)]
+        self.origin, self.direction, self.tangent = origin, direction, tangents @ direction
+        first = (seed.point[self.held] - origin) @ direction / (direction @ direction + 1e-300)
+        self.places, self.modes = [float(first)], [replace(seed, factor=free)]
         # The change of place that is one standard error.
         self.unit = 1 / (np.abs(direction / np.linalg.norm(seed.factor[self.held], axis=1)).max() + 1e-300)
         self.is_stuck = False
@@ -42,7 +46,7 @@ class ProfilePath:
         del self.places[-1], self.modes[-1]
 
     def extended(self, place: float, values: Array | None = None) -> Mode:
-        """Return the best guess at a place: along the latest secant, the first tangent, or a ray from the estimate."""
+        """Return the best guess along the latest secant, the first tangent, or a ray from the estimate."""
         last, stride = self.last.point, place - self.places[-1]
         guesses = [last + stride * self.tangent]
         if len(self.places) > 1:
@@ -60,20 +64,32 @@ class ProfilePath:
         fixed[self.held] = self.origin + place * self.direction if values is None else values
         return self.surface.best_of([np.where(is_free, guess, fixed) for guess in guesses], self.last.factor)
 
-    def march(self, limit: float) -> Iterator[None]:
-        """Add maxima up to ``limit``, pausing after each. Stop early at the edge of the support."""
+    def march(self, limit: float, is_wary: bool = False) -> Iterator[None]:
+        """Add maxima up to ``limit``, pausing after each. Stop early at the edge of the support.
+
+        When the moments say little, a whole valley can lie within one standard error. So a wary
+        stride is also short enough that the moments keep much the same pattern.
+        """
+        pattern = self.surface.pattern(self.last.point) if is_wary else None
         stride, self.is_stuck = 1.1 * self.unit, False
         for _ in range(_MOST_STEPS):
             here = self.places[-1]
             if here >= limit:
                 return
-            if stride < 1e-9 * max(here, self.unit):
+            scale = min(max(abs(here - self.places[0]), self.unit), self._longest_stride())
+            if stride < max(1e-9 * scale, 1e-15 * abs(here)):
                 self.is_stuck = True
                 return
             guess = self.extended(place := min(here + stride, limit))
             if guess.value == -math.inf:
                 stride = 0.3 * (place - here)
                 continue
+            if pattern is not None:
+                later = self.surface.pattern(guess.point)
+                if ((pattern * later).sum(axis=1) < _SAME_PATTERN).any() and stride > 1e-6 * scale:
+                    stride = 0.5 * (place - here)
+                    continue
+                pattern = later
             self.places.append(place)
             self.modes.append(self.profiler.noted(ascend(self.surface, guess)))
             yield
@@ -100,7 +116,29 @@ class ProfilePath:
     def has_levelled_off(self) -> bool:
         distance, change = self._errors_out(), abs(self.last.value - self.modes[-2].value)
         is_leaving = (self.last.point - self.surface.anchor.point)[self.held] @ self.direction > 0
-        return is_leaving and (distance > 1e100 or (distance > 0.1 * FAR and change < 1e-3))
+        return bool(is_leaving) and (distance > 1e100 or (distance > 0.1 * FAR and change < 1e-3))
+
+    def return_to_dip(self, floor: float) -> None:
+        """If the last strides crossed a valley whose bottom is below ``floor``, end the path there."""
+        values = [mode.value for mode in self.modes[-3:]]
+        if len(values) < 3 or not values[1] < min(values[0], values[2], floor + 1) - SAME_VALUE:
+            return
+        places, points = self.places[-3:], np.array([mode.point for mode in self.modes[-3:]])
+
+        def between(place: float) -> Mode:
+            guess = np.array([np.interp(place, places, column) for column in points.T])
+            return ascend(self.surface, self._best_guess([guess], place))
+
+        place = optimize.minimize_scalar(
+            lambda place: max(between(place).value, floor - 1e3),
+            bounds=places[::2],
+            options={"xatol": 1e-3 * (places[2] - places[0])},
+        ).x
+        if (bottom := between(place)).value < floor:
+            while self.places[-1] > place:
+                self.drop_last()
+            self.places.append(place)
+            self.modes.append(bottom)
 
     def end_at_crossing(self, floor: float) -> None:
         """Replace the last maximum, which is below ``floor``, by the one at which the profile meets it."""
@@ -124,7 +162,7 @@ class ProfilePath:
 
         place = self.places[-1]
         if excess(place) < 0:
-            place = optimize.brentq(excess, place, outside[0], xtol=1e-11 * self.unit)
+            place = optimize.brentq(excess, place, outside[0], xtol=1e-11 * (outside[0] - place))
         if tried[place].value < floor - self.profiler.resolution:
             # The profile jumps here, so the last place above the floor is the one to go on from.
             place = max(at for at, mode in tried.items() if mode.value >= floor or at == self.places[-1])

@@ -33,8 +33,12 @@ class Profiler(ABC):
         self.surface, self.peaks, self.ceiling = surface, peaks, ceiling
 
     @abstractmethod
-    def summit(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
-        """Return the local maximum near ``start``, verified unless it is a known place."""
+    def climbed(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
+        """Return an unverified maximum near ``start``, or a known place on the way."""
+
+    @abstractmethod
+    def summit(self, start: Mode) -> Mode:
+        """Return the verified maximum near ``start``."""
 
     @abstractmethod
     def best(self, seed: Mode, indices: Sequence[int], values: Array) -> Mode:
@@ -42,7 +46,7 @@ class Profiler(ABC):
 
     @abstractmethod
     def end(self, seed: Mode, index: int, sign: int, floor: float) -> tuple[float, Mode]:
-        """Return how far a parameter goes from ``seed`` before its profile falls below ``floor``, and the point."""
+        """Return the value at which a profile from ``seed`` falls below ``floor``, and the point there."""
 
     def noted(self, mode: Mode) -> Mode:
         if mode.value > self.ceiling + self.resolution:

@@ -68,7 +68,7 @@ class Region:
 
 
 def trace_region(profiler: Profiler, pair: tuple[int, int], level: float) -> Region:
-    """Cut the region across one parameter, or across the other if those sections miss a part of it."""
+    """Cut the region across one parameter, or across the other if that misses a part of it."""
     surface = profiler.surface
     floor = floor_for(surface.anchor.value, level, 2)
     pieces = [pieces_of(profiler, index, floor) for index in pair]
@@ -76,16 +76,9 @@ def trace_region(profiler: Profiler, pair: tuple[int, int], level: float) -> Reg
     windows = np.array([_window(profiler, index, own) for index, own in zip(pair, pieces, strict=True)])
     names = (surface.model.names[pair[0]], surface.model.names[pair[1]])
     for across, along in ((0, 1), (1, 0)):
-        outlines: list[Array] = []
-        for piece in pieces[across]:
-            # Other hills have outlines of their own, and must not be used as starts for this one.
-            profiler.peaks = [piece.seed]
-            if not any(
-                _encloses(outline, piece.seed.point[[pair[across], pair[along]]]) for outline in outlines
-            ):
-                outlines += _outline(
-                    profiler, piece, (pair[across], pair[along]), floor, windows[[across, along]]
-                )
+        outlines = _outlines(
+            profiler, pieces[across], (pair[across], pair[along]), floor, windows[[across, along]]
+        )
         traced = np.vstack(outlines)[:, 1]
         missed = np.abs(np.array([traced.min(), traced.max()]) - limits[along])
         if not np.isfinite(limits).all() or missed.max() < 0.05 * np.ptp(limits[along]):
@@ -104,23 +97,34 @@ def _window(profiler: Profiler, index: int, pieces: list[Piece]) -> tuple[float,
     return min(ends) - margin, max(ends) + margin
 
 
-def _outline(
-    profiler: Profiler, piece: Piece, pair: tuple[int, int], floor: float, windows: Array
+def _outlines(
+    profiler: Profiler, pieces: list[Piece], pair: tuple[int, int], floor: float, windows: Array
 ) -> list[Array]:
-    """Return the curve around one piece, or nothing if it lies outside the window."""
-    across, along = pair
-    lower, upper = np.clip(
-        np.clip([piece.lower, piece.upper], *windows[0]), *profiler.surface.walls[:, across]
-    )
+    """Return a curve around each hill that an earlier curve does not already take in."""
+    (across, along), outlines = pair, list[Array]()
     # Sections crowd towards the tips, where the boundary turns fastest.
-    shares = 0.5 - 0.5 * np.cos(np.linspace(0, math.pi, _SECTIONS))
-    sides: list[list[tuple[float, float]]] = [[], []]
-    for place in lower + (upper - lower) * np.clip(shares, 1e-6, 1 - 1e-6):
-        ridge = profiler.best(piece.seed, [across], np.array([place]))
-        if ridge.value > floor:
-            for side, sign in zip(sides, (-1, 1), strict=True):
-                side.append((place, np.clip(profiler.end(ridge, along, sign, floor)[0], *windows[1])))
-    return [np.array([*sides[0], *sides[1][::-1], sides[0][0]])] if sides[0] and lower < upper else []
+    shares = np.clip(0.5 - 0.5 * np.cos(np.linspace(0, math.pi, _SECTIONS)), 1e-6, 1 - 1e-6)
+    for piece in pieces:
+        # Other hills have outlines of their own, and must not be used as starts for this one.
+        profiler.peaks = [piece.seed]
+        ends = np.clip(np.clip([piece.lower, piece.upper], *windows[0]), *profiler.surface.walls[:, across])
+        places = ends[0] + (ends[1] - ends[0]) * shares
+        probe = profiler.best(
+            piece.seed, [across], np.clip(piece.seed.point[[across]], places[1], places[-2])
+        )
+        if any(_encloses(outline, np.clip(probe.point[list(pair)], *windows.T)) for outline in outlines):
+            continue
+        ridge = [profiler.best(piece.seed, [across], np.array([place])) for place in places]
+        below, above = (
+            [
+                (mode.point[across], np.clip(profiler.end(mode, along, sign, floor)[0], *windows[1]))
+                for mode in ridge
+                if mode.value > floor
+            ]
+            for sign in (-1, 1)
+        )
+        outlines += [np.array([*below, *above[::-1], below[0]])] if below else []
+    return outlines
 
 
 def _encloses(outline: Array, point: Array) -> bool:

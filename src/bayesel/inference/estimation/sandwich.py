@@ -38,12 +38,11 @@ def sandwich(surface: Surface, point: Array, steps: Array, is_smooth: bool) -> S
     totals, whitening = found
     rank, first = surface.latest_rank(), np.diag(np.abs(steps))
     # For step functions this bandwidth shrinks as the cube root of n (Hall and Sheather 1988).
-    step = _SMOOTH_STEP if is_smooth else surface.term.dual.total_count ** (1 / 6)
+    count = surface.term.dual.total_count * surface.term.power
+    step = _SMOOTH_STEP if is_smooth else min(2 * count ** (1 / 6), 0.35 * math.sqrt(count))
 
     def slopes_along(axes: Array, step: float) -> Array:
-        return (
-            whitening @ np.array([_secant(surface, point, totals, step * axis) for axis in axes.T]).T / step
-        )
+        return whitening @ np.array([secant(surface, point, totals, step * axis) for axis in axes.T]).T / step
 
     factor = first
     slopes = first_slopes = slopes_along(first, step)
@@ -75,8 +74,8 @@ def sandwich(surface: Surface, point: Array, steps: Array, is_smooth: bool) -> S
     raise UnidentifiedError(_unidentified_message(surface, point, first_slopes, rank))
 
 
-def _secant(surface: Surface, point: Array, totals: Array, move: Array) -> Array:
-    """Return the change in the totals over ``move``: central if possible, and zero if neither side is defined."""
+def secant(surface: Surface, point: Array, totals: Array, move: Array) -> Array:
+    """Return the totals' change over ``move``: central if possible, and zero if neither side is defined."""
     evaluator = surface.evaluator
     above, below = evaluator.moment_totals(point + move), evaluator.moment_totals(point - move)
     if above is not None and below is not None:
@@ -91,7 +90,7 @@ def _unidentified_message(surface: Surface, point: Array, slopes: Array, rank: i
     advice = "`sample` can fit such a model, since there the prior settles what the moments leave open"
     if not lengths.all():
         unused = ", ".join(map(repr, names[lengths == 0].tolist()))
-        return f"the moments do not depend on {unused} near theta = {point.tolist()}, so there is no estimate. {advice}"
+        return f"the moments do not depend on {unused} near theta = {point.tolist()}. {advice}"
     _, sizes, directions = np.linalg.svd(slopes / lengths)
     strong = min(int((sizes > 1e-5).sum()), rank, point.size - 1)
     involved = ", ".join(map(repr, names[np.linalg.norm(directions[strong:], axis=0) > 1e-3].tolist()))

@@ -1,7 +1,6 @@
 """Finds the highest maximum of the likelihood, and the others that a confidence set may reach."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,23 +8,22 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.inference.climbing import Mode, conditional_widths
-from bayesel.inference.estimation.ascent import ascend, nowhere
+from bayesel.inference.estimation.anchor import find_anchor, prior_region, sandwich_at
+from bayesel.inference.estimation.ascent import ascend
 from bayesel.inference.estimation.profiler import Profiler
-from bayesel.inference.estimation.sandwich import Sandwich, UnidentifiedError, has_jumps, sandwich
+from bayesel.inference.estimation.sandwich import Sandwich
 from bayesel.inference.estimation.smooth import SmoothProfiler
 from bayesel.inference.estimation.stepped import SteppedProfiler
-from bayesel.inference.estimation.surface import FAR, Surface
-from bayesel.inference.explorer import Explorer
+from bayesel.inference.estimation.surface import FAR, Surface, hold
 from bayesel.inference.modes import clear_peaks
-from bayesel.inference.moment_descent import Linearisation, descend, is_smooth, linearise
-from bayesel.inference.terrain import survey
-from bayesel.inference.workers import Workers
 from bayesel.models.model import Model
 
 MAX_PEAKS = 32
 # A maximum this far below the highest is outside any confidence set of interest.
 _NEGLIGIBLE = 25.0
 _MOST_AXES_SCANNED = 10
+# A climb that ends this many standard errors away, with no fall beyond it, has no end.
+_DISTANT, _SAME_LIMIT = 300.0, 1e-3
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Landscape:
 def find_landscape(model: Model, hints: tuple[Array, ...] = ()) -> Landscape:
     """Search from the model's start, from any ``hints``, and then from all around."""
     surface = Surface(model)
-    smooth = _anchor(surface, hints)
+    smooth = find_anchor(surface, hints)
     search = _Search((SmoothProfiler if smooth else SteppedProfiler)(surface))
     search.climb(surface.anchor)
     for hint in hints:
@@ -60,80 +58,14 @@ def find_landscape(model: Model, hints: tuple[Array, ...] = ()) -> Landscape:
     if not (model.source.has_one_root and search.peaks[0].value > -1e-9):
         search.look_everywhere()
     top, *others = search.ranked()
-    if surface.distance(top.point) > 0.1 * FAR and top.value < -1e-9:
+    if search.is_at_infinity(top):
         moves = np.abs(top.point - surface.anchor.point) / surface.errors
-        names = ", ".join(repr(name) for name, move in zip(model.names, moves, strict=True) if move > 1e3)
+        names = ", ".join(
+            repr(name) for name, move in zip(model.names, moves, strict=True) if move > 0.01 * moves.max()
+        )
         raise EstimationError(f"the likelihood has no maximum: it keeps rising as {names} goes to infinity")
-    measured = _sandwich_at(surface, top.point, smooth)
+    measured = sandwich_at(surface, top.point, smooth)
     return Landscape(model, [replace(top, factor=measured.factor), *others], measured, smooth)
-
-
-def _prior_region(model: Model) -> tuple[Array, Array]:
-    """Return a centre and a spread for starts. This is all that the prior's density is used for."""
-    wide = 100 * np.maximum(np.abs(model.initial), 1.0)
-    if model.prior.quantiles is None:
-        return model.initial.copy(), wide
-    below, centre, above = model.prior.quantiles
-    return centre, np.where(np.isfinite(above - below), 0.5 * (above - below), wide)
-
-
-def _sandwich_at(surface: Surface, point: Array, smooth: bool) -> Sandwich:
-    steps = conditional_widths(surface.anchor.factor)
-    local = linearise(surface.evaluator, point, steps, FAR * steps)
-    assert local is not None
-    return sandwich(surface, point, local.steps, smooth)
-
-
-def _anchor(surface: Surface, hints: tuple[Array, ...]) -> bool:
-    """Anchor the surface at a point of the support that fits the moments well. Return whether they are smooth."""
-    failures: list[tuple[float, UnidentifiedError]] = []
-    for point, local in _landings(surface, hints):
-        if (value := surface.value(point)) == -math.inf:
-            continue
-        smooth = surface.model.source.is_smooth
-        if smooth is None:
-            smooth = is_smooth(surface.evaluator, local) and not has_jumps(surface, point, local.steps)
-        try:
-            measured = sandwich(surface, point, local.steps, smooth)
-        except UnidentifiedError as error:
-            failures.append((value, error))
-            continue
-        surface.rank = measured.rank
-        surface.set_anchor(Mode(point, value, measured.factor))
-        return smooth
-    if failures:
-        raise EstimationError(str(max(failures, key=lambda failure: failure[0])[1]))
-    raise EstimationError(
-        "the likelihood is positive only where the moments all vanish, so there is no estimate. "
-        "Check that the data vary, or give a better initial"
-    )
-
-
-def _landings(surface: Surface, hints: tuple[Array, ...]) -> Iterator[tuple[Array, Linearisation]]:
-    """Yield where Gauss-Newton leads from ever more laborious starts, those that settle first."""
-    model, unsettled = surface.model, []
-    centre, spread = _prior_region(model)
-    wide = FAR * np.maximum(spread, np.maximum(np.abs(model.initial), 1.0))
-
-    def starts() -> Iterator[Array]:
-        yield from (*hints, model.initial.copy(), centre)
-        for size in (1e-3, 1e-2, 0.1, 1.0):
-            yield model.initial + size * spread * surface.rng.standard_normal(centre.size)
-        # The sampler's own search works in free coordinates, and says why if there is no support.
-        with Workers(model) as workers:
-            yield workers.evaluator.to_parameters(survey(Explorer(workers, surface.rng)).mode.point)
-
-    for start in starts():
-        for longest in (wide, spread):
-            point, local, settled = descend(surface.evaluator, start, longest, nowhere)
-            if local is not None and (local := linearise(surface.evaluator, point, local.steps, longest)):
-                if settled:
-                    yield point, local
-                else:
-                    unsettled.append((point, local))
-    if local := linearise(surface.evaluator, start, 1e-2 * spread, wide):
-        unsettled.append((start, local))
-    yield from sorted(unsettled, key=lambda landing: -surface.value(landing[0]))
 
 
 class _Search:
@@ -156,25 +88,44 @@ class _Search:
         return self.surface.best_of([point], stretch * self.surface.anchor.factor)
 
     def climb(self, start: Mode) -> None:
-        surface = self.surface
+        """Record the maximum that ``start`` leads to, if it is new and not negligible."""
         if start.value == -math.inf or self.is_known(start.point):
             return
-        if self.peaks and isinstance(self.profiler, SmoothProfiler):
-            start = ascend(surface, start, is_known=self.is_known)
-        if self.peaks and start.value < max(peak.value for peak in self.peaks) - _NEGLIGIBLE:
+        top, resolution = self.profiler.climbed(start, self.is_known), self.profiler.resolution
+        best = max((peak.value for peak in self.peaks), default=-math.inf)
+        if top.value < best - _NEGLIGIBLE or (top.value < best + resolution and self.is_known(top.point)):
             return
-        top = self.profiler.summit(start, self.is_known)
-        if (distance := surface.distance(top.point)) > FAR:
-            nearer = self.start_at(surface.anchor.point + (top.point - surface.anchor.point) * FAR / distance)
-            top = nearer if nearer.value > top.value - 1e-3 else top
-        if not self.is_known(top.point):
-            self.peaks.append(top if surface.distance(top.point) < 1e3 else self._rescaled(top))
+        # A lesser maximum is only a start for profiles, which verify their own results.
+        is_lesser = top.value < best - resolution
+        if not is_lesser and not self.is_at_infinity(top):
+            top = self.profiler.summit(top)
+        if self.is_at_infinity(top, 5.0 if is_lesser else _DISTANT):
+            self._add_limit(top)
+        elif top.value > best + resolution or not self.is_known(top.point):
+            self.peaks.append(top)
 
-    def _rescaled(self, top: Mode) -> Mode:
-        """Give a distant maximum axes that are no longer than its distance, however flat it is."""
-        longest = self.surface.distance(top.point)
-        is_flat = np.linalg.norm(self.surface.anchor.inverse @ top.factor, 2) > longest
-        return replace(top, factor=self.start_at(top.point).factor) if is_flat else top
+    def is_at_infinity(self, top: Mode, nearest: float = _DISTANT) -> bool:
+        """Return whether a climb has run off along a ray, on which the likelihood tends to a limit."""
+        surface, ray = self.surface, top.point - self.surface.anchor.point
+        return surface.distance(top.point) > nearest and all(
+            surface.value(top.point + share * ray) > top.value - _SAME_LIMIT for share in (0.37, 6.1)
+        )
+
+    def _add_limit(self, top: Mode) -> None:
+        """Record a distant point on the best ray near ``top``, unless that limit is known."""
+        surface, origin = self.surface, self.surface.anchor.point
+        limit = self.start_at(origin + (top.point - origin) * FAR / surface.distance(top.point))
+        if limit.value < top.value - _SAME_LIMIT:
+            limit = self.start_at(top.point)
+        lead = int(np.abs((limit.point - origin) / surface.errors).argmax())
+        if isinstance(self.profiler, SmoothProfiler):
+            turned = ascend(surface, replace(limit, factor=hold(limit.factor, [lead])[1]))
+            limit = replace(turned, factor=limit.factor)
+        for peak in filter(self.is_at_infinity, self.peaks):
+            is_same_side = (peak.point - origin)[lead] * (limit.point - origin)[lead] > 0
+            if is_same_side and abs(peak.value - limit.value) < 10 * _SAME_LIMIT:
+                return
+        self.peaks.append(limit)
 
     def visit(self, point: Array) -> None:
         start = self.start_at(point)
@@ -186,7 +137,7 @@ class _Search:
     def look_everywhere(self) -> None:
         """Scan lines through each maximum, and try spread-out starts for as long as they find new ones."""
         surface, scanned, starts = self.surface, 0, 0
-        centre, spread = _prior_region(surface.model)
+        centre, spread = prior_region(surface.model)
         while len(self.peaks) < MAX_PEAKS:
             if scanned < min(len(self.peaks), 6):
                 self._scan(self.peaks[scanned])
@@ -201,7 +152,7 @@ class _Search:
                 return
 
     def _scan(self, peak: Mode) -> None:
-        """Visit the peaks of the quadratic approximation along each parameter, with the others following or not."""
+        """Visit the quadratic approximation's peaks along each parameter, with the rest following or not."""
         surface, dimension = self.surface, peak.point.size
         if surface.distance(peak.point) > 0.1 * FAR:
             return

@@ -17,14 +17,17 @@ from bayesel.inference.estimation.surface import hold
 class SmoothProfiler(Profiler):
     resolution, same_place = 10 * SAME_VALUE, 0.2
 
-    def summit(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
-        top = ascend(self.surface, start, is_known=is_known)
-        return top if is_known(top.point) else ascend(self.surface, top, verify=True)
+    def climbed(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
+        return ascend(self.surface, start, is_known=is_known)
+
+    def summit(self, start: Mode) -> Mode:
+        return ascend(self.surface, start, verify=True)
 
     def best(self, seed: Mode, indices: Sequence[int], values: Array) -> Mode:
-        path = ProfilePath(self, seed, indices, values - seed.point[list(indices)])
+        origin = seed.point[list(indices)]
+        path = ProfilePath(self, seed, indices, values - origin, origin)
         target = path.extended(1.0, values)
-        if not target.factor.size or (values == seed.point[list(indices)]).all():
+        if not target.factor.size or (values == origin).all():
             return self.rechecked(target)
         checked = 3.0
         for _ in path.march(1.0):
@@ -36,10 +39,13 @@ class SmoothProfiler(Profiler):
 
     def end(self, seed: Mode, index: int, sign: int, floor: float) -> tuple[float, Mode]:
         surface, side = self.surface, (sign + 1) // 2
-        path = ProfilePath(self, seed, [index], np.array([float(sign)]))
-        limit = abs(surface.walls[side, index] - seed.point[index])
+        # Places count from the estimate, so that a path from far away keeps its digits when it arrives.
+        origin = surface.anchor.point[[index]]
+        path = ProfilePath(self, seed, [index], np.array([float(sign)]), origin)
+        limit = sign * (surface.walls[side, index] - origin[0])
         for _ in range(30):
-            for _ in path.march(limit):
+            for _ in path.march(limit, is_wary=not surface.model.source.has_one_root):
+                path.return_to_dip(floor)
                 if path.last.value < floor:
                     path.end_at_crossing(floor)
                     break
@@ -60,7 +66,7 @@ class SmoothProfiler(Profiler):
         )
 
     def rechecked(self, mode: Mode, effort: int = 1) -> Mode:
-        """Return the verified maximum from ``mode``, or a higher one from another start with the same held values."""
+        """Return the verified maximum from ``mode``, or a higher one from another start on its axes."""
         if not mode.factor.size:
             return self.noted(mode)
         best = ascend(self.surface, mode, verify=True)
@@ -80,18 +86,21 @@ class SmoothProfiler(Profiler):
             point = peak.point + tangents @ (mode.point - peak.point)[fixed]
             point[fixed] = mode.point[fixed]
             yield surface.best_of([point], usual)
-        # With many rows the likelihood is close to quadratic, and each try is dear.
-        is_large = surface.term.dual.total_count > 200 * mode.point.size and effort == 1
-        usual = hold(surface.anchor.factor, fixed)[1]
-        reach = 1 + 0.5 * surface.distance(mode.point)
-        for attempt in range(1 if is_large else 4 * effort):
-            count = 4 if is_large else 16 * effort**2 if mode.value == -math.inf else 16
+        # With many rows the likelihood is close to quadratic, and each try is dear. With few, it is bumpy.
+        rows_each = surface.term.dual.total_count / mode.point.size
+        rounds, count = (1, 4) if rows_each > 200 and effort == 1 else (4 * effort, 16)
+        count *= effort**2 if mode.value == -math.inf else 1
+        usual, reach = hold(surface.anchor.factor, fixed)[1], 1 + 0.5 * surface.distance(mode.point)
+        for attempt in range(rounds):
             noise = rng.standard_normal((count, usual.shape[1]))
-            radius = reach * (1.0, 2.0, 0.5, 4.0)[attempt % 4] * rng.uniform(0.6, 1.4, (count, 1))
+            radius = reach * (1.0, 2.0, 0.4, 4.0)[attempt % 4] * rng.uniform(0.5, 1.5, (count, 1))
             points = mode.point + radius * noise / np.linalg.norm(noise, axis=1, keepdims=True) @ usual.T
             values = surface.evaluator.values(points)
+            # The highest point tends to be on the hill already known, so others are climbed too.
+            others = np.flatnonzero(values > -math.inf)[: 2 if rows_each < 15 or effort > 1 else 0]
             if values.max() > -math.inf or effort > 1:
-                yield surface.best_of([points[values.argmax()]], usual)
+                for row in {int(values.argmax()), *others.tolist()}:
+                    yield surface.best_of([points[row]], usual)
 
 
 def _near(mode: Mode, radius: float) -> Callable[[Array], bool]:

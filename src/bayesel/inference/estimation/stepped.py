@@ -1,7 +1,7 @@
 """Profiles of a likelihood that is a step function, as those of quantiles are.
 
-With one parameter free, the answer is bisected down to its jump. With more, no local test shows a
-maximum to be the highest, so searches are repeated independently until they agree.
+No local test shows a step to be the highest. A small quantile regression has every step visited, and
+otherwise searches are repeated independently until they agree.
 """
 
 import math
@@ -14,11 +14,13 @@ from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.inference.climbing import Mode
 from bayesel.inference.estimation.ascent import nowhere
+from bayesel.inference.estimation.corners import every_corner
 from bayesel.inference.estimation.evolution import Evolution, Expedition
 from bayesel.inference.estimation.profiler import Profiler
-from bayesel.inference.estimation.surface import FAR, hold
+from bayesel.inference.estimation.surface import FAR, height, hold
 
-_MOST_SEARCHES = 12
+_MOST_SEARCHES = 14
+_CHEAP_WORK = 500
 # Two searches agree on the end of an interval to this share of its distance from the estimate.
 _SAME_END = 0.02
 
@@ -26,9 +28,12 @@ _SAME_END = 0.02
 class SteppedProfiler(Profiler):
     resolution, same_place = 0.025, 5.0
 
-    def summit(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
-        if is_known(start.point):
-            return start
+    def climbed(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
+        return (
+            start if is_known(start.point) else Evolution(self.surface, start, 2.0).run(_generations(start))
+        )
+
+    def summit(self, start: Mode) -> Mode:
         top = self._highest(start, "the maximum of the likelihood")
         # Any point of the top step is as good as any other, and its middle is the least arbitrary.
         for axis in start.factor.T:
@@ -56,33 +61,56 @@ class SteppedProfiler(Profiler):
         surface = self.surface
         outward = sign * np.eye(seed.point.size)[index] / surface.errors[index]
         line = sign * surface.errors[index] * hold(seed.factor, [index])[0][:, 0]
-        shore = self._edge(seed, line, floor)
+        shore, corners = self._edge(seed, line, floor), every_corner(surface, seed)
+        if corners is not None:
+            beyond = corners[(corners - shore.point) @ outward > 0]
+            if len(inside := beyond[surface.evaluator.values(beyond, np.full(len(beyond), floor)) >= floor]):
+                farthest = surface.best_of([inside[(inside @ outward).argmax()]], seed.factor)
+                shore = self._edge(farthest, 1e-3 * line, floor)
 
-        def search() -> Mode:
-            expedition = Expedition(surface, shore, 1.0, outward, floor)
-            found = expedition.run(_generations(seed))
+        # Near a tip the set may be far longer than the standard error says.
+        length = max(abs(shore.point[index] - seed.point[index]) / surface.errors[index], 1.0)
+
+        def search(effort: float) -> Mode:
+            expedition = Expedition(surface, shore, 0.7 * length, outward / length, floor)
+            found = expedition.run(_generations(seed), effort)
             self.noted(expedition.highest)
             return self._edge(found, 1e-3 * line, floor)
 
         def reach(mode: Mode) -> float:
             return float((mode.point - seed.point) @ outward)
 
-        if reach(shore) < FAR:
+        if reach(shore) < FAR and not self._is_exhaustive(corners):
             what = f"the end of the interval for {surface.model.names[index]!r}"
-            shore = _agreed(search, reach, lambda best: _SAME_END * max(best, 1.0), seed, what)
+            shore = self._agreed(search, reach, lambda best: _SAME_END * max(best, 1.0), seed, what)
         if reach(shore) >= FAR:
             return sign * math.inf, shore
-        side, value = (sign + 1) // 2, float(shore.point[index])
+        # Bisection stops a hair short of the jump, which for a quantile is one of the data.
+        digits = 11 - math.floor(math.log10(max(surface.errors[index], 1e-3 * abs(shore.point[index]))))
+        side, value = (sign + 1) // 2, round(float(shore.point[index]), digits)
         is_at_bound = abs(value - surface.bounds[side, index]) < 1e-8 * surface.errors[index]
         return float(surface.bounds[side, index]) if is_at_bound else value, shore
 
+    def _is_exhaustive(self, corners: Array | None) -> bool:
+        """Steps that are cut by a bound, or that go on for ever, are more than their corners show."""
+        return (
+            corners is not None
+            and not self.surface.is_bounded
+            and self.surface.model.likelihood != "adjusted"
+        )
+
     def _highest(self, start: Mode, what: str) -> Mode:
+        if (corners := every_corner(self.surface, start)) is not None:
+            values = self.surface.evaluator.values(corners, np.full(len(corners), start.value))
+            start = max(start, self.surface.best_of([corners[values.argmax()]], start.factor), key=height)
+        if self._is_exhaustive(corners):
+            return start
         radius = 2 + 0.3 * self.surface.distance(start.point)
 
-        def search() -> Mode:
-            return Evolution(self.surface, start, radius).run(_generations(start))
+        def search(effort: float) -> Mode:
+            return Evolution(self.surface, start, radius).run(_generations(start), effort)
 
-        return _agreed(
+        return self._agreed(
             search, lambda mode: mode.value, lambda best: self.resolution * max(1, -best), start, what
         )
 
@@ -100,28 +128,31 @@ class SteppedProfiler(Profiler):
                 break
         return last
 
+    def _agreed(
+        self,
+        search: Callable[[float], Mode],
+        score: Callable[[Mode], float],
+        allowed: Callable[[float], float],
+        start: Mode,
+        what: str,
+    ) -> Mode:
+        """Repeat a search, ever more thoroughly, until its best result has been matched by another."""
+        freedom = start.factor.shape[1]
+        # Few rows make the steps tall, so that one tiny step can matter, but they also make searching cheap.
+        effort = 1.0 if freedom == 1 else float(np.clip(_CHEAP_WORK / self.surface.model.work, 1, 4))
+        found = [search(effort) for _ in range(min(freedom + 1, 4))]
+        while True:
+            found.sort(key=score, reverse=True)
+            best, second = score(found[0]), score(found[1])
+            if best == second or best - second <= allowed(best) or second >= FAR:
+                return found[0]
+            if len(found) == _MOST_SEARCHES:
+                raise EstimationError(
+                    f"{what} could not be verified: the likelihood is a step function, and none of "
+                    f"{_MOST_SEARCHES} searches matched the best. Use `sample`, which needs no maximum"
+                )
+            found.append(search(effort := 1.3 * effort))
+
 
 def _generations(start: Mode) -> int:
     return 10 + 30 * start.factor.shape[1]
-
-
-def _agreed(
-    search: Callable[[], Mode],
-    score: Callable[[Mode], float],
-    allowed: Callable[[float], float],
-    start: Mode,
-    what: str,
-) -> Mode:
-    """Repeat a search until its best result has been matched by another."""
-    found = [search() for _ in range(min(start.factor.shape[1] + 1, 4))]
-    while True:
-        found.sort(key=score, reverse=True)
-        best, second = score(found[0]), score(found[1])
-        if best == second or best - second <= allowed(best) or second >= FAR:
-            return found[0]
-        if len(found) == _MOST_SEARCHES:
-            raise EstimationError(
-                f"{what} could not be verified: the likelihood is a step function, and no two of "
-                f"{_MOST_SEARCHES} searches agreed on the best result. Use `sample`, which needs no maximum"
-            )
-        found.append(search())

@@ -81,6 +81,13 @@ class Surface:
                 one_sided = (above - value if above > below else value - below) / step
         return one_sided
 
+    def pattern(self, point: Array) -> Array:
+        """Return how each moment is spread over the observations, as rows of unit length."""
+        dual = self.term.dual
+        self.evaluator.moment_totals(point)
+        rows = dual.factors[None] if dual.factors.size else dual.values
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
     def best_of(self, points: Sequence[Array], axes: Array) -> Mode:
         """Return the highest of these points, once each is brought inside the bounds."""
         inside = [np.clip(point, *self.walls) for point in points] if self.is_bounded else points
