@@ -14,7 +14,8 @@ from bayesel.inference.attention import Interruption, Progress
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.packing import Failure
 from bayesel.inference.sample import checked_settings, checked_target, sample
-from bayesel.inference.session import Session, Settings, fresh_seed, stream
+from bayesel.inference.seeds import fresh_seed, stream
+from bayesel.inference.session import Session, Settings
 from bayesel.inference.workers import Workers
 from bayesel.results.fit import Fit, counted
 

@@ -148,16 +148,16 @@ def _replicate(
 ) -> _Replicate:
     data = simulate(np.random.default_rng(batch.seed_of(position)))
     model = checked_target(build_model(data), batch.settings)
-    if names is None and size != len(model.names):
-        raise ValueError(f"truth has {counted(size, 'value')}, but the parameters are {model.names}")
-    names = names or model.names
-    for name in set(names) - set(model.names):
-        raise ValueError(f"truth names {name!r}, which is no parameter. {suggestion(name, model.names)}")
+    known, _ = model.reported(model.initial[None, None].copy())
+    if names is None and size != len(known):
+        raise ValueError(f"truth has {counted(size, 'value')}, but the parameters are {known}")
+    names = names or known
+    for name in names:
+        if name not in known:
+            raise ValueError(f"truth names {name!r}, which is no parameter. {suggestion(name, known)}")
     fit = batch.fit(model, position)
-    draws = fit.draws[:, :, [fit.names.index(name) for name in names]]
-    return _Replicate(
-        names, np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1)).T, fit.problems
-    )
+    ends = [(1 - level) / 2, (1 + level) / 2]
+    return _Replicate(names, np.array([np.quantile(fit[name], ends) for name in names]), fit.problems)
 
 
 def _gather(outcomes: dict[int, Any], truth: Array, level: float, batch: Batch, replicates: int) -> Coverage:

@@ -3,6 +3,7 @@
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import joblib
@@ -24,10 +25,8 @@ def run_jobs(jobs: Sequence[Job], pool: Pool, progress: bool | None = False) -> 
     """Return each job's result or `Failure` by position. After Ctrl-C, those not done are left out."""
     with Progress(progress) as bar:
         dispatch = _Dispatch(jobs, pool, bar)
-        try:
+        with suppress(KeyboardInterrupt):
             dispatch.complete(range(len(jobs)), _BATCHED)
-        except KeyboardInterrupt:
-            pass
     return dict(sorted(dispatch.outcomes.items()))
 
 

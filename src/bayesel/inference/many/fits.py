@@ -94,8 +94,10 @@ class Fits(Mapping[Any, Fit]):
         tables = [
             pd.DataFrame(fit.summary(level)).assign(problems=len(fit.problems)) for fit in self.values()
         ]
-        keys = pd.Index(list(self), tupleize_cols=False)
-        return pd.concat(tables, keys=keys, names=["model", "parameter"])
+        keys = pd.Index(
+            [key for key, fit in self.items() for _ in fit.names], name="model", tupleize_cols=False
+        )
+        return pd.concat(tables).set_index(keys, append=True).swaplevel()
 
     def __repr__(self) -> str:
         others = {"with problems": self.problems, "failed": self.failures, "unfinished": self.unfinished}
@@ -149,7 +151,7 @@ def _checked_recipes(models: Any) -> dict[Any, Recipe]:
     # A set is refused since its order, and so each fit's seed, would change from run to run.
     if not isinstance(models, Iterable) or isinstance(models, str | set | frozenset):
         raise TypeError(f"models must be a dict or a list of models, not {type(models).__name__}")
-    pairs = list(models.items() if hasattr(models, "items") else enumerate(models))
+    pairs: list[tuple[Any, Any]] = list(models.items() if hasattr(models, "items") else enumerate(models))
     recipes = dict(pairs)
     if len(recipes) < len(pairs):
         raise ValueError("the keys of models must all differ")
