@@ -62,6 +62,14 @@ def test_results_do_not_depend_on_the_back_end(backend, serial, monkeypatch):
     assert fits[5].model is None
 
 
+def test_sums_long_enough_for_blas_threads_do_not_depend_on_workers():
+    def build():
+        a, b, c, noise = np.random.default_rng(0).standard_normal((4, 30_000))
+        return bel.glm("y ~ a + b + c", {"a": a, "b": b, "c": c, "y": a + b + c + noise})
+
+    assert_same(*(bel.sample_many([build], jobs=jobs, **QUICK | {"draws": 5}) for jobs in (1, 2)))
+
+
 def test_the_configured_workers_are_used_unless_jobs_says_otherwise(processes):
     def build():
         return bel.mean([1.0, 2, 4, 8], names=str(os.getpid()))

@@ -14,7 +14,6 @@ from numpy.random import Generator
 from bayesel.arguments import Array, finite_array, suggestion, whole_number
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.batch import Batch, warn_of_outcomes
-from bayesel.inference.many.dispatch import run_jobs
 from bayesel.inference.many.packing import Failure
 from bayesel.inference.sample import checked_target
 from bayesel.limits import require_memory
@@ -121,7 +120,7 @@ def coverage(
     pool = Pool.chosen(jobs)
     batch = Batch.checked(seed, options, pool)
     job = partial(_replicate, simulate, build_model, names, values.size, level, batch)
-    outcomes = run_jobs([partial(job, position) for position in range(replicates)], pool, batch.progress)
+    outcomes = batch.run([partial(job, position) for position in range(replicates)], pool)
     result = _gather(outcomes, values, level, batch, replicates)
     warn_of_outcomes("replicate", replicates, len(outcomes), result.failures, result.problems)
     return result

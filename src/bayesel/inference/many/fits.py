@@ -1,6 +1,6 @@
 """`sample_many`: a fit for each group or replicate."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from bayesel.arguments import suggestion
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.batch import Batch, warn_of_outcomes
-from bayesel.inference.many.dispatch import run_jobs
 from bayesel.inference.many.packing import Failure
 from bayesel.limits import require_memory
 from bayesel.models.target import Target
@@ -100,7 +99,11 @@ class Fits(Mapping[Any, Fit]):
         return pd.concat(tables).set_index(keys, append=True).swaplevel()
 
     def __repr__(self) -> str:
-        others = {"with problems": self.problems, "failed": self.failures, "unfinished": self.unfinished}
+        others: dict[str, Sized] = {
+            "with problems": self.problems,
+            "failed": self.failures,
+            "unfinished": self.unfinished,
+        }
         facts = [
             counted(len(self), "fit"),
             *(f"{len(keys):,} {kind}" for kind, keys in others.items() if keys),
@@ -141,7 +144,7 @@ def sample_many(
     draws = batch.settings.chains * batch.settings.draws
     require_memory(8 * draws * numbers, f"{counted(len(recipes), 'fit')} of {draws:,} draws")
     work = [partial(_fit, batch, recipe, position) for position, recipe in enumerate(recipes.values())]
-    outcomes = run_jobs(work, pool, batch.progress)
+    outcomes = batch.run(work, pool)
     fits = Fits(recipes, outcomes, batch.seed)
     warn_of_outcomes("fit", len(recipes), len(outcomes), fits.failures, fits.problems)
     return fits
@@ -151,7 +154,7 @@ def _checked_recipes(models: Any) -> dict[Any, Recipe]:
     # A set is refused since its order, and so each fit's seed, would change from run to run.
     if not isinstance(models, Iterable) or isinstance(models, str | set | frozenset):
         raise TypeError(f"models must be a dict or a list of models, not {type(models).__name__}")
-    pairs: list[tuple[Any, Any]] = list(models.items() if hasattr(models, "items") else enumerate(models))
+    pairs = list(models.items() if hasattr(models, "items") else enumerate(models))
     recipes = dict(pairs)
     if len(recipes) < len(pairs):
         raise ValueError("the keys of models must all differ")
