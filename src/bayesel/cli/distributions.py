@@ -12,7 +12,6 @@ from bayesel.models.marginals import marginals_of
 
 _ALIASES = {
     "normal": "norm",
-    "n": "norm",
     "gaussian": "norm",
     "student_t": "t",
     "studentt": "t",

@@ -76,8 +76,8 @@ def _stan_warmup(path: Path) -> int:
         return 0
     with path.open("rb") as file:
         # This also takes the line after the comments, which holds the column names.
-        comments = b"".join(takewhile(lambda line: line.startswith(b"#"), file))
-        if not _SAVED_WARMUP.search(comments):
+        comments = list(takewhile(lambda line: line.startswith(b"#"), file))
+        if not any(map(_SAVED_WARMUP.match, comments)):
             return 0
         rows = 0
         for line in file:

@@ -62,6 +62,22 @@ class Job:
     def flags(self, *names: str) -> list[str]:
         return [_flag(name) for name in self.given(*names)]
 
+    def code(self) -> dict[str, str]:
+        """Return the options that could run any code, and that a checkpoint therefore cannot vouch for."""
+        from bayesel.cli.inert import is_inert_code, is_inert_formula
+
+        is_inert = {
+            "formula": is_inert_formula,
+            "instruments": is_inert_formula,
+            "offset": lambda text: "(" not in text or is_inert_code(text),
+            "model": lambda path: False,
+        }
+        return {name: text for name, text in self.given(*is_inert).items() if not is_inert[name](text)}
+
+    def resume_command(self, checkpoint: str) -> str:
+        words = [word for name, text in self.code().items() for word in (_flag(name), text)]
+        return shlex.join(["bayesel", "resume", checkpoint, *(word for word in words if word != "--formula")])
+
 
 def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
@@ -83,7 +99,7 @@ def run(job: Job, console: Console) -> int:
         fit = bayesel.sample(_target(job), **settings)
     code = job.output.deliver(fit, console)
     if fit.interrupted and job.checkpoint is not None and located(job.checkpoint).exists():
-        console.tell(f"To carry on: bayesel resume {shlex.quote(job.checkpoint)}")
+        console.tell(f"To carry on: {job.resume_command(job.checkpoint)}")
     return INTERRUPTED if fit.interrupted else code
 
 

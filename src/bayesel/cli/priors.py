@@ -14,7 +14,7 @@ class Priors:
     def __init__(self, texts: Sequence[str]) -> None:
         self._named: list[tuple[str, Any]] = []
         self._general = None
-        for statement in (part for text in texts for part in _BETWEEN_STATEMENTS.split(text) if part):
+        for statement in (part for text in texts for part in _BETWEEN_STATEMENTS.split(text.rstrip("; "))):
             from bayesel.cli.distributions import distribution
 
             names, tilde, right = statement.rpartition("~")

@@ -1,13 +1,11 @@
 """``bayesel resume``: the job in a checkpoint, trusted no further than any file from elsewhere."""
 
-import shlex
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from bayesel.cli.console import Console
 from bayesel.cli.fitting import Job
-from bayesel.cli.inert import is_inert_code, is_inert_formula
 from bayesel.cli.paths import EXAMPLE, located
 from bayesel.results.archive import archive_kind, read_archive
 
@@ -19,7 +17,11 @@ def resumed_job(checkpoint: str, changes: dict[str, Any], output: dict[str, Any]
     for name in ("file", "formula", "instruments", "offset", "model"):
         if name in changes and getattr(stored, name) is None:
             raise ValueError(f"the run in {checkpoint} had no {name}, so it cannot be given one")
-    _require_code_again(checkpoint, stored, changes)
+    if stored.code().keys() - changes:
+        raise ValueError(
+            "the model holds code, and code is never run on a checkpoint's word. "
+            f"If it is yours, give it again:\n  {stored.resume_command(checkpoint)}"
+        )
     job = replace(stored, checkpoint=checkpoint, **changes)
     if (
         "file" not in changes
@@ -63,22 +65,6 @@ def _rebuilt(kind: Any, value: Any) -> Any:
     if not isinstance(value, kind):
         raise TypeError
     return value
-
-
-def _require_code_again(checkpoint: str, stored: Job, changes: dict[str, Any]) -> None:
-    is_inert = {
-        "formula": is_inert_formula,
-        "instruments": is_inert_formula,
-        "offset": lambda text: "(" not in text or is_inert_code(text),
-        "model": lambda path: False,
-    }
-    code = {name: text for name, text in stored.given(*is_inert).items() if not is_inert[name](text)}
-    if code.keys() - changes:
-        words = [word for name, text in code.items() for word in (f"--{name}", text) if word != "--formula"]
-        raise ValueError(
-            "the model holds code, and code is never run on a checkpoint's word. "
-            f"If it is yours, give it again:\n  {shlex.join(['bayesel', 'resume', checkpoint, *words])}"
-        )
 
 
 def _may_write(name: str, path: Path, stored: Job, checkpoint: str) -> bool:

@@ -1,6 +1,7 @@
 """The sampler that ``--sampler`` names."""
 
 from dataclasses import fields
+from typing import Any
 
 from bayesel.arguments import one_of
 from bayesel.cli.calls import parse_call
@@ -10,7 +11,7 @@ from bayesel.samplers.independence import Independence
 from bayesel.samplers.nuts import NUTS
 from bayesel.samplers.random_walk import AdaptiveMetropolis, RandomWalk, RobustAdaptiveMetropolis
 
-_TUNED = {
+_TUNED: dict[str, Any] = {
     "nuts": NUTS,
     "hmc": HMC,
     "random-walk": RandomWalk,
