@@ -4,8 +4,10 @@ import subprocess
 import sys
 import threading
 
+import joblib
 import numpy as np
 import pytest
+from joblib.parallel import LokyBackend
 from scipy import stats
 
 import bayesel as bel
@@ -35,7 +37,7 @@ def assert_same(fit, expected):
 
 @pytest.fixture(autouse=True)
 def _short_slices(monkeypatch):
-    monkeypatch.setattr(chains, "_TRIPS_IN_A_SLICE", 1)
+    monkeypatch.setattr(chains, "_SHORTEST_SLICE_SECONDS", 0)
 
 
 @pytest.mark.filterwarnings("ignore:The function gave NaN")
@@ -68,6 +70,19 @@ def test_warm_up_batches_give_the_local_values(processes, monkeypatch, tmp_path)
     with processes():
         assert_same(bel.sample(target, **options), local)
     assert (tmp_path / "visited").exists()
+
+
+def test_slices_grow_when_a_trip_takes_longer_than_a_usual_slice():
+    trips = []
+
+    class Distant(LokyBackend):
+        def configure(self, *arguments, **options):
+            trips.append(threading.Event().wait(0.6))
+            return super().configure(*arguments, **options)
+
+    with joblib.parallel_config(backend=Distant(), n_jobs=2):
+        bel.sample(bel.Density(lambda x: -x @ x, [0.0]), sampler=bel.RandomWalk(), warmup=0, **QUICK)
+    assert 0 < len(trips) < 10
 
 
 def test_an_exception_arrives_as_itself(processes):

@@ -24,10 +24,11 @@ from bayesel.samplers.base import Chain
 if TYPE_CHECKING:
     from bayesel.inference.many.backends import Pool
 
-# A trip to the pool takes tens of milliseconds, and the time to send the target.
-_TRIP_SECONDS = 0.05
-_BYTES_A_SECOND = 2e8
-_TRIPS_IN_A_SLICE = 30
+# Work is sent in pieces that are long beside the trip to the pool, which is timed once the pool has started.
+_USUAL_TRIP_SECONDS = 0.05
+_TRIPS_TO_START = 2
+_SHORTEST_SLICE_SECONDS = 1.5
+_TRIPS_IN_A_SLICE = 10
 _TRIPS_IN_A_BATCH = 4
 
 # Each worker keeps its latest target, since unpickling one can mean compiling it.
@@ -57,6 +58,7 @@ class RemoteWorkers(Workers):
     def __init__(self, target: Target, cores: int | None, pool: "Pool") -> None:
         self.pool = pool
         self._seconds_each: dict[bool, float] = {}
+        self._trips: list[float] = []
         super().__init__(target, cores)
 
     def use(self, target: Target) -> None:
@@ -78,7 +80,7 @@ class RemoteWorkers(Workers):
 
     @property
     def trip_seconds(self) -> float:
-        return _TRIP_SECONDS + self.pool.size * len(self.packed) / _BYTES_A_SECOND
+        return min(self._trips[_TRIPS_TO_START:], default=_USUAL_TRIP_SECONDS)
 
     def send(self, jobs: Sequence[Callable[[Workers], Any]]) -> list[Any]:
         """Run each job on a copy of these workers, and raise the first error."""
@@ -86,15 +88,19 @@ class RemoteWorkers(Workers):
         from bayesel.inference.many.packing import Failure
 
         sent = [partial(_on_worker, self._token, self.packed, self._tuning, job) for job in jobs]
+        began = time.perf_counter()
         outcomes = run_jobs(sent, self.pool).values()
         if len(outcomes) < len(jobs):
             raise KeyboardInterrupt
         for outcome in outcomes:
             if isinstance(outcome, Failure):
                 raise outcome.to_raise()
-        for _, tally in outcomes:
+        results, tallies, seconds = zip(*outcomes, strict=True)
+        for tally in tallies:
             self.tally.add(tally)
-        return [result for result, _ in outcomes]
+        busy = max(*seconds, sum(seconds) / self.pool.size)
+        self._trips.append(time.perf_counter() - began - busy)
+        return list(results)
 
     def values(self, points: Array, floors: Array | None = None, rough: bool = False) -> Array:
         seconds = len(points) * self._seconds_each.get(rough, 0.0)
@@ -118,7 +124,7 @@ class RemoteRun(Run):
 
     @property
     def slice_seconds(self) -> float:
-        return _TRIPS_IN_A_SLICE * self.workers.trip_seconds
+        return max(_SHORTEST_SLICE_SECONDS, _TRIPS_IN_A_SLICE * self.workers.trip_seconds)
 
     def _for_each_chain(self, job: Callable[[Evaluator, int, int], None], count: int) -> None:
         slices = self.workers.send([partial(_slice, chain, job.__name__, count) for chain in self.chains])
@@ -132,13 +138,14 @@ class RemoteRun(Run):
 
 def _on_worker(
     token: str, packed: bytes, tuning: Tuning | None, job: Callable[[Workers], Any]
-) -> tuple[Any, Tally]:
+) -> tuple[Any, Tally, float]:
     if getattr(_latest, "token", None) != token:
         _latest.target, _latest.token = pickle.loads(packed), token
     with Workers(_latest.target) as workers:
         if tuning is not None:
             workers.tune(tuning)
-        return job(workers), workers.tally
+        began = time.perf_counter()
+        return job(workers), workers.tally, time.perf_counter() - began
 
 
 def _slice(chain: Chain, job: str, count: int, workers: Workers) -> tuple[Any, ...]:

@@ -17,8 +17,9 @@ Job = Callable[[], Any]
 # A job that was under way when the pool broke is a suspect. It is run again outside any batch, and then
 # alone, so that only the job that breaks the pool is blamed.
 _BATCHED, _UNBATCHED, _ALONE = range(3)
-# Where results come only when a whole call ends, each call has this many jobs for each worker.
-_WAVE = 16
+# Where results come only when a whole call ends, jobs go in waves. Each may start the workers afresh.
+_MOST_WAVES = 20
+_FEWEST_IN_A_WAVE = 16  # for each worker
 
 
 def run_jobs(jobs: Sequence[Job], pool: Pool, progress: bool | None = False) -> dict[int, Any]:
@@ -74,7 +75,7 @@ class _Dispatch:
                 with warnings.catch_warnings(action="ignore"):  # of the jobs that Ctrl-C cancels
                     results.close()
         else:
-            wave = positions[: _WAVE * self.pool.size]
+            wave = positions[: max(_FEWEST_IN_A_WAVE * self.pool.size, len(self.jobs) // _MOST_WAVES)]
             self._collect(self.pool.parallel(**options)(self._calls(wave, started)))
 
     def _calls(self, positions: list[int], started: list[int]) -> Iterator[Any]:
