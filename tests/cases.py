@@ -307,6 +307,7 @@ CASES = {
     "lognormal": lambda: _scipy(stats.lognorm(0.7)),
     "gamma": lambda: _scipy(stats.gamma(0.5)),
     "beta": lambda: _scipy(stats.beta(0.5, 3, loc=2, scale=5)),
+    "bounded": lambda: _scipy(stats.beta(1.5, 3, loc=2, scale=5)),
     "correlated_normal": _correlated_normal,
     "hidden_exponential": lambda: (
         bel.Density(lambda x: -x[0] if x[0] > 0 else -np.inf, [1.0]),

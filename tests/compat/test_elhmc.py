@@ -56,7 +56,7 @@ def test_reference_posteriors(name, settings):
     if counts is not None:
         data, function = np.repeat(data, counts, axis=0), {"fun": lambda t, x: fertility(t, x[None])[0]}
     priors = {"prior": lambda x: -0.5 * np.sum((x / sd) ** 2), "dprior": lambda x: -x / sd**2}
-    run = {"n_samples": 1500 if counts is not None else 5000, "print_interval": 0, "seed": 1}
+    run = {"n_samples": 5000, "print_interval": 0, "seed": 1}
     result = bel.elhmc(REFERENCE[name]["initial"], data, **function, **priors, **run, **settings)
     assert_matches(result.samples[None, 50:], case(name)[1], min_ess=200)
 

@@ -5,7 +5,7 @@ import traceback
 
 import numpy as np
 import pytest
-from cases import assert_matches, by_quadrature, case, centred, truth_of
+from cases import assert_matches, by_quadrature, case, centred, mean_variance, truth_of
 from scipy import stats
 
 import bayesel as bel
@@ -96,6 +96,42 @@ def test_units_do_not_matter(centre, unit):
 def test_no_support_names_its_cause(moments, prior, message):
     with pytest.raises(bel.SupportError, match=message):
         bel.sample(bel.Model(moments, X, 0, prior=prior), seed=1)
+
+
+@pytest.mark.parametrize(
+    ("moments", "initial", "prior", "expected"),
+    [
+        (mean_variance, [0, 1], [stats.norm(0, 1e7), stats.halfnorm(0, 10)], [1e6 + X.mean(), X.var()]),
+        (lambda t, x: 0.5 - (x < t), [0], stats.norm(0, 1e7), [1e6 + np.median(X)]),
+    ],
+)
+def test_the_support_is_found_where_no_slope_leads_to_it(moments, initial, prior, expected):
+    fit = bel.sample(bel.Model(moments, 1e6 + X[:, None], initial, prior=prior), seed=1)
+    assert (np.abs(fit.draws.mean(axis=(0, 1)) - expected) < fit.draws.std(axis=(0, 1))).all()
+
+
+def test_an_equation_without_data_is_refused():
+    model = bel.Model(
+        lambda t, x: np.column_stack([x - t[0], 0 * x + 2 * t[0] - t[1]]), X, [1, 2], prior=stats.norm()
+    )
+    with pytest.raises(bel.SupportError, match="moment 1 is the same for every row"):
+        bel.sample(model, seed=1)
+
+
+@pytest.mark.parametrize("result", [lambda x: x[0], lambda x: x])
+def test_a_long_run_compiles_a_density_with_its_present_variables(result):
+    target = bel.Density(lambda x: result(-0.5 * (x - centre) ** 2), [centre := 0.0])
+    for centre in (1.0, 5.0):
+        assert not target.for_run(10**6, target.initial).calls_python
+        fit = bel.sample(target, sampler=bel.RandomWalk(2), draws=60_000, seed=1, diagnose=False)
+        assert_matches(fit.draws, truth_of(stats.norm(centre)))
+
+
+def test_a_compiled_density_raises_what_python_would():
+    target = bel.Density(lambda x: math.log(x[0]) - x[0], [1.0]).for_run(10**6, np.ones(1))
+    assert not target.calls_python
+    with pytest.raises(ValueError, match=r"math domain error|expected a positive input"):
+        target.evaluator().value(-np.ones(1))
 
 
 def test_an_improper_density_is_refused():

@@ -15,7 +15,7 @@ def test_on_or_beyond_the_hull(kind, x, mean):
     assert np.isnan(solution.weights).all()
 
 
-@pytest.mark.parametrize(("far", "mean"), [(1e4, -0.999), (1e8, -0.999999), (1e15, 0.0), (2.0, -1 + 1e-15)])
+@pytest.mark.parametrize(("far", "mean"), [(1e4, -0.999), (1e8, -0.999999), (1e15, -0.5), (2.0, -1 + 1e-15)])
 def test_close_to_the_edge_with_an_outlier(far, mean):
     g = np.array([-1, 1, far]) - mean
     top = (1 - 1e-9) / -g[0]

@@ -55,7 +55,6 @@ def log_prior(theta):
         [stats.norm(1), stats.norm(0, 3)],
         {"b": stats.norm(scale=3), "a": stats.norm(loc=1)},
         [stats.Normal(mu=1, sigma=1), stats.norm(0, 3)],
-        stats.Normal(mu=[1, 0], sigma=[1, 3]),
         stats.multivariate_normal([1, 0], [1, 9]),
         log_prior,
         numba.njit(log_prior),
@@ -82,6 +81,7 @@ def test_a_multivariate_t_equals_scipy():
     [
         (None, TypeError, "prior must be a frozen"),
         (stats.norm, TypeError, r"must be frozen: write stats.norm\("),
+        (stats.Normal(mu=[1, 0]), TypeError, "give a list"),
         (stats.poisson(3), TypeError, "must be continuous"),
         ([stats.norm(), 3], TypeError, "each entry of prior"),
         ([stats.norm()] * 3, ValueError, "3 distributions, but there are 2 parameters"),

@@ -25,7 +25,7 @@ SAMPLERS = {
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
-@pytest.mark.parametrize("name", ["correlated_normal", "lognormal", "beta", "hidden_box", "cars_line"])
+@pytest.mark.parametrize("name", ["correlated_normal", "lognormal", "bounded", "hidden_box", "cars_line"])
 def test_sampler_matches_the_truth(sampler, name):
     (target, truth), (build, draws) = case(name), SAMPLERS[sampler]
     fit = bel.sample(target, sampler=build(truth), draws=draws, seed=1, diagnose=False)
@@ -65,6 +65,6 @@ def test_the_harness_rejects_a_wrong_hastings_ratio(reported):
 def test_the_harness_rejects_a_wrong_correlation():
     target, truth = case("correlated_normal")
     draws = bel.sample(target, seed=1).draws.copy()
-    draws[:, :200, 1] = np.roll(draws[:, :200, 1], 1, axis=0)
+    draws[:, ::5, 1] = np.roll(draws[:, ::5, 1], 1, axis=0)
     with pytest.raises(AssertionError, match="correlation"):
         assert_matches(draws, truth)

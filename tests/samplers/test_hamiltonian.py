@@ -79,7 +79,9 @@ def test_what_is_given_is_kept():
 
 def test_many_parameters_get_a_diagonal_metric():
     scales = np.geomspace(1e-3, 1e3, 420)
-    fit = bel.sample(bel.Density(stats.logistic(0, scales)), sampler=bel.NUTS(), draws=500, seed=1)
+    fit = bel.sample(
+        bel.Density(stats.logistic(0, scales)), sampler=bel.NUTS(), draws=500, seed=1, diagnose=False
+    )
     assert_matches(fit.draws[:, :, [0, -1]], truth_of(stats.logistic(0, 1e-3), stats.logistic(0, 1e3)))
 
 

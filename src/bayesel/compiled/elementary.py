@@ -35,9 +35,9 @@ def exp(x: float) -> float:
 @kernel
 def sum_of_logs(values: Vector) -> float:
     """Return the sum of the logs of up to 1,000 positive numbers, at the cost of one log."""
-    exponents, mantissas = 0, 1.0
+    exponents, mantissas = np.int64(0), 1.0
     for i in range(values.size):
         bits = np.float64(values[i]).view(np.int64)
         exponents += (bits >> _MANTISSA_BITS) - _EXPONENT_BIAS
         mantissas *= np.int64(bits & _MANTISSA_MASK | _EXPONENT_BIAS << _MANTISSA_BITS).view(np.float64)
-    return math.log(mantissas) + exponents * _LOG_2
+    return math.log(mantissas) + float(exponents) * _LOG_2

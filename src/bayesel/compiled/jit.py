@@ -32,6 +32,11 @@ def inlined(function: Function) -> Function:
     return numba.njit(**OPTIONS | {"fastmath": {"contract"}}, **_INTERNAL, forceinline=True)(function)
 
 
+def in_python(function: Function) -> Function:
+    """Return a kernel's uncompiled form, which Python may call if it calls no other kernel."""
+    return function.py_func  # type: ignore[attr-defined]
+
+
 def _once_for_all_constants(dispatcher: Any) -> Any:
     """Stop Numba from compiling a function again for each constant that it is called with."""
     template_for = dispatcher.get_call_template

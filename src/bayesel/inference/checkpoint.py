@@ -47,7 +47,7 @@ class Checkpoint:
             raise TypeError(f"checkpoint must be a path, not {file!r}")
         self._file = file if isinstance(file, CheckpointFile) else CheckpointFile(file)
         self._path, self._target = Path(self._file.path).expanduser(), target
-        self.settings = settings | {
+        self.settings: dict[str, Any] = settings | {
             "data, names, priors or options": target.fingerprint,
             "initial": target.initial.tolist(),
         }

@@ -64,7 +64,7 @@ def climb(evaluator: Evaluator, start: Mode, is_known: Callable[[Array], bool]) 
         slope = gradient @ factor
         if not 1e-3 < slope @ slope < math.inf or is_known(point):
             break
-        if (length := _step_length(evaluator, point, value, factor @ slope, slope @ slope)) == 0:
+        if (length := _step_length(evaluator, point, value, factor @ slope, float(slope @ slope))) == 0:
             break
         point, previous = point + length * (factor @ slope), value
         value, gradient = evaluator.value_and_gradient(point)

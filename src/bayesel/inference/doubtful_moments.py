@@ -46,7 +46,7 @@ def free_moments(model: Model, moments: int | str | Sequence[int | str], *, prio
     """
     if not isinstance(model, Model):
         raise TypeError(f"free_moments takes a Model, not {type(model).__name__}")
-    labels = list(moments) if isinstance(moments, list | tuple | range | np.ndarray) else [moments]
+    labels: list[Any] = list(moments) if isinstance(moments, list | tuple | range | np.ndarray) else [moments]
     columns = [_column(model, label) for label in labels]
     if not columns or len(set(columns)) < len(columns):
         raise ValueError(f"moments must name each moment to free once, not {labels}")

@@ -9,22 +9,25 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import FitWarning
+from bayesel.inference.climbing import Mode
 from bayesel.inference.explorer import Explorer
 from bayesel.inference.importance import draw_batch
 from bayesel.inference.modes import find_modes
 from bayesel.inference.planning import fitting_rounds
 from bayesel.inference.proposal import GOOD_DELAY, fit_proposal
 from bayesel.inference.seeds import checked_seed, fresh_seed, stream
-from bayesel.inference.terrain import survey
+from bayesel.inference.terrain import Terrain, survey
 from bayesel.inference.workers import Workers
 from bayesel.models.density import Density
 from bayesel.models.model import Model
 from bayesel.models.target import Target
 from bayesel.results.fit import Fit
+from bayesel.samplers.base import lower_triangular
 from bayesel.samplers.mixture import Mixture
 
 _WANTED_ERROR = 0.005
 _BATCH = 4000
+_VERY_FAR = 1e40  # standard deviations
 # With fewer effective points than this, the standard error is itself in doubt.
 _FEWEST_EFFECTIVE = 200
 
@@ -80,7 +83,10 @@ def _integral(
     most = int(min(max(2e10 / (target.work + 1000), 2 * _BATCH), 500_000))
     with Workers(target.for_run(5 * _BATCH, target.initial), cores) as workers:
         explorer = Explorer(workers, stream(seed, 0))
-        proposal, log_mass = _proposal(explorer, draws)
+        terrain = survey(explorer)
+        if must_converge:
+            _require_falling_tails(explorer, terrain.mode)
+        proposal, log_mass = _proposal(explorer, terrain, draws)
         log_weights = np.zeros(0)
         while True:
             _, values, log_proposals = draw_batch(
@@ -99,9 +105,15 @@ def _integral(
     return Evidence(float(log_weights.max() + np.log(weights.mean())), error)
 
 
-def _proposal(explorer: Explorer, draws: Array | None) -> tuple[Mixture, float]:
+def _require_falling_tails(explorer: Explorer, mode: Mode) -> None:
+    """Sampling cannot tell a tail like 1 / x from a very long one, but one look far enough out can."""
+    far = mode.point + _VERY_FAR * np.vstack([mode.factor.T, -mode.factor.T])
+    if explorer.values(far).max() + math.log(_VERY_FAR) > mode.value - 5:
+        raise ValueError("its tails fall too slowly to have a finite integral")
+
+
+def _proposal(explorer: Explorer, terrain: Terrain, draws: Array | None) -> tuple[Mixture, float]:
     """Return a proposal, and a log mass that is not far above the truth."""
-    terrain = survey(explorer)
     explorer.workers.try_threads(terrain.nearby_points())
     modes = find_modes(explorer, terrain)
     fitted = fit_proposal(explorer, terrain, modes, max(fitting_rounds(terrain, modes), 4))
@@ -112,6 +124,6 @@ def _proposal(explorer: Explorer, draws: Array | None) -> tuple[Mixture, float]:
         return fitted.mixture, fitted.log_mass
     # In many dimensions, the chains know the posterior's place and shape better than the warm-up does.
     points = explorer.workers.evaluator.to_free(draws.reshape(-1, dimension))
-    factor = np.linalg.qr((points - points.mean(axis=0)) / math.sqrt(len(points)), mode="r").T
+    factor = lower_triangular((points - points.mean(axis=0)).T / math.sqrt(len(points)))
     from_draws = Mixture(np.ones(1), points.mean(axis=0)[None], factor[None], np.array([8.0 + 2 * dimension]))
     return Mixture.join((0.8, from_draws), (0.2, fitted.mixture)), fitted.log_mass - 10

@@ -26,6 +26,7 @@ from bayesel.results.checks import convergence_problems
 from bayesel.results.fit import Fit
 from bayesel.samplers.distribution import Proposal
 from bayesel.samplers.independence import Independence
+from bayesel.samplers.mixture_jumps import MixtureJumps
 
 
 def examined(
@@ -56,7 +57,9 @@ def _examine_target(findings: Findings, fit: Fit, plan: Plan, terrain: Terrain, 
     if isinstance(target, Model) and target.likelihood == "adjusted":
         report_swamping(findings, target, fit.draws, terrain.mode)
     modes = plan.modes or _modes_after_run(findings, Explorer(workers, stream(fit.seed or 0, 0)), terrain)
-    report_missed_modes(findings, modes, evaluator, fit.draws)
+    # Jumps from the mixture reach every known mode, and weigh it better than Laplace's method can.
+    if not isinstance(plan.sampler, MixtureJumps):
+        report_missed_modes(findings, modes, evaluator, fit.draws)
     if isinstance(plan.sampler, Independence):
         probe = TailProbe(evaluator, modes[0], target.names)
         if shortfall := probe.shortfall(Proposal(plan.sampler.proposal, len(target.names))):

@@ -63,7 +63,7 @@ def report_unused_parameters(
     widths = np.linalg.norm(mode.factor, axis=1)
     base = mode.point + 0.3 * mode.factor.sum(axis=1) / math.sqrt(widths.size)
     unused = []
-    for j in np.flatnonzero(~slopes.any(axis=0)):
+    for j in np.flatnonzero(~slopes.any(axis=0)).tolist():
         moved = base + np.outer([0, -2, 0.7, 3], np.eye(1, widths.size, j)[0] * widths[j])
         totals = [total for point in moved if (total := evaluator.moment_totals(point)) is not None]
         if all(np.array_equal(total, totals[0]) for total in totals):
@@ -100,7 +100,7 @@ def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) 
     )
     values = model.likelihood_evaluator().values(spaced(draws, _DRAWS_EXAMINED))
     # Far from the data the log likelihood is near its floor. Near them it is about minus half a chi-squared.
-    share = np.mean(values < min(0.85 * floor, values.max() - 2))
+    share = float(np.mean(values < min(0.85 * floor, values.max() - 2)))
     if model.prior.is_normalised:
         share = max(share, 1 / (1 + math.exp(min(mode.log_mass - floor, 500.0))))
     if share > 0.03:
@@ -125,5 +125,6 @@ def report_missed_modes(findings: Findings, modes: list[Mode], evaluator: Evalua
         place = np.array2string(evaluator.to_parameters(missed[0][1].point), precision=4, threshold=10)
         findings.problems.append(
             f"The chains missed another mode, near {place}; what they missed holds roughly {share:.0%} "
-            "of the mass. The default sampler, sampler=None, is built to move between modes."
+            "of the mass. Leave the sampler to be chosen for you, "
+"or fit each mode with a prior that keeps to it."
         )

@@ -85,7 +85,7 @@ def descend(
         residual = local.whitening @ local.totals
         move = np.linalg.lstsq(local.slopes * np.abs(steps), -residual, rcond=1e-12)[0] * np.abs(steps)
         promised = np.square(local.slopes @ move).sum()
-        moved = _backtrack(evaluator, local, move, residual @ residual, promised)
+        moved = _backtrack(evaluator, local, move, float(residual @ residual), promised)
         if moved is not None:
             point = moved
         if moved is None or promised < 0.1:

@@ -49,6 +49,9 @@ class Run:
         while self.done < self.total:
             began = time.perf_counter()
             count = min([size, *(every - self.kept % every for every in multiples_of)])
+            if self.workers.target.calls_python and self.done >= self.warmup:
+                # An interrupt raised inside the user's function costs the slice, so keep that a fraction.
+                count = min(count, max(self.kept, 16))
             count = self._advance(count)
             rate = count / max(time.perf_counter() - began, 1e-6)
             size = max(1, min(math.ceil(rate * self.slice_seconds), 50 * size))
@@ -95,7 +98,7 @@ class Run:
             # The start had no proposal. Giving it its chain's mean leaves the acceptance rate as it is.
             kept[:, 0, 1] = kept[:, 1:, 1].mean(axis=1)
         kinds = self.chains[0].statistics.items()
-        statistics = {
+        statistics: dict[str, NDArray[Any]] = {
             name: kept[:, :, column].astype(kind, copy=False) for column, (name, kind) in enumerate(kinds)
         }
         return self.draws[:, : self.kept], statistics

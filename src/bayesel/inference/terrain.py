@@ -12,6 +12,7 @@ from bayesel.arguments import Array
 from bayesel.errors import SupportError
 from bayesel.inference.climbing import Mode, climb, conditional_widths, difference_steps, reshaped
 from bayesel.inference.explorer import Explorer
+from bayesel.inference.last_resorts import bisected_root, newton_root
 from bayesel.inference.moment_descent import descend, is_smooth, linearise
 from bayesel.models.density import Density
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
@@ -51,6 +52,8 @@ def survey(explorer: Explorer) -> Terrain:
     mode = Mode(point, float(value), factor)
     _require_proper(mode, target)
     near_normal = _is_near_normal(explorer, mode)
+    if not near_normal and isinstance(target, Model):
+        explorer.step(partial(_require_data_in_moments, mode))
     if not near_normal and landing.value > -math.inf:
         # A funnel's density is highest in its neck, where there is no mass.
         point, value, factor = explorer.step(lambda evaluator: as_arrays(reshaped(evaluator, landing, False)))
@@ -123,9 +126,18 @@ def _find_support(
 def _starts(explorer: Explorer, initial: Array, centre: Array, spread: Array) -> Iterator[Array]:
     yield initial
     yield centre
+    if isinstance(explorer.workers.target, Model):
+        for solve in (newton_root, bisected_root):
+            yield explorer.step(partial(_blunt_root, solve, explorer.workers.target, initial, spread))[0]
     for attempt in range(_SUPPORT_STARTS):
         origin, size = (centre, 1.5) if attempt % 2 else (initial, 10 ** explorer.rng.uniform(-4, 2))
         yield origin + size * spread * explorer.rng.standard_normal(initial.size)
+
+
+def _blunt_root(solve: Any, model: Model, start: Array, spread: Array, evaluator: Evaluator) -> list[Array]:
+    theta, moved = evaluator.to_parameters(np.array([start, start + np.minimum(spread, 1e6)]))
+    root = evaluator.to_free(solve(model.evaluator(), theta, np.minimum(moved - theta, 1e3 * spread)))
+    return [np.where(np.isfinite(root), root, start)]
 
 
 def _land(target: Target, start: Array, spread: Array, evaluator: Evaluator) -> tuple[Any, ...]:
@@ -168,7 +180,8 @@ def _no_support_message(target: Target, tally: Tally) -> str:
         restricted = " The prior also rules out some values: check that it allows the ones that fit the data."
         return (
             f"{opening}: zero was outside the convex hull of the moments wherever the prior allows. "
-            "The moments may contradict each other or the data, or there may be too few rows for so many."
+            "The moments may contradict each other or the data, one may not depend on the data at all, "
+            "or there may be too few rows for so many."
             + (restricted if counts["outside_prior"] or np.isfinite(target.prior.bounds).any() else "")
         )
     if counts["undefined"]:
@@ -187,6 +200,22 @@ def _require_proper(mode: Mode, target: Target) -> None:
         raise ValueError(
             f"the density does not fall away along {names}, so it is improper. Give a proper prior"
         )
+
+
+def _require_data_in_moments(mode: Mode, evaluator: Evaluator) -> list[Array]:
+    """Refuse an equation among the parameters alone. No chain can follow the surface where it holds."""
+    moved = mode.point + 1e-7 * (np.abs(mode.point) + 1e-7) * np.linspace(0.5, 1, mode.point.size)
+    if evaluator.value(moved) == -math.inf and evaluator.outcome == "outside_hull":
+        assert evaluator.term is not None
+        dual = evaluator.term.dual
+        is_constant = (np.ptp(dual.values, axis=1) == 0) & (dual.values[:, 0] != 0)
+        if is_constant.any() and not dual.factors.size:
+            raise SupportError(
+                f"moment {is_constant.argmax()} is the same for every row, so the likelihood is zero unless "
+                "it is exactly zero. If it defines one parameter from the others, "
+"compute that from the draws"
+            )
+    return []
 
 
 def _is_near_normal(explorer: Explorer, mode: Mode) -> bool:

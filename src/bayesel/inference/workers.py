@@ -37,7 +37,8 @@ class Workers:
 
     def use(self, target: Target) -> None:
         """Switch to an equivalent target."""
-        self.target, self._evaluators = target, []
+        self.target = target
+        self._evaluators: list[Evaluator] = []
         self._add_evaluator()
         self.threads = 1 if target.calls_python else self.cores
 
@@ -57,18 +58,22 @@ class Workers:
             evaluator.tune(tuning)
 
     def try_threads(self, points: Array) -> None:
-        """Let a Python function use threads if it is large, and gives the same values on them.
+        """Let a Python function use threads if it is large and keeps no state.
 
-        One that reuses a buffer between calls does not, and would silently corrupt the chains.
+        One that reuses a buffer between calls would silently corrupt the chains.
         """
         target = self.target
         if self.threads == self.cores or not target.releases_gil or target.work < _WORK_THAT_FREES_THE_GIL:
             return
+        from bayesel.models.shared_state import changes_state
+
         tally, self.tally = self.tally, Tally()
         alone = self.values(points)
+        is_safe = not changes_state(vars(target).values(), lambda: self.values(points[:1]))
+        # State kept out of reach may still show itself in a race.
         self.threads = self.cores
         try:
-            is_safe = np.array_equal(self.values(points), alone)
+            is_safe = is_safe and np.array_equal(self.values(points), alone)
         except Exception:
             is_safe = False
         self.threads, self.tally = self.cores if is_safe else 1, tally

@@ -1,6 +1,7 @@
 """The state of one dual problem: its rows, its workspace and its results."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -94,9 +95,10 @@ def new_dual(moments: int) -> Dual:
     short = ("multiplier", "totals", "column_sizes", "point", "step", "spare", "slope")
     blocks = aligned_empty(8 + moments, BLOCK)
     blocks[0] = 1.0
+    small: dict[str, Any] = {name: np.zeros(moments) for name in short}
+    small |= {name: np.zeros((moments, moments)) for name in ("basis", "lower", "curvature")}
     return Dual(
-        **{name: np.zeros(moments) for name in short},
-        **{name: np.zeros((moments, moments)) for name in ("basis", "lower", "curvature")},
+        **small,
         added_row=np.zeros((moments, 1)),
         by_moment=np.zeros((2, moments)),
         ones=blocks[0],

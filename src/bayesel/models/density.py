@@ -15,7 +15,6 @@ from bayesel.models.prior import (
     build_prior,
     function_prior,
     multivariate_centre,
-    prior_for_run,
     with_jax_if_used,
 )
 from bayesel.models.target import Target, checked_start, require_function
@@ -113,7 +112,7 @@ class Density(Target):
         return Evaluator(self.prior, new_guard(len(self.names)), None, unconstrained)
 
     def for_run(self, evaluations: int, theta: Array) -> "Density":
-        prior = prior_for_run(self.prior, theta)
+        prior = self.prior.for_run(evaluations, theta)
         if prior is self.prior:
             return self
         density = copy.copy(self)

@@ -48,7 +48,7 @@ class Tuning:
 
 def new_guard(dimension: int) -> Guard:
     theta, gradient, steps = np.zeros((3, dimension))
-    return Guard(Call(theta=theta, gradient=gradient, steps=steps, outcome=np.zeros(1)))
+    return Guard(Call(theta=theta, gradient=gradient, steps=steps, outcome=np.zeros(1, np.int64)))
 
 
 class Evaluator:
@@ -143,7 +143,7 @@ class Evaluator:
         return totals.copy() if self._inspect(point, TOTALS) and math.isfinite(totals.sum()) else None
 
     def whitened_moments(self, point: Array) -> tuple[Array, Array] | None:
-        """Return the totals, and a matrix that gives them unit covariance, with zero rows if they are dependent."""
+        """Return the totals, and a matrix that whitens them. It has a zero row for each dependent one."""
         assert self.term is not None
         if not self._inspect(point, WHITENING):
             return None

@@ -6,9 +6,9 @@ from typing import Any
 
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, callback, run
-from bayesel.compiled.struct import Struct, Vector
+from bayesel.compiled.struct import Indices, Struct, Vector
 
-FINISHED, RAISED, OVERFLOWED = 0.0, 1.0, 2.0
+FINISHED, RAISED, OVERFLOWED = range(3)
 
 
 class Call(Struct):
@@ -22,7 +22,7 @@ class Call(Struct):
     steps: Vector
     central: bool = False
     # A one-entry array, since Python writes to one faster than to a field.
-    outcome: Vector
+    outcome: Indices
 
 
 @kernel

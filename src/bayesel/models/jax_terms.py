@@ -80,5 +80,6 @@ class JaxJoint(FunctionJoint):
     def gradient(self, theta: Array) -> Array:
         return super().gradient(theta) if self.given_gradient else self.function.pull_back(theta, _ONE, _ONE)
 
-    def refreshed(self, theta: Array) -> FunctionJoint:
+    def for_run(self, evaluations: int, theta: Array) -> FunctionJoint:
+        """Compile again if a variable that JAX froze has changed."""
         return self if all(part.is_current(theta) for part in self._parts) else JaxJoint(self.plain, theta)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import is_jitted
+from numba.extending import is_jitted, overload
 
 from bayesel.arguments import Array, real_array
 from bayesel.compiled.algebra import add_product, add_scaled, copy, dot, transposed_product
@@ -16,6 +16,8 @@ from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, jump, routine
 from bayesel.compiled.struct import Matrix, Struct, Vector
 from bayesel.models.guard import RAISED, Call, Guard, attempt, call_at, difference_quotient, nudge
+
+_CALLS_THAT_REPAY_COMPILING = 200_000
 
 
 class JointTerm(Struct):
@@ -58,6 +60,10 @@ class Joint(ABC):
     @abstractmethod
     def bind(self, guard: Guard) -> JointTerm: ...
 
+    def for_run(self, evaluations: int, theta: Array) -> "Joint":
+        """Return an equivalent density that suits a run of about this length, judging by sizes alone."""
+        return self
+
 
 class FunctionJoint(Joint):
     """A user's log density. One compiled by Numba is called without passing through Python."""
@@ -72,7 +78,15 @@ class FunctionJoint(Joint):
         self.gradient_name = gradient_name
         self.name, self.function, self.given_gradient = name, function, gradient
         self.has_gradient = gradient is not None
-        self.calls_python = not is_jitted(function) or self.has_gradient
+        self.jitted = function if is_jitted(function) else None
+        self.calls_python = self.jitted is None or self.has_gradient
+
+    def for_run(self, evaluations: int, theta: Array) -> Joint:
+        if self.jitted or self.has_gradient or evaluations < _CALLS_THAT_REPAY_COMPILING:
+            return self
+        from bayesel.models.joint_compiled import compiled_joint
+
+        return compiled_joint(self, theta)
 
     def value(self, theta: Array) -> float:
         return self._as_number(self.function(theta))
@@ -97,7 +111,8 @@ class FunctionJoint(Joint):
 
     def bind(self, guard: Guard) -> JointTerm:
         results = np.zeros(1 + guard.call.theta.size)
-        function, store, slopes = self.function, results.data, results[1:]
+        function, slopes = self.function, results[1:]
+        store: Any = results.data
 
         def evaluate(theta: Array) -> None:
             value = function(theta)
@@ -107,7 +122,7 @@ class FunctionJoint(Joint):
             slopes[:] = self.gradient(theta)
 
         value = guard.wrap(evaluate)
-        if is_jitted(function) and (direct := _direct_caller(function)):
+        if self.jitted and (direct := direct_caller(self.jitted)):
             value = direct(_Jitted(call=guard.call, results=results, retry=value))
         gradient = guard.wrap(differentiate) if self.has_gradient else Routine()
         return JointTerm(results=results, value=value, gradient=gradient)
@@ -124,20 +139,38 @@ class _Jitted(Struct):
 
 
 @lru_cache(maxsize=64)
-def _direct_caller(function: Any) -> routine | None:
-    argument = types.float64[::1]
-    if not isinstance(function.get_call_template((argument,), {})[0].cases[-1].return_type, types.Number):
+def direct_caller(function: Any) -> routine | None:
+    """Return a routine that calls a compiled density, if that returns a number or an array."""
+    signature = function.get_call_template((types.float64[::1],), {})[0].cases[-1]
+    if not isinstance(signature.return_type, types.Number | types.Array):
         return None
 
     def caller(term: _Jitted) -> None:
         try:
-            term.results[0] = function(term.call.theta.copy())
+            term.results[0] = _only_entry(function(term.call.theta.copy()))
         except Exception:
-            # Only Python can carry the exception, so it makes the same call again.
+            term.results[0] = math.nan
+        if math.isnan(term.results[0]):
+            # Only Python can carry an exception or explain a wrong shape, so it makes the call again.
             term.call.outcome[0] = RAISED
             jump(term.retry.code, term.retry.context)
 
     return routine(caller, keep=False)
+
+
+def _only_entry(result: Any) -> float:
+    raise NotImplementedError("only compiled code calls this")
+
+
+@overload(_only_entry)
+def _compiled_only_entry(result: Any) -> Callable[[Any], float]:
+    def of_number(result: Any) -> Any:
+        return result
+
+    def of_array(result: Any) -> Any:
+        return result.sum() if result.size == 1 else math.nan
+
+    return of_array if isinstance(result, types.Array) else of_number
 
 
 class _Ellipse(Struct):

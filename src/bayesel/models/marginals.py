@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesel.compiled.jit import kernel
+from bayesel.compiled.jit import in_python, kernel
 from bayesel.compiled.struct import Matrix, Vector
 from bayesel.models.prior_text import distribution_text
 
@@ -73,6 +73,8 @@ def marginals_of(distribution: Any, what: str) -> list[Marginal]:
     if hasattr(distribution, "freeze"):
         raise TypeError(f"{what} must be frozen: write stats.{distribution.name}(...) with its parameters")
     if not hasattr(distribution, "dist"):
+        if np.ndim(distribution.median()):
+            raise TypeError(f"{what} has vector parameters; give a list with one distribution for each")
         return [_from_methods(distribution, str(distribution), distribution.icdf, what)]
     shapes = (distribution.dist.shapes or "").replace(",", " ").split()
     given = dict(zip([*shapes, "loc", "scale"], distribution.args, strict=False)) | distribution.kwds
@@ -112,8 +114,8 @@ def _from_scipy(distribution: Any, parameters: list[float], what: str) -> Margin
     inverse_scale = (0.5 if family == "chi2" else 1.0) / scale
     # SciPy supplies the constant, and shows whether this really is the family of that name.
     kernels = [
-        log_kernel.py_func(code, (x - location) * inverse_scale, first, second)[0] for x in general.quantiles
-    ]  # type: ignore[attr-defined]
+        in_python(log_kernel)(code, (x - location) * inverse_scale, first, second)[0] for x in general.quantiles
+    ]
     constants = distribution.logpdf(general.quantiles) - kernels
     if not np.ptp(constants) < 1e-8:
         return general

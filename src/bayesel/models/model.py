@@ -16,7 +16,7 @@ from bayesel.models.function_source import FunctionSource
 from bayesel.models.jax_detection import uses_jax
 from bayesel.models.likelihood_term import new_likelihood_term
 from bayesel.models.observations import Observations, RowOptions, arrange
-from bayesel.models.prior import Prior, build_prior, flat_prior, prior_for_run, with_jax_if_used
+from bayesel.models.prior import Prior, build_prior, flat_prior, with_jax_if_used
 from bayesel.models.row_data import each_row, number_of_rows, numeric_columns, take_rows
 from bayesel.models.row_source import RowSource
 from bayesel.models.source import Source
@@ -186,7 +186,7 @@ class Model(Target):
         return self.evaluator(prior=flat_prior(len(self.names)))
 
     def for_run(self, evaluations: int, theta: Array) -> "Model":
-        source, prior = self.source.for_run(evaluations, theta), prior_for_run(self.prior, theta)
+        source, prior = self.source.for_run(evaluations, theta), self.prior.for_run(evaluations, theta)
         return (
             self
             if source is self.source and prior is self.prior

@@ -66,7 +66,7 @@ class Observations:
 
 
 def arrange(count: int, options: RowOptions, columns: Sequence[Array] | None = None) -> Observations:
-    """Apply the options to ``count`` rows. Rows may be merged if the ``columns`` that define them are given."""
+    """Apply the options to ``count`` rows. Given the ``columns`` that define them, equal rows may merge."""
     rows = plan_rows(count, options.counts, options.survey_weights, options.clusters, options.blocks)
     known = np.array([_known_moment(*entry, count) for entry in options.known_means]).reshape(-1, count)
     text = (
@@ -84,7 +84,7 @@ def arrange(count: int, options: RowOptions, columns: Sequence[Array] | None = N
     merged = Rows(
         len(kept),
         weights=rows.weights[kept] if weights else rows.weights,
-        counts=np.bincount(merged_into, counts),
+        counts=np.bincount(merged_into, counts).astype(float),
     )
     return Observations(merged, np.ascontiguousarray(known[:, kept]), text, kept, merged_into, counts)
 

@@ -26,6 +26,10 @@ class Prior:
     joint: Joint | None
     is_normalised: bool
 
+    def for_run(self, evaluations: int, theta: Array) -> "Prior":
+        joint = self.joint and self.joint.for_run(evaluations, theta)
+        return self if joint is self.joint else replace(self, joint=joint)
+
 
 def build_prior(prior: Any, names: Sequence[str], what: str = "prior") -> Prior:
     """Interpret ``prior`` for parameters with these names."""
@@ -61,13 +65,6 @@ def with_jax_if_used(prior: Prior, theta: Array) -> Prior:
     from bayesel.models.jax_terms import JaxJoint
 
     return replace(prior, joint=JaxJoint(joint, theta))
-
-
-def prior_for_run(prior: Prior, theta: Array) -> Prior:
-    """Return the prior, compiled again if a variable that JAX froze has changed."""
-    refreshed = getattr(prior.joint, "refreshed", None)
-    joint = refreshed(theta) if refreshed else prior.joint
-    return prior if joint is prior.joint else replace(prior, joint=joint)
 
 
 def marginals_by_parameter(prior: Any, names: Sequence[str], what: str = "prior") -> list[Marginal]:

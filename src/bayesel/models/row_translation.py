@@ -22,7 +22,7 @@ _LIBRARIES = ("numpy", "numba", "scipy")
 _OPTIONS = {"fastmath": False, "boundscheck": True, "error_model": "numpy", "forceinline": True}
 
 
-def translated(function: Callable[..., Any]) -> Any:
+def translated(function: Callable[..., Any], outer_compiler: type = ROW_COMPILER) -> Any:
     """Return a lazily compiled copy of ``function``, with the present values of its variables."""
     if is_jitted(function):
         return function
@@ -38,13 +38,13 @@ def translated(function: Callable[..., Any]) -> Any:
             cells = tuple(CellType() for _ in value.__closure__ or ())
             copy = FunctionType(value.__code__, variables, value.__name__, value.__defaults__, cells)
             copies[value, compiler] = numba.njit(copy, **_OPTIONS, pipeline_class=compiler)
-            for name in _names_in(value.__code__) & variables.keys():
+            for name in names_in(value.__code__) & variables.keys():
                 variables[name] = translate(variables[name])
             for cell, original in zip(cells, value.__closure__ or (), strict=True):
                 cell.cell_contents = translate(original.cell_contents)
         return copies[value, compiler]
 
-    return translate(function, ROW_COMPILER)
+    return translate(function, outer_compiler)
 
 
 def frozen_state(function: Callable[..., Any]) -> tuple[Any, ...]:
@@ -64,7 +64,7 @@ def frozen_state(function: Callable[..., Any]) -> tuple[Any, ...]:
             yield value.__code__
             if value not in seen:
                 seen.add(value)
-                used = tuple(sorted(_names_in(value.__code__)))
+                used = tuple(sorted(names_in(value.__code__)))
                 cells = tuple(cell.cell_contents for cell in value.__closure__ or ())
                 yield from walk((value.__defaults__, cells, tuple(map(value.__globals__.get, used))), used)
         elif isinstance(value, ModuleType):
@@ -83,8 +83,8 @@ def _is_plain_function(value: Any) -> bool:
     return isinstance(value, FunctionType) and (value.__module__ or "").split(".")[0] not in _LIBRARIES
 
 
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+def names_in(code: CodeType) -> set[str]:
+    inner = (names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return set(code.co_names).union(*inner)
 
 

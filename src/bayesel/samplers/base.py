@@ -135,5 +135,5 @@ class Sampler(ABC):
 
 def lower_triangular(factor: Array) -> Array:
     """Return the Cholesky factor of ``factor @ factor.T``, without forming that product."""
-    upper = np.linalg.qr(factor.T, mode="r")
+    upper = np.asarray(np.linalg.qr(factor.T, mode="r"))
     return np.ascontiguousarray(upper.T * np.sign(np.diag(upper)))

@@ -24,6 +24,8 @@ from bayesel.samplers.hamiltonian import (
 from bayesel.samplers.leapfrog import Phase, assign, leapfrog, new_phase, reverse
 from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale
 
+_CREDIT_FOR_LEAVING = 0.65
+
 
 class Flight(Struct):
     walker: Walker
@@ -130,7 +132,15 @@ def _advance(flight: Flight, density: LogDensity, rng: Generator, draws: Matrix,
         accepted = rng.random() < chance
         if accepted:
             assign(flight.moving, motion.current)
-        end_trajectory(motion, flight.walker, chance, row, draws, statistics)
+        # Shorter steps cure an energy error, but only slow a chain that meets a wall.
+        end_trajectory(
+            motion,
+            flight.walker,
+            _CREDIT_FOR_LEAVING if motion.left_support else chance,
+            row,
+            draws,
+            statistics,
+        )
         statistics[row, 1] = accepted
 
 

@@ -204,6 +204,10 @@ def _adapt_covariance(walk: Walk) -> None:
     add_scaled(gain, deviation, walk.mean)
     _update_factor(walk.factor, gain, deviation)
     rescale(math.sqrt(1.0 - gain), flat(walk.factor))
+    # A first guess that proves far too wide would otherwise outweigh the draws for ever.
+    if walk.step.value * math.sqrt(walk.mean.size) < 0.1 and not walk.step.averaged:
+        rescale(0.5, flat(walk.factor))
+        walk.step.value *= 2.0
 
 
 @kernel

@@ -32,7 +32,7 @@ def cholesky_of(name: str, matrix: Array) -> Array:
     if not is_symmetric(matrix):
         raise ValueError(f"{name} must be symmetric and positive definite, but it is not symmetric")
     try:
-        return np.linalg.cholesky(matrix)
+        return np.asarray(np.linalg.cholesky(matrix), float)
     except np.linalg.LinAlgError:
         raise ValueError(f"{name} must be positive definite") from None
 

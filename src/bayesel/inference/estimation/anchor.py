@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import optimize
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.inference.climbing import Mode, conditional_widths
 from bayesel.inference.estimation.ascent import nowhere
-from bayesel.inference.estimation.sandwich import Sandwich, UnidentifiedError, has_jumps, sandwich, secant
+from bayesel.inference.estimation.sandwich import Sandwich, UnidentifiedError, has_jumps, sandwich
 from bayesel.inference.estimation.surface import FAR, Surface
 from bayesel.inference.explorer import Explorer
+from bayesel.inference.last_resorts import bisected_root, newton_root
 from bayesel.inference.moment_descent import Linearisation, descend, is_smooth, linearise
 from bayesel.inference.terrain import survey
 from bayesel.inference.workers import Workers
@@ -70,8 +70,8 @@ def _landings(surface: Surface, hints: tuple[Array, ...]) -> Iterator[tuple[Arra
         yield from (*hints, model.initial.copy(), centre)
         for size in (1e-3, 1e-2, 0.1, 1.0):
             yield model.initial + size * spread * surface.rng.standard_normal(centre.size)
-        yield _newton_root(surface, model.initial, spread)
-        yield _bisected_root(surface, model.initial, spread)
+        yield newton_root(surface.evaluator, model.initial, spread)
+        yield bisected_root(surface.evaluator, model.initial, spread)
         # The sampler's own search works in free coordinates, and says why if there is no support.
         with Workers(model) as workers:
             yield workers.evaluator.to_parameters(survey(Explorer(workers, surface.rng)).mode.point)
@@ -87,43 +87,3 @@ def _landings(surface: Surface, hints: tuple[Array, ...]) -> Iterator[tuple[Arra
     if local := linearise(surface.evaluator, start, 1e-2 * spread, wide):
         unsettled.append((start, local))
     yield from sorted(unsettled, key=lambda landing: -surface.value(landing[0]))
-
-
-def _newton_root(surface: Surface, start: Array, spread: Array) -> Array:
-    """Take whole Newton steps, each cut short at the bounds one parameter at a time.
-
-    A mean far from its start makes every cautious step towards it spoil the equation for a variance.
-    """
-    point, (lower, upper) = start, surface.bounds
-    for _ in range(12):
-        if (totals := surface.evaluator.moment_totals(point)) is None:
-            break
-        steps = 1e-6 * np.maximum(np.abs(point), spread)
-        slopes = np.array([secant(surface, point, totals, move) for move in np.diag(steps)]).T
-        sizes = np.abs(slopes).max(axis=1) + 1e-300
-        goal = point - steps * np.linalg.lstsq(slopes / sizes[:, None], totals / sizes, rcond=1e-13)[0]
-        point = np.where((lower < goal) & (goal < upper), goal, 0.5 * (point + np.clip(goal, lower, upper)))
-    return point
-
-
-def _bisected_root(surface: Surface, start: Array, spread: Array) -> Array:
-    """Bisect each parameter in turn. Beyond the data, step functions have no slope to follow."""
-    point = start.copy()
-    for j in range(point.size):
-        point[j] = _sign_change(surface, point, j, spread[j])
-    return point
-
-
-def _sign_change(surface: Surface, point: Array, j: int, scale: float) -> float:
-    """Return a value of one parameter at which the moments that it moves change sign, or its own value."""
-
-    def totals(value: float) -> Array:
-        found = surface.evaluator.moment_totals(np.where(np.arange(point.size) == j, value, point))
-        return np.zeros(surface.model.moment_count) if found is None else found
-
-    here = totals(point[j])
-    for far in point[j] + scale * np.outer(10.0 ** np.arange(16), [1, -1]).ravel():
-        change = totals(far) - here
-        if here @ change < 0 < (here + change) @ change:
-            return optimize.bisect(lambda value: totals(value) @ change, point[j], far, disp=False)  # noqa: B023
-    return point[j]

@@ -8,6 +8,7 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.inference.estimation.surface import Surface
+from bayesel.inference.last_resorts import secant
 
 _SMOOTH_STEP = 1e-3
 # A parameter's standard error over its error with the others known, beyond which rounding decides.
@@ -42,7 +43,11 @@ def sandwich(surface: Surface, point: Array, steps: Array, is_smooth: bool) -> S
     step = _SMOOTH_STEP if is_smooth else min(2 * count ** (1 / 6), 0.35 * math.sqrt(count))
 
     def slopes_along(axes: Array, step: float) -> Array:
-        return whitening @ np.array([secant(surface, point, totals, step * axis) for axis in axes.T]).T / step
+        return (
+            whitening
+            @ np.array([secant(surface.evaluator, point, totals, step * axis) for axis in axes.T]).T
+            / step
+        )
 
     factor = first
     slopes = first_slopes = slopes_along(first, step)
@@ -72,17 +77,6 @@ def sandwich(surface: Surface, point: Array, steps: Array, is_smooth: bool) -> S
             np.linalg.inv(np.linalg.qr(first_slopes, mode="r")) * np.abs(steps)[:, None], rank, False
         )
     raise UnidentifiedError(_unidentified_message(surface, point, first_slopes, rank))
-
-
-def secant(surface: Surface, point: Array, totals: Array, move: Array) -> Array:
-    """Return the totals' change over ``move``: central if possible, and zero if neither side is defined."""
-    evaluator = surface.evaluator
-    above, below = evaluator.moment_totals(point + move), evaluator.moment_totals(point - move)
-    if above is not None and below is not None:
-        return 0.5 * (above - below)
-    if above is not None:
-        return above - totals
-    return np.zeros(totals.size) if below is None else totals - below
 
 
 def _unidentified_message(surface: Surface, point: Array, slopes: Array, rank: int) -> str:
