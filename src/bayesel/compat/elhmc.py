@@ -12,11 +12,11 @@ from bayesel.arguments import Array, finite_array, whole_number
 from bayesel.compat.elhmc_model import Function, build_model
 from bayesel.errors import SupportError
 from bayesel.inference.attention import Interruption
-from bayesel.inference.explorer import Explorer
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.terrain import survey
 from bayesel.inference.run import Run
 from bayesel.inference.sample import warn_of_problems
 from bayesel.inference.seeds import checked_seed, fresh_seed, stream
-from bayesel.inference.terrain import survey
 from bayesel.inference.unchecked_fit import unchecked_fit
 from bayesel.inference.workers import Workers
 from bayesel.likelihood.matrix import EXACT_TOLERANCE

@@ -92,7 +92,7 @@ def address_of(struct: Struct) -> int:
 
 def snapshot(struct: Struct, prefix: str = "") -> dict[str, NDArray[Any]]:
     """Return every scalar and array in a struct and its children, by dotted name. Arrays are not copied."""
-    state = {}
+    state: dict[str, NDArray[Any]] = {}
     for name in struct._numba_type_.fields:
         value = getattr(struct, name)
         if isinstance(value, Struct):

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode
-from bayesel.inference.explorer import Explorer
-from bayesel.inference.modes import find_modes
-from bayesel.inference.proposal import GOOD_DELAY, GOOD_STAY, Proposal, fit_proposal
-from bayesel.inference.terrain import Terrain
+from bayesel.inference.exploration.climbing import Mode
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.modes import find_modes
+from bayesel.inference.exploration.terrain import Terrain
+from bayesel.inference.fitting.proposal import GOOD_DELAY, GOOD_STAY, Proposal, fit_proposal
 from bayesel.models.density import Density
 from bayesel.models.model import Model
 from bayesel.samplers import independence

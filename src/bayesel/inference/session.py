@@ -9,14 +9,14 @@ import numpy as np
 
 from bayesel.errors import FitWarning
 from bayesel.inference.attention import Interruption, Progress
+from bayesel.inference.checking.examination import examined
 from bayesel.inference.checkpoint import Checkpoint
-from bayesel.inference.examination import examined
-from bayesel.inference.explorer import Explorer
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.terrain import Terrain, survey
 from bayesel.inference.many.chains import new_run
 from bayesel.inference.planning import Plan, plan_run
 from bayesel.inference.run import Run
 from bayesel.inference.seeds import fresh_seed, stream
-from bayesel.inference.terrain import Terrain, survey
 from bayesel.inference.unchecked_fit import unchecked_fit
 from bayesel.inference.workers import Workers
 from bayesel.models.evaluator import Tally

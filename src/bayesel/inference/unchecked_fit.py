@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesel.inference.findings import Findings, report_rejections
+from bayesel.inference.checking.findings import Findings, report_rejections
 from bayesel.inference.run import Run
 from bayesel.models.evaluator import Tally
 from bayesel.models.target import Target

@@ -9,8 +9,8 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.models.derivatives import agree, nearby
 from bayesel.models.joint import FunctionJoint, direct_caller
-from bayesel.models.row_rewrites import HELPER_COMPILER
-from bayesel.models.row_translation import frozen_state, translated
+from bayesel.models.per_row.rewrites import HELPER_COMPILER
+from bayesel.models.per_row.translation import frozen_state, translated
 
 
 class CompiledJoint(FunctionJoint):

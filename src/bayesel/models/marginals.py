@@ -114,7 +114,8 @@ def _from_scipy(distribution: Any, parameters: list[float], what: str) -> Margin
     inverse_scale = (0.5 if family == "chi2" else 1.0) / scale
     # SciPy supplies the constant, and shows whether this really is the family of that name.
     kernels = [
-        in_python(log_kernel)(code, (x - location) * inverse_scale, first, second)[0] for x in general.quantiles
+        in_python(log_kernel)(code, (x - location) * inverse_scale, first, second)[0]
+        for x in general.quantiles
     ]
     constants = distribution.logpdf(general.quantiles) - kernels
     if not np.ptp(constants) < 1e-8:

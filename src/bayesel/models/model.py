@@ -13,14 +13,14 @@ from bayesel.likelihood.matrix import require_enough_rows
 from bayesel.models.data import column_of, prepared
 from bayesel.models.evaluator import Evaluator, new_guard
 from bayesel.models.function_source import FunctionSource
-from bayesel.models.jax_detection import uses_jax
 from bayesel.models.likelihood_term import new_likelihood_term
 from bayesel.models.observations import Observations, RowOptions, arrange
+from bayesel.models.per_row.data import each_row, number_of_rows, numeric_columns, take_rows
+from bayesel.models.per_row.source import RowSource
 from bayesel.models.prior import Prior, build_prior, flat_prior, with_jax_if_used
-from bayesel.models.row_data import each_row, number_of_rows, numeric_columns, take_rows
-from bayesel.models.row_source import RowSource
 from bayesel.models.source import Source
 from bayesel.models.target import Target, checked_start, require_function
+from bayesel.models.with_jax.detection import uses_jax
 
 LIKELIHOOD_NAMES = {"el": "empirical", "etel": "exponentially tilted", "adjusted": "adjusted empirical"}
 
@@ -244,7 +244,7 @@ def _source_of(
 ) -> Source:
     argument = next(iter(each_row(data))) if per_row else data
     if any(function and uses_jax(function, initial, argument) for function in (moments, jacobian)):
-        from bayesel.models.jax_terms import jax_source
+        from bayesel.models.with_jax.terms import jax_source
 
         return jax_source(moments, jacobian, data, initial, per_row, labels)
     return (RowSource if per_row else FunctionSource)(moments, jacobian, data, initial, labels)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array, suggestion
-from bayesel.models.jax_detection import uses_jax
 from bayesel.models.joint import EllipticalJoint, FunctionJoint, Joint
 from bayesel.models.marginals import Marginal, is_univariate, marginals_of
+from bayesel.models.with_jax.detection import uses_jax
 
 _FORMS = "a frozen scipy.stats distribution, a list or dict of them, or a function giving the log density"
 
@@ -62,7 +62,7 @@ def with_jax_if_used(prior: Prior, theta: Array) -> Prior:
         return prior
     if not any(function and uses_jax(function, theta) for function in (joint.function, joint.given_gradient)):
         return prior
-    from bayesel.models.jax_terms import JaxJoint
+    from bayesel.models.with_jax.terms import JaxJoint
 
     return replace(prior, joint=JaxJoint(joint, theta))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesel.compiled.struct import Struct
 from bayesel.models.data import is_pandas, leaves
-from bayesel.models.row_translation import names_in
+from bayesel.models.per_row.translation import names_in
 from bayesel.models.target import digest
 
 # These keep their own state safe, and are too large to walk.

@@ -124,7 +124,7 @@ def write_fit_report(fit: Fit, path: FilePath, level: float = 0.95) -> Path:
         subtitle=_run_in_brief(fit),
         **_verdict(fit),
         tables={"Summary": summary.formatted().rename_axis("parameter")},
-        notes=[f"The columns lower and upper bound the central {100 * level:.10g}% interval.", *summary.notes],
+        notes=[f"Lower and upper bound the central {100 * level:.10g}% interval.", *summary.notes],
         figures=_figures(fit, summary),
         facts={"Model": fit.description, "Priors": fit.priors, "Run": _run(fit), "Versions": fit.versions},
     )

@@ -10,15 +10,15 @@ from scipy import stats
 from bayesel.arguments import Array, dropped, finite_array, one_of, whole_number
 from bayesel.errors import FitWarning
 from bayesel.inference.attention import Interruption, Progress
-from bayesel.inference.climbing import Mode
-from bayesel.inference.explorer import Explorer
-from bayesel.inference.findings import Findings, report_rejections
-from bayesel.inference.modes import find_modes
+from bayesel.inference.checking.findings import Findings, report_rejections
+from bayesel.inference.checking.tail_indices import tail_indices
+from bayesel.inference.checking.tails import TailProbe
+from bayesel.inference.exploration.climbing import Mode
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.modes import find_modes
+from bayesel.inference.exploration.terrain import Terrain, survey
 from bayesel.inference.seeds import checked_seed, fresh_seed, stream
 from bayesel.inference.session import Session, Settings
-from bayesel.inference.tail_indices import tail_indices
-from bayesel.inference.tails import TailProbe
-from bayesel.inference.terrain import Terrain, survey
 from bayesel.inference.workers import Workers
 from bayesel.limits import require_memory
 from bayesel.models.density import Density

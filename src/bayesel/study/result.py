@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.optimize import minimize_scalar
 
 from bayesel.arguments import Array
-from bayesel.inference.findings import Findings
+from bayesel.inference.checking.findings import Findings
 from bayesel.results.archive import FilePath
 from bayesel.study.experiment import Experiment
 

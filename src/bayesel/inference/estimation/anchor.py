@@ -7,14 +7,14 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.inference.climbing import Mode, conditional_widths
 from bayesel.inference.estimation.ascent import nowhere
 from bayesel.inference.estimation.sandwich import Sandwich, UnidentifiedError, has_jumps, sandwich
 from bayesel.inference.estimation.surface import FAR, Surface
-from bayesel.inference.explorer import Explorer
-from bayesel.inference.last_resorts import bisected_root, newton_root
-from bayesel.inference.moment_descent import Linearisation, descend, is_smooth, linearise
-from bayesel.inference.terrain import survey
+from bayesel.inference.exploration.climbing import Mode, conditional_widths
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.last_resorts import bisected_root, newton_root
+from bayesel.inference.exploration.moment_descent import Linearisation, descend, is_smooth, linearise
+from bayesel.inference.exploration.terrain import survey
 from bayesel.inference.workers import Workers
 from bayesel.models.model import Model
 

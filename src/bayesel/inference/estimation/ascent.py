@@ -8,9 +8,9 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.inference.climbing import Mode, bfgs_updated
 from bayesel.inference.estimation.evolution import Evolution
 from bayesel.inference.estimation.surface import FAR, Surface, hold
+from bayesel.inference.exploration.climbing import Mode, bfgs_updated
 
 # Squared slopes, in standard errors. Half of one is about the log likelihood left to gain.
 _SETTLED, _VERIFIED = 1e-11, 1e-9

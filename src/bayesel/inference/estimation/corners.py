@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode
 from bayesel.inference.estimation.surface import Surface
+from bayesel.inference.exploration.climbing import Mode
 from bayesel.models.builtin.index_source import IndexSource
 
 # With more rows the steps are so low that the tiny ones hardly matter.

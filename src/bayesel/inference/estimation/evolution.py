@@ -8,9 +8,9 @@ import math
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode
 from bayesel.inference.estimation.corners import beside_corners
 from bayesel.inference.estimation.surface import Surface
+from bayesel.inference.exploration.climbing import Mode
 
 
 class Evolution:

@@ -10,10 +10,10 @@ from scipy import optimize
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.inference.climbing import Mode
 from bayesel.inference.estimation.ascent import SAME_VALUE, ascend
 from bayesel.inference.estimation.profiler import Profiler
 from bayesel.inference.estimation.surface import FAR, height, hold
+from bayesel.inference.exploration.climbing import Mode
 
 _MOST_STEPS = 2000
 _SAME_PATTERN = 0.95  # a cosine

@@ -8,10 +8,10 @@ from typing import cast
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode
 from bayesel.inference.estimation.ascent import nowhere
 from bayesel.inference.estimation.surface import FAR, Slice, Surface
-from bayesel.inference.moment_descent import descend
+from bayesel.inference.exploration.climbing import Mode
+from bayesel.inference.exploration.moment_descent import descend
 from bayesel.models.evaluator import Evaluator
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.inference.estimation.surface import Surface
-from bayesel.inference.last_resorts import secant
+from bayesel.inference.exploration.last_resorts import secant
 
 _SMOOTH_STEP = 1e-3
 # A parameter's standard error over its error with the others known, beyond which rounding decides.

@@ -7,7 +7,6 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.inference.climbing import Mode, conditional_widths
 from bayesel.inference.estimation.anchor import find_anchor, prior_region, sandwich_at
 from bayesel.inference.estimation.ascent import ascend
 from bayesel.inference.estimation.profiler import Profiler
@@ -15,7 +14,8 @@ from bayesel.inference.estimation.sandwich import Sandwich
 from bayesel.inference.estimation.smooth import SmoothProfiler
 from bayesel.inference.estimation.stepped import SteppedProfiler
 from bayesel.inference.estimation.surface import FAR, Surface, hold
-from bayesel.inference.modes import clear_peaks
+from bayesel.inference.exploration.climbing import Mode, conditional_widths
+from bayesel.inference.exploration.modes import clear_peaks
 from bayesel.models.model import Model
 
 MAX_PEAKS = 32

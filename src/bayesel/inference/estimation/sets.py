@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from scipy import special
 
-from bayesel.inference.climbing import Mode
 from bayesel.inference.estimation.profiler import Profiler
+from bayesel.inference.exploration.climbing import Mode
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.inference.climbing import Mode
 from bayesel.inference.estimation.ascent import SAME_VALUE, ascend, nowhere
 from bayesel.inference.estimation.path import ProfilePath
 from bayesel.inference.estimation.profiler import Profiler
 from bayesel.inference.estimation.surface import hold
+from bayesel.inference.exploration.climbing import Mode
 
 
 class SmoothProfiler(Profiler):

@@ -12,12 +12,12 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.inference.climbing import Mode
 from bayesel.inference.estimation.ascent import nowhere
 from bayesel.inference.estimation.corners import every_corner
 from bayesel.inference.estimation.evolution import Evolution, Expedition
 from bayesel.inference.estimation.profiler import Profiler
 from bayesel.inference.estimation.surface import FAR, height, hold
+from bayesel.inference.exploration.climbing import Mode
 
 _MOST_SEARCHES = 14
 _CHEAP_WORK = 500

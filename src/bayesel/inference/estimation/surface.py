@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode
+from bayesel.inference.exploration.climbing import Mode
 from bayesel.likelihood.matrix import EXACT_TOLERANCE
 from bayesel.models.model import Model
 from bayesel.models.prior import flat_prior

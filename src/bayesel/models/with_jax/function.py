@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.models.derivatives import agree, check_derivative, nearby
-from bayesel.models.jax_data import map_arrays, on_device
-from bayesel.models.row_data import each_row, spread_rows, take_rows
+from bayesel.models.per_row.data import each_row, spread_rows, take_rows
+from bayesel.models.with_jax.data import map_arrays, on_device
 
 # JAX takes milliseconds for each row that it does not compile.
 _ROWS_COMPARED = 8

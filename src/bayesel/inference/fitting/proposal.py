@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode, reshaped
-from bayesel.inference.explorer import Explorer
-from bayesel.inference.gaps import hunt
-from bayesel.inference.importance import Pool, Sample
-from bayesel.inference.mixture_fit import calibrated, evened, refitted
-from bayesel.inference.terrain import Terrain
+from bayesel.inference.exploration.climbing import Mode, reshaped
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.terrain import Terrain
+from bayesel.inference.fitting.gaps import hunt
+from bayesel.inference.fitting.importance import Pool, Sample
+from bayesel.inference.fitting.mixture_fit import calibrated, evened, refitted
 from bayesel.models.evaluator import Evaluator
 from bayesel.models.model import Model
 from bayesel.samplers.base import lower_triangular

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.models.function_source import FunctionSource
-from bayesel.models.jax_function import InFloat64, JaxFunction
 from bayesel.models.joint import FunctionJoint
-from bayesel.models.row_source import RowSource, as_matrix_of_rows
+from bayesel.models.per_row.source import RowSource, as_matrix_of_rows
+from bayesel.models.with_jax.function import InFloat64, JaxFunction
 
 _ONE = np.ones((1, 1))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode
+from bayesel.inference.exploration.climbing import Mode
 from bayesel.models.density import Density
 from bayesel.models.evaluator import Evaluator, Tally
 from bayesel.models.model import Model
@@ -126,5 +126,5 @@ def report_missed_modes(findings: Findings, modes: list[Mode], evaluator: Evalua
         findings.problems.append(
             f"The chains missed another mode, near {place}; what they missed holds roughly {share:.0%} "
             "of the mass. Leave the sampler to be chosen for you, "
-"or fit each mode with a prior that keeps to it."
+            "or fit each mode with a prior that keeps to it."
         )

@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import intrinsic, overload
 
 from bayesel.models.data import named_columns
-from bayesel.models.row_data import each_row, number_of_rows
+from bayesel.models.per_row.data import each_row, number_of_rows
 
 _WORD = ir.IntType(64)
 

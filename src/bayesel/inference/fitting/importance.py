@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesel.arguments import Array
-from bayesel.inference.explorer import Explorer
+from bayesel.inference.exploration.explorer import Explorer
 from bayesel.samplers.mixture import Mixture
 
 # A point whose log weight is this far below the mean counts for nothing, and need not be solved.

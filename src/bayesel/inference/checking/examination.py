@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesel.inference.climbing import Mode
-from bayesel.inference.explorer import Explorer
-from bayesel.inference.findings import (
+from bayesel.inference.checking.findings import (
     Findings,
     report_missed_modes,
     report_swamping,
     report_unused_parameters,
 )
-from bayesel.inference.modes import find_modes
+from bayesel.inference.checking.tail_indices import tail_indices
+from bayesel.inference.checking.tails import TailProbe
+from bayesel.inference.exploration.climbing import Mode
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.modes import find_modes
+from bayesel.inference.exploration.terrain import Terrain
 from bayesel.inference.planning import Plan
 from bayesel.inference.run import Run
 from bayesel.inference.seeds import stream
-from bayesel.inference.tail_indices import tail_indices
-from bayesel.inference.tails import TailProbe
-from bayesel.inference.terrain import Terrain
 from bayesel.inference.workers import Workers
 from bayesel.models.evaluator import Tally
 from bayesel.models.model import Model

@@ -10,10 +10,10 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import SupportError
-from bayesel.inference.climbing import Mode, climb, conditional_widths, difference_steps, reshaped
-from bayesel.inference.explorer import Explorer
-from bayesel.inference.last_resorts import bisected_root, newton_root
-from bayesel.inference.moment_descent import descend, is_smooth, linearise
+from bayesel.inference.exploration.climbing import Mode, climb, conditional_widths, difference_steps, reshaped
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.last_resorts import bisected_root, newton_root
+from bayesel.inference.exploration.moment_descent import descend, is_smooth, linearise
 from bayesel.models.density import Density
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
 from bayesel.models.model import Model
@@ -213,7 +213,7 @@ def _require_data_in_moments(mode: Mode, evaluator: Evaluator) -> list[Array]:
             raise SupportError(
                 f"moment {is_constant.argmax()} is the same for every row, so the likelihood is zero unless "
                 "it is exactly zero. If it defines one parameter from the others, "
-"compute that from the draws"
+                "compute that from the draws"
             )
     return []
 

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.explorer import Explorer
-from bayesel.inference.importance import Sample
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.fitting.importance import Sample
 from bayesel.samplers.mixture import Mixture
 
 _HUNTERS, _TRIES, _STEPS = 24, 3, 14

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode, conditional_widths
+from bayesel.inference.exploration.climbing import Mode, conditional_widths
 from bayesel.inference.lines import HalfLine, follow, tolerant_values
 from bayesel.models.evaluator import Evaluator
 from bayesel.samplers.distribution import Proposal

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode
+from bayesel.inference.exploration.climbing import Mode
 from bayesel.inference.lines import tolerant_values
 from bayesel.models.density import Density
 from bayesel.models.evaluator import Evaluator

@@ -27,7 +27,7 @@ def uses_jax(function: Callable[..., Any], theta: Array, *data: Any) -> bool:
         with jax.enable_x64(True), jax.transfer_guard_host_to_device("disallow_explicit"):
             if _runs(function, point, data):
                 continue
-        from bayesel.models.jax_function import InFloat64
+        from bayesel.models.with_jax.function import InFloat64
 
         return _runs(InFloat64(function), point, data)
     return False

@@ -12,11 +12,11 @@ from bayesel.compiled.routine import Routine, routine
 from bayesel.models.derivatives import agree, nearby
 from bayesel.models.evaluator import new_guard
 from bayesel.models.guard import Guard
-from bayesel.models.row_data import spread_rows, take_rows
-from bayesel.models.row_layout import Branch, Leaf, addresses_in, compiled_form, layout_of
-from bayesel.models.row_loops import RowLoop, compile_loop
-from bayesel.models.row_source import RowSource
-from bayesel.models.row_translation import frozen_state, translated
+from bayesel.models.per_row.data import spread_rows, take_rows
+from bayesel.models.per_row.layout import Branch, Leaf, addresses_in, compiled_form, layout_of
+from bayesel.models.per_row.loops import RowLoop, compile_loop
+from bayesel.models.per_row.source import RowSource
+from bayesel.models.per_row.translation import frozen_state, translated
 from bayesel.models.source import Port, Source
 
 _ROWS_COMPARED = 1000

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.importance import Sample
+from bayesel.inference.fitting.importance import Sample
 from bayesel.samplers.mixture import Mixture, log_t_constant
 
 _STRETCHES = np.array([0.8, 0.9, 1.0, 1.1, 1.25, 1.45])

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.climbing import Mode, conditional_widths, reshaped
-from bayesel.inference.explorer import Explorer
-from bayesel.inference.moment_descent import descend
-from bayesel.inference.terrain import Terrain, as_arrays, foothold, summit
+from bayesel.inference.exploration.climbing import Mode, conditional_widths, reshaped
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.moment_descent import descend
+from bayesel.inference.exploration.terrain import Terrain, as_arrays, foothold, summit
 from bayesel.models.evaluator import Evaluator
 from bayesel.models.model import Model
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import FitWarning
-from bayesel.inference.climbing import Mode
-from bayesel.inference.explorer import Explorer
-from bayesel.inference.importance import draw_batch
-from bayesel.inference.modes import find_modes
+from bayesel.inference.exploration.climbing import Mode
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.modes import find_modes
+from bayesel.inference.exploration.terrain import Terrain, survey
+from bayesel.inference.fitting.importance import draw_batch
+from bayesel.inference.fitting.proposal import GOOD_DELAY, fit_proposal
 from bayesel.inference.planning import fitting_rounds
-from bayesel.inference.proposal import GOOD_DELAY, fit_proposal
 from bayesel.inference.seeds import checked_seed, fresh_seed, stream
-from bayesel.inference.terrain import Terrain, survey
 from bayesel.inference.workers import Workers
 from bayesel.models.density import Density
 from bayesel.models.model import Model

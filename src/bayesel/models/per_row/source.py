@@ -9,8 +9,8 @@ from numba.extending import is_jitted
 
 from bayesel.arguments import Array
 from bayesel.models.function_source import FunctionSource
-from bayesel.models.row_data import each_row
-from bayesel.models.row_layout import compiled_rows
+from bayesel.models.per_row.data import each_row
+from bayesel.models.per_row.layout import compiled_rows
 from bayesel.models.source import Source
 
 # Python takes about 2 microseconds a row, and compiling about 2 seconds.
@@ -29,7 +29,7 @@ class RowSource(FunctionSource):
     def for_run(self, evaluations: int, theta: Array) -> Source:
         if self.rows * evaluations < CALLS_THAT_REPAY_COMPILING and not is_jitted(self.function):
             return self
-        from bayesel.models.row_compiled import compiled_source
+        from bayesel.models.per_row.compiled import compiled_source
 
         return compiled_source(self, theta) or self
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesel.inference.comparability import require_comparable
-from bayesel.inference.evidence import evidence
 from bayesel.inference.seeds import checked_seed, fresh_seed, stream
+from bayesel.inference.weighing.comparability import require_comparable
+from bayesel.inference.weighing.evidence import evidence
 from bayesel.models.builtin.formula_model import FormulaModel
 from bayesel.models.builtin.shared_moments import on_shared_moments
 from bayesel.models.model import Model

@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 from numba.extending import is_jitted, overload
 
-from bayesel.models.row_rewrites import HELPER_COMPILER, ROW_COMPILER
+from bayesel.models.per_row.rewrites import HELPER_COMPILER, ROW_COMPILER
 from bayesel.models.target import digest
 
 # Numba has its own versions of what it supports from these.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array, suggestion, whole_number
-from bayesel.inference.explorer import Explorer
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.terrain import survey
 from bayesel.inference.seeds import stream
-from bayesel.inference.terrain import survey
 from bayesel.inference.workers import Workers
 from bayesel.models.density import Density
 from bayesel.models.function_source import FunctionSource

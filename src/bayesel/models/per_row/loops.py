@@ -11,8 +11,8 @@ from numba.extending import overload
 from bayesel.compiled.routine import Routine, jump, routine
 from bayesel.compiled.struct import Indices, Struct, Vector
 from bayesel.models.guard import RAISED
-from bayesel.models.row_layout import Branch, row_reader
-from bayesel.models.row_rewrites import Scaled
+from bayesel.models.per_row.layout import Branch, row_reader
+from bayesel.models.per_row.rewrites import Scaled
 from bayesel.models.source import Port
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.inference.doubtful_moments import FreedModel
+from bayesel.inference.weighing.doubtful_moments import FreedModel
 from bayesel.models.model import Model
 from bayesel.models.target import digest
 

@@ -1,0 +1,34 @@
+from . import datasets as datasets
+from . import diagnostics as diagnostics
+from . import plots as plots
+from .compat.elhmc import elhmc as elhmc
+from .errors import EstimationError as EstimationError
+from .errors import FitWarning as FitWarning
+from .errors import SupportError as SupportError
+from .inference.estimation.estimate import estimate as estimate
+from .inference.many.coverage import coverage as coverage
+from .inference.many.fits import sample_many as sample_many
+from .inference.sample import sample as sample
+from .inference.weighing.comparison import compare as compare
+from .inference.weighing.doubtful_moments import free_moments as free_moments
+from .inference.weighing.evidence import evidence as evidence
+from .integrations.delicatessen import from_delicatessen as from_delicatessen
+from .likelihood.matrix import empirical_likelihood as empirical_likelihood
+from .models.builtin.means import mean as mean
+from .models.builtin.regressions import glm as glm
+from .models.builtin.regressions import iv as iv
+from .models.builtin.regressions import quantile_regression as quantile_regression
+from .models.density import Density as Density
+from .models.model import Model as Model
+from .results.fit import Fit as Fit
+from .results.storage import load as load
+from .samplers.hmc import HMC as HMC
+from .samplers.independence import Independence as Independence
+from .samplers.nuts import NUTS as NUTS
+from .samplers.random_walk import AdaptiveMetropolis as AdaptiveMetropolis
+from .samplers.random_walk import RandomWalk as RandomWalk
+from .samplers.random_walk import RobustAdaptiveMetropolis as RobustAdaptiveMetropolis
+from .study.proposals import proposal_study as proposal_study
+from .tables.reading import read_table as read_table
+
+__version__: str

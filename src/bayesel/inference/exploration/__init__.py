@@ -1,0 +1,1 @@
+"""Finds a target's support and its modes."""

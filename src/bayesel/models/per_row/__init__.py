@@ -1,0 +1,1 @@
+"""Moments from a function of one row, in Python or compiled by Numba."""

@@ -1,0 +1,1 @@
+"""Moments, priors and densities that are written with ``jax.numpy``."""
