@@ -3,7 +3,7 @@
 Each loop handles four variables at once, so that it is bound by arithmetic and not by loads.
 """
 
-from bayesel.compiled.algebra import add_scaled, clear, dot
+from bayesel.compiled.algebra import add_scaled, dot
 from bayesel.compiled.jit import inlined, kernel
 from bayesel.compiled.struct import Matrix, Vector, segment
 
@@ -23,9 +23,11 @@ def _four_rows(matrix: Matrix, first: int, start: int, size: int) -> tuple[Vecto
 @kernel
 def combine_rows(coefficients: Vector, matrix: Matrix, start: int, out: Vector) -> None:
     """Set ``out`` to ``coefficients @ matrix[:, start:start + out.size]``."""
-    clear(out)
-    grouped = coefficients.size // 4 * 4
-    for j in range(0, grouped, 4):
+    first, coefficient = segment(matrix, 0, start, out.size), coefficients[0]
+    for i in range(out.size):
+        out[i] = coefficient * first[i]
+    grouped = 1 + (coefficients.size - 1) // 4 * 4
+    for j in range(1, grouped, 4):
         a, b, c, d = _four_rows(matrix, j, start, out.size)
         ka, kb, kc, kd = coefficients[j], coefficients[j + 1], coefficients[j + 2], coefficients[j + 3]
         for i in range(out.size):

@@ -2,7 +2,8 @@
 
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numba
@@ -25,6 +26,10 @@ class Routine(Struct):
 
     def __call__(self) -> None:
         vars(self)["_function"](self.context)
+
+    def borrowed(self) -> "Routine":
+        """Return a copy that keeps nothing alive, which its own struct can hold without a cycle."""
+        return Routine(code=self.code, context=self.context)
 
 
 def _bound(function: Any, context: int, *kept_alive: Any) -> Routine:
@@ -79,3 +84,25 @@ def run(bound: Routine) -> None:
     """Run a routine from compiled code. An empty one does nothing."""
     if bound.code:
         jump(bound.code, bound.context)  # type: ignore[call-arg]
+
+
+class Crew:
+    """The threads that one evaluation may use: the caller's, and ``size - 1`` from ``pool``."""
+
+    def __init__(self) -> None:
+        self.size = 1
+        self.pool: Executor | None = None
+
+    def run(self, routines: Sequence[Routine]) -> None:
+        size = min(self.size, len(routines)) if self.pool else 1
+        helpers = [self.pool.submit(_run_each, routines[k::size]) for k in range(1, size) if self.pool]
+        try:
+            _run_each(routines[::size])
+        finally:
+            for helper in helpers:
+                helper.result()
+
+
+def _run_each(routines: Sequence[Routine]) -> None:
+    for each in routines:
+        each()

@@ -73,14 +73,12 @@ class Struct:
     def __setattr__(self, name: str, value: Any) -> None:
         kind, offset = self._numba_type_.fields[name]
         words = vars(self)["_words"]
-        if isinstance(kind, types.Array):
-            if value.dtype.type.__name__ != kind.dtype.name or value.ndim != kind.ndim:
-                raise TypeError(f"{name} must be an {kind}")
-            if not value.flags.c_contiguous:
-                raise TypeError(f"{name} must be contiguous")
+        if type(kind) is types.Array:
+            if value.dtype != kind.dtype.name or value.ndim != kind.ndim or not value.flags.c_contiguous:
+                raise TypeError(f"{name} must be a contiguous {kind}")
             for position, word in enumerate((_address(value), *value.shape), offset):
                 words[position] = word
-        elif isinstance(kind, StructType):
+        elif type(kind) is StructType:
             words[offset] = 0 if value is None else address_of(value)
         object.__setattr__(self, name, value)
 

@@ -32,7 +32,7 @@ class Workers:
         self.cores = available_cores() if cores is None else whole_number("cores", cores)
         self.tally = Tally()
         self._tuning: Tuning | None = None
-        self._pool: ThreadPoolExecutor | None = None
+        self._pool = ThreadPoolExecutor(self.cores, thread_name_prefix="bayesel")
         self.use(target)
 
     def use(self, target: Target) -> None:
@@ -78,8 +78,13 @@ class Workers:
             is_safe = False
         self.threads, self.tally = self.cores if is_safe else 1, tally
 
+    def _lend_threads(self, evaluator: Evaluator, count: int) -> None:
+        """Let one evaluation of a very large problem split its rows over this many threads."""
+        evaluator.guard.crew.size, evaluator.guard.crew.pool = count, self._pool
+
     def run(self, job: Callable[[Evaluator], Result]) -> Result:
         """Run one job on the calling thread."""
+        self._lend_threads(self.evaluator, self.cores)
         try:
             with np.errstate(all="ignore"):
                 return job(self.evaluator)
@@ -97,6 +102,7 @@ class Workers:
             self._add_evaluator()
         idle: queue.SimpleQueue[Evaluator] = queue.SimpleQueue()
         for evaluator in self._evaluators:
+            self._lend_threads(evaluator, self.cores // threads)
             idle.put(evaluator)
 
         def run_one(item: Item) -> tuple[Result, Tally]:
@@ -107,7 +113,6 @@ class Workers:
             finally:
                 idle.put(evaluator)
 
-        self._pool = self._pool or ThreadPoolExecutor(self.cores, thread_name_prefix="bayesel")
         futures = [self._pool.submit(run_one, item) for item in items]
         wait(futures)
         outcomes = [future.result() for future in futures]
@@ -131,5 +136,4 @@ class Workers:
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(cancel_futures=True)

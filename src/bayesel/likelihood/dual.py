@@ -1,11 +1,13 @@
 """The state of one dual problem: its rows, its workspace and its results."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
 
 from bayesel.compiled.blocks import BLOCK
+from bayesel.compiled.routine import Routine
 from bayesel.compiled.struct import Matrix, Struct, Vector
 
 KINDS = ("el", "etel", "adjusted")
@@ -61,6 +63,9 @@ class Dual(Struct):
     lower: Matrix
 
     # What a sweep finds at `point`. An observation's margin is its product with `point`.
+    sweep_rows: Routine  # over the observations from first_row up to last_row
+    first_row: int = 0
+    last_row: int = sys.maxsize
     wants_curvature: bool
     objective: float
     slope: Vector
@@ -86,7 +91,7 @@ def aligned_empty(rows: int, length: int) -> Matrix:
 
 
 def new_dual(moments: int) -> Dual:
-    """Allocate the workspace for problems with this many moments. The caller attaches the rows."""
+    """Allocate the workspace for problems with this many moments. The caller attaches the rows and their sweep."""
     if moments > MAX_MOMENTS:
         raise ValueError(
             f"there are {moments:,} moments, and the limit is {MAX_MOMENTS:,}. "

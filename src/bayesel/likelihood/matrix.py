@@ -25,6 +25,7 @@ from bayesel.likelihood.dual import (
     new_dual,
 )
 from bayesel.likelihood.solve import solver
+from bayesel.likelihood.sweep import sweep_rows
 
 EXACT_TOLERANCE = 1e-18
 _NO_COUNTS = np.empty(0)
@@ -178,7 +179,7 @@ def _workspace(moments: int) -> _Workspace:
     workspace = getattr(_of_this_thread, "workspace", None)
     if workspace is None or workspace.dual.point.size != moments:
         dual = new_dual(moments)
-        dual.tolerance = EXACT_TOLERANCE
+        dual.tolerance, dual.sweep_rows = EXACT_TOLERANCE, sweep_rows(dual).borrowed()
         workspace = _of_this_thread.workspace = _Workspace(dual=dual, solve=solver(dual))
     return workspace
 

@@ -5,6 +5,7 @@ import math
 from bayesel.compiled.algebra import clear, flat, rescale, row_of
 from bayesel.compiled.blocks import BLOCK, add_gram, add_row_products, combine_rows
 from bayesel.compiled.jit import kernel
+from bayesel.compiled.routine import routine, run
 from bayesel.compiled.struct import Matrix, Vector, segment
 from bayesel.likelihood.dual import ADJUSTED, Dual
 from bayesel.likelihood.objectives import add_objective
@@ -57,17 +58,22 @@ def project(
 @kernel
 def sweep(dual: Dual) -> None:
     """Evaluate the objective and its slope at ``point``, and its curvature if that is wanted."""
+    run(dual.sweep_rows)
+
+
+@routine
+def sweep_rows(dual: Dual) -> None:
     dual.objective = 0.0
     dual.negative_margins = dual.positive_margins = dual.extreme_margins = dual.infeasible_margins = 0
     clear(dual.slope)
     if dual.wants_curvature:
         clear(flat(dual.curvature))
-    observations = dual.values.shape[1]
-    for start in range(0, observations, BLOCK):
-        size = min(BLOCK, observations - start)
+    last = min(dual.last_row, dual.values.shape[1])
+    for start in range(dual.first_row, last, BLOCK):
+        size = min(BLOCK, last - start)
         factors, counts = block_of(dual, dual.factors, start, size), block_of(dual, dual.counts, start, size)
         _sweep_block(dual, dual.values, start, factors, counts)
-    if dual.kind == ADJUSTED:
+    if dual.kind == ADJUSTED and last == dual.values.shape[1]:
         one = segment(dual.ones, 0, 0, 1)
         _sweep_block(dual, dual.added_row, 0, one, one)
 

@@ -17,7 +17,7 @@ from bayesel.models.transform import constrain_rows, unconstrain
 from bayesel.samplers.base import LogDensity, Query
 
 # The solver's last step leaves an error in the log likelihood far smaller than this.
-SAMPLING_TOLERANCE = 1e-8
+SAMPLING_TOLERANCE = 1e-7
 _UNDEFINED_POINTS_KEPT = 32
 
 

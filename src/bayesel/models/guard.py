@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bayesel.compiled.jit import kernel
-from bayesel.compiled.routine import Routine, callback, run
+from bayesel.compiled.routine import Crew, Routine, callback, run
 from bayesel.compiled.struct import Indices, Struct, Vector
 
 FINISHED, RAISED, OVERFLOWED = range(3)
@@ -58,7 +58,7 @@ class Guard:
     """Keeps the exception of a user's function until Python is in charge again."""
 
     def __init__(self, call: Call) -> None:
-        self.call = call
+        self.call, self.crew = call, Crew()
         self.error: BaseException | None = None
 
     def wrap(self, function: Callable[[Any], None]) -> Routine:

@@ -25,6 +25,7 @@ from bayesel.likelihood.solve import solver
 from bayesel.models.assembly import Assembly, assemble, disassemble
 from bayesel.models.guard import Guard, attempt, difference_quotient, nudge
 from bayesel.models.rows import Rows
+from bayesel.models.shards import sharded_sweep
 from bayesel.models.source import Port, Source
 
 
@@ -36,6 +37,7 @@ class LikelihoodTerm(Struct):
     disassemble: Routine
     dual: Dual
     solve: Routine
+    sweep: Routine  # lent to the dual
     power: float
     task: int = VALUE  # anything else replaces the solve
     # The multiplier's first guess is linear in the parameters. It has no memory of earlier
@@ -77,7 +79,10 @@ def new_likelihood_term(source: Source, rows: Rows, known: Array, kind: str, gua
         )
         assemble(_assembly(constants, rows, dual.values[source.moments :], dual.by_observation))()
     fill, pull_back = source.bind(port, guard)
+    sweep = sharded_sweep(dual, guard)
+    dual.sweep_rows = sweep.borrowed()
     return LikelihoodTerm(
+        sweep=sweep,
         port=port,
         fill=fill,
         pull_back=pull_back,
@@ -110,6 +115,7 @@ def _assembly(port: Port, rows: Rows, values: Array, by_observation: Array) -> A
 def log_likelihood(term: LikelihoodTerm) -> None:
     """Leave the outcome and the value in ``term.dual``, and add the gradient if that is wanted."""
     dual, call = term.dual, term.port.call
+    term.port.is_impossible = False
     if not attempt(term.fill, call):
         dual.status = UNDEFINED
         return

@@ -16,6 +16,7 @@ from bayesel.models.builtin import residuals
 from bayesel.models.builtin.residuals import Stretch
 from bayesel.models.guard import Guard
 from bayesel.models.likelihood_term import project_moments
+from bayesel.models.shards import shard_ranges, spread
 from bayesel.models.source import Port, Source
 
 # Larger residuals are about to overflow, and the likelihood there is zero to any precision.
@@ -24,6 +25,8 @@ _LARGEST_RESIDUAL = 1e150
 
 class _Index(Struct):
     port: Port
+    first_row: int
+    last_row: int
     design: Matrix
     response: Vector
     offset: Vector
@@ -36,19 +39,23 @@ class _Index(Struct):
 @routine
 def _fill(model: _Index) -> None:
     port, stretch, invalid = model.port, model.stretch, 0
-    for start in range(0, model.response.size, BLOCK):
-        size = min(BLOCK, model.response.size - start)
+    for start in range(model.first_row, model.last_row, BLOCK):
+        size = min(BLOCK, model.last_row - start)
         index, out = segment(model.scratch, 0, 0, size), segment(port.factors, 0, start, size)
         combine_rows(port.call.theta, model.design, start, index)
         if model.offset.size:
             add_scaled(1.0, segment(model.offset, 0, start, size), index)
         stretch.index, stretch.residuals = index, out
         stretch.response = segment(model.response, 0, start, size)
-        stretch.slopes = segment(model.slopes, 0, start, size)
+        # Unless a gradient is wanted, the slopes go to one block that stays in the cache.
+        stretch.slopes = segment(
+            model.slopes, 0, start if port.call.wants_gradient else model.first_row, size
+        )
         run(model.residual)
         for i in range(size):
             invalid += not abs(out[i]) < _LARGEST_RESIDUAL
-    port.is_impossible = invalid > 0
+    if invalid:
+        port.is_impossible = True
 
 
 @routine
@@ -101,18 +108,25 @@ class IndexSource(Source):
         self.__post_init__()
 
     def bind(self, port: Port, guard: Guard) -> tuple[Routine, Routine]:
-        stretch = Stretch(quantile=self.quantile or 0.5)  # type: ignore[call-arg]
-        model = _Index(
-            port=port,
-            design=self.design,
-            response=self.response,
-            offset=self.offset,
-            slopes=aligned_empty(1, self.rows)[0],
-            scratch=aligned_empty(1, BLOCK)[0],
-            stretch=stretch,
-            residual=getattr(residuals, self.residual)(stretch),
-        )
-        return _fill(model), _pull_back(model) if self.has_gradient else Routine()
+        slopes, shards = aligned_empty(1, self.rows)[0], []
+        for first, last in shard_ranges(*self.design.shape):
+            stretch = Stretch(quantile=self.quantile or 0.5)  # type: ignore[call-arg]
+            shards.append(
+                _Index(
+                    port=port,
+                    first_row=first,
+                    last_row=last,
+                    design=self.design,
+                    response=self.response,
+                    offset=self.offset,
+                    slopes=slopes,
+                    scratch=aligned_empty(1, BLOCK)[0],
+                    stretch=stretch,
+                    residual=getattr(residuals, self.residual)(stretch),
+                )
+            )
+        fill = spread([_fill(shard) for shard in shards], guard)
+        return fill, _pull_back(shards[0]) if self.has_gradient else Routine()
 
     def residuals_at(self, index: Array) -> tuple[Array, Array]:
         """Return each row's residual at its index, offset included, and the derivative in the index."""
