@@ -91,7 +91,7 @@ def aligned_empty(rows: int, length: int) -> Matrix:
 
 
 def new_dual(moments: int) -> Dual:
-    """Allocate the workspace for problems with this many moments. The caller attaches the rows and their sweep."""
+    """Allocate a workspace for this many moments. The caller attaches the rows and their sweep."""
     if moments > MAX_MOMENTS:
         raise ValueError(
             f"there are {moments:,} moments, and the limit is {MAX_MOMENTS:,}. "
