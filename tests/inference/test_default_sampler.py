@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from cases import CASES, assert_matches, case, truth_of
 from scipy import stats
+from support import outside_table
 
 import bayesel as bel
 
@@ -46,3 +47,10 @@ def test_a_hierarchical_model_with_two_moments():
 def test_a_local_sampler_is_told_of_the_mode_that_it_misses(sampler):
     with pytest.warns(bel.FitWarning, match="missed another mode, near \\[-2.0"):
         bel.sample(case("mirrored_1")[0], sampler=sampler, draws=2000, seed=1)
+
+
+def test_a_support_that_ends_in_a_cliff_is_not_left_to_nuts():
+    births = outside_table("birthwt")
+    model = bel.glm("low ~ age + lwt + C(race) + smoke + ht + ui", births, "binomial", "log")
+    fit = bel.sample(model, seed=1)
+    assert (fit.problems, fit.method.startswith("independence")) == ([], True)

@@ -21,6 +21,7 @@ from bayesel.samplers.random_walk import RobustAdaptiveMetropolis
 
 _DELAY_FOR_ONE_JUMP = 1.8
 _MOST_JUMPS_PER_DRAW = 60
+_ROUNDS_WITHOUT_NUTS = 10
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ def plan_run(
         modes = find_modes(explorer, terrain)
         proposal = fit_proposal(explorer, terrain, modes, fitting_rounds(terrain, modes))
         sampler, reason = _choose(explorer, terrain, modes, proposal)
+        if isinstance(sampler, NUTS) and proposal is not None and _has_cliff(explorer, proposal):
+            proposal = fit_proposal(explorer, terrain, modes, _ROUNDS_WITHOUT_NUTS) or proposal
+            sampler, reason = _choose(explorer, terrain, modes, proposal, has_cliff=True)
         # Local samplers start in different modes, so that R-hat shows it if they cannot cross.
         rivals = [mode for mode in modes if mode.log_mass > modes[0].log_mass - 4]
         homes = [rivals[chain % len(rivals)] for chain in range(chains)]
@@ -71,18 +75,35 @@ def fitting_rounds(terrain: Terrain, modes: list[Mode]) -> int:
         return 25
     has_alternative = terrain.is_smooth and len(modes) == 1
     if dimension <= 20:
-        return 3 if has_alternative else 10
+        return 3 if has_alternative else _ROUNDS_WITHOUT_NUTS
     return 0 if has_alternative else 3
 
 
+def _has_cliff(explorer: Explorer, proposal: Proposal) -> bool:
+    """Say whether the support ends abruptly within the mass, as where a probability reaches 1.
+
+    No gradient warns of such an edge, so most trajectories fall over it. A mixture can do better
+    only in the middling dimensions at which it was given few rounds.
+    """
+    sample = proposal.sample
+    if not 6 < sample.points.shape[1] <= 20:
+        return False
+    here, first, second = np.random.default_rng(0).choice(sample.points, (3, 300), p=sample.weights)
+    return bool(np.mean(explorer.values(here + 0.1 * (first - second)) == -math.inf) > 0.02)
+
+
 def _choose(
-    explorer: Explorer, terrain: Terrain, modes: list[Mode], proposal: Proposal | None
+    explorer: Explorer,
+    terrain: Terrain,
+    modes: list[Mode],
+    proposal: Proposal | None,
+    has_cliff: bool = False,
 ) -> tuple[Sampler, str]:
     dimension, delay = terrain.centre.size, math.inf if proposal is None else proposal.delay
     # What the alternative spends on an independent draw, in evaluations of the density.
     if not terrain.is_smooth:
         alternative = 10.0 * dimension
-    elif dimension <= 6 or len(modes) > 1:
+    elif dimension <= 6 or len(modes) > 1 or has_cliff:
         alternative = 100.0
     else:
         alternative = 6.0 if explorer.workers.target.has_gradient else min(3.0 * dimension, 25.0)
