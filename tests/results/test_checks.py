@@ -45,7 +45,7 @@ def test_disagreement_names_the_parameter(sound, spoil):
 def test_low_ess_suggests_a_length():
     last = problems(autoregressive(np.random.default_rng(4), 0.93))[-1]
     assert "(ESS) is below 400 for p0" in last
-    assert "draws=" in last
+    assert "draws a chain" in last
 
 
 def test_long_chains_are_judged_alike():

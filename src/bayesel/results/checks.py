@@ -45,7 +45,7 @@ def _mixing_problems(draws: Array, names: Sequence[str]) -> list[str]:
     if length < FEWEST_DRAWS or not chains:
         return [
             f"Too few draws to check or to trust: {counted(chains, 'chain')} of {counted(length, 'draw')}. "
-            "Run again with draws=1000 or more."
+            "Run again with 1000 draws or more."
         ]
     undefined, stuck, r_hats, sizes = [], {}, {}, {}
     # Thinning a long chain hardly changes an ESS that is anywhere near the limit, and saves most of the time.
@@ -110,7 +110,7 @@ def _low_ess(sizes: dict[str, tuple[float, float]], length: int) -> str:
     # Aim well above the limit, since a small ESS is itself poorly estimated. A tiny one predicts nothing.
     least = min(sizes[low[0]])
     enough = int(float(f"{2 * length * LEAST_ESS / least:.2g}"))
-    longer = f"about draws={enough}" if least >= LEAST_ESS / 10 else "many more draws"
+    longer = f"about {enough} draws a chain" if least >= LEAST_ESS / 10 else "many more draws"
     return (
         f"The effective sample size (ESS) is below {LEAST_ESS} for {listed(shown)}, so estimates and "
         f"intervals are imprecise. Run with {longer}, or use a sampler that mixes better."

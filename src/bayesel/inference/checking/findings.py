@@ -107,7 +107,7 @@ def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) 
         findings.problems.append(
             f"The adjusted likelihood never falls below its floor of {floor:.1f}, so the prior swamps it: "
             f"about {share:.0%} of the posterior lies where the data say nothing. "
-            "Narrow the prior, or use likelihood='el'."
+            "Narrow the prior, or use the default likelihood, 'el'."
         )
 
 

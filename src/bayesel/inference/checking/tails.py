@@ -38,7 +38,7 @@ class Shortfall:
     def __str__(self) -> str:
         percent = np.format_float_positional(100 * self.mass, 2, fractional=False, trim="-")
         place = f"{self.where}, where roughly {percent}% of the target's mass lies"
-        default = "the default sampler, sampler=None"
+        default = "the default sampler"
         if self.is_unreachable:
             return (
                 f"The proposal's tails are too light: it has no density {place}. No run can reach that part. "
