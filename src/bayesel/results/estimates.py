@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesel.results.checks import listed
 from bayesel.results.diagnostics.interface import probability
+from bayesel.results.diagnostics.long_chains import mixing_of
 from bayesel.results.diagnostics.mixing import Mixing
 from bayesel.results.diagnostics.tails import finite_moments
 from bayesel.results.fit import Fit
@@ -28,15 +29,17 @@ def estimates(fit: Fit, level: float) -> Estimates:
     level = probability("level", level)
     rows, moments = {}, {}
     for j, name in enumerate(fit.names):
-        mixing = Mixing(fit.draws[:, :, j])
-        if mixing.chains.size and np.isfinite(mixing.chains).all():
+        if fit.draws.size and np.isfinite(fit.draws[:, :, j]).all():
+            mixing = mixing_of(fit.draws[:, :, j])
             known_index = np.nan if fit.tail_indices is None else fit.tail_indices[j]
-            moments[name] = finite_moments(mixing) if np.isnan(known_index) else _moments_below(known_index)
+            moments[name] = (
+                finite_moments(mixing.thinned) if np.isnan(known_index) else _moments_below(known_index)
+            )
             rows[name] = _row(mixing, level, has_variance=moments[name] == 2)
     tail_notes = _tail_notes(moments)
     if tail_notes:
         for name, row in rows.items():
-            row["mcse_median"] = Mixing(fit[name]).mcse(0.5)
+            row["mcse_median"] = mixing_of(fit[name]).mcse(0.5)
     columns = HEAVY_TAIL_COLUMNS if tail_notes else COLUMNS
     table = {name: {key: rows.get(name, {}).get(key, np.nan) for key in columns} for name in fit.names}
     return Estimates(table, columns, [*tail_notes, *fit.notes])
@@ -48,7 +51,7 @@ def _moments_below(tail_index: float) -> int:
 
 
 def _row(mixing: Mixing, level: float, has_variance: bool) -> dict[str, float]:
-    lower, median, upper = np.quantile(mixing.chains, [(1 - level) / 2, 0.5, (1 + level) / 2]).tolist()
+    lower, median, upper = mixing.quantiles([(1 - level) / 2, 0.5, (1 + level) / 2])
     return {
         "mean": float(mixing.chains.mean()),
         "sd": mixing.sd,

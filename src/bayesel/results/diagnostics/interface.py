@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesel.arguments import Array, one_of, real_array, whole_number
 from bayesel.results.diagnostics import goodness
+from bayesel.results.diagnostics.long_chains import mixing_of
 from bayesel.results.diagnostics.mixing import Mixing, settling_time
 from bayesel.results.diagnostics.tails import hill_index
 from bayesel.results.fit import Fit
@@ -52,7 +53,7 @@ def _checked(draws: Any) -> tuple[Array, bool]:
 
 def _each(draws: Any, measure: Callable[[Mixing], Any]) -> Any:
     cube, has_parameters = _checked(draws)
-    values = [measure(Mixing(cube[:, :, j])) for j in range(cube.shape[2])]
+    values = [measure(mixing_of(cube[:, :, j])) for j in range(cube.shape[2])]
     return np.stack(values, axis=-1) if has_parameters else values[0]
 
 

@@ -5,6 +5,7 @@ once for both ESS and R-hat, which is several times quicker. And a chain that ha
 where arviz-stats counts every draw of a constant series as independent.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -63,6 +64,14 @@ class Mixing:
         self.too_short = chains.shape[1] < FEWEST_DRAWS or not chains.size
         self.moves = np.count_nonzero(self.chains[:, 1:] != self.chains[:, :-1], axis=1)
 
+    @property
+    def thinned(self) -> "Mixing":
+        """As many of the draws as can be worked on at once."""
+        return self
+
+    def quantiles(self, probabilities: Sequence[float]) -> list[float]:
+        return np.quantile(self.chains, probabilities).tolist()
+
     @cached_property
     def _scores(self) -> Array:
         return normal_scores(split(self.chains))
@@ -71,10 +80,12 @@ class Mixing:
         """Return the ESS of a function of the split chains."""
         if not self.moves.all():
             return 1.0
+        return float(min(array_stats().ess(halves, method="identity"), self._most_ess(halves.size)))
+
+    def _most_ess(self, size: int) -> float:
         # A lone jump looks like white noise. So bound the ESS by the number of states visited,
         # with the allowance that arviz-stats makes for antithetic chains.
-        ceiling = (self.moves + 1).sum() * np.log10(max(halves.size, 10))
-        return float(min(array_stats().ess(halves, method="identity"), ceiling))
+        return (self.moves + 1).sum() * np.log10(max(size, 10))
 
     @cached_property
     def ess_bulk(self) -> float:
@@ -110,7 +121,7 @@ class Mixing:
             both = [array_stats().rhat(scores, method="identity") for scores in (self._scores, spread)]
         return float(np.fmax(*both))
 
-    @property
+    @cached_property
     def sd(self) -> float:
         if self.chains.size < 2:
             return np.nan
@@ -123,7 +134,10 @@ class Mixing:
             return np.nan
         if quantile is None:
             return float(self.sd / np.sqrt(self.ess_mean))
-        return float(array_stats().mcse(self.chains, method="quantile", prob=quantile))
+        return self._quantile_error(quantile)
+
+    def _quantile_error(self, probability: float) -> float:
+        return float(array_stats().mcse(self.chains, method="quantile", prob=probability))
 
     def autocorrelation(self, max_lag: int) -> Array:
         """Return the mean over chains of the autocorrelation, which is 1 for a chain that never moves."""
