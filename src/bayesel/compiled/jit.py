@@ -6,6 +6,7 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -48,18 +49,28 @@ def _once_for_all_constants(dispatcher: Any) -> Any:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    return cached(function, lambda keep: numba.njit(**OPTIONS, nogil=True, no_cfunc_wrapper=True, cache=keep))
+    options = OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
+    dispatcher = cached(function, lambda keep: numba.njit(**options, cache=keep))
+    save = dispatcher._cache.save_overload
+
+    def save_if_there_is_room(*arguments: Any) -> None:
+        with suppress(OSError):
+            save(*arguments)
+
+    dispatcher._cache.save_overload = save_if_there_is_room
+    return dispatcher
 
 
 def cached(function: Callable[..., Any], decorator: Callable[[bool], Any]) -> Any:
-    """Apply ``decorator(True)``, or ``decorator(False)`` where no cache folder can be written."""
+    """Apply ``decorator(True)``, or ``decorator(False)`` where the cache cannot be written."""
     # Numba names cache files after the function, and misses edits to callees in other files.
     function.__qualname__ += "_" + _source_digest()
     try:
         return decorator(True)(function)
-    except RuntimeError as error:
-        if "no locator available" not in str(error):
+    except (OSError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "no locator available" not in str(error):
             raise
+        _CompilationNotice.outlook = "there is nowhere to keep them, so set NUMBA_CACHE_DIR to a folder"
         return decorator(False)(function)
 
 
@@ -69,7 +80,7 @@ def _source_digest() -> str:
     for room in _ROOMS_WITH_KERNELS:
         for path in sorted((Path(__file__).parents[1] / room).rglob("*.py")):
             source = path.read_bytes()
-            if b"bayesel.compiled" in source:
+            if room == "compiled" or b"bayesel.compiled" in source:
                 digest.update(source)
     return digest.hexdigest()[:12]
 
@@ -77,7 +88,7 @@ def _source_digest() -> str:
 class _CompilationNotice(event.Listener):
     """Explains the wait, once, when the cache does not have a kernel."""
 
-    shown = False
+    shown, outlook = False, "later runs reuse them"
 
     def on_start(self, started: event.Event) -> None:
         dispatcher = started.data["dispatcher"]
@@ -85,7 +96,7 @@ class _CompilationNotice(event.Listener):
         is_ours = str(dispatcher.py_func.__module__).startswith("bayesel.")
         if not self.shown and is_ours and getattr(dispatcher, "targetoptions", {}).get("fastmath"):
             self.shown = True
-            print("bayesel is compiling its kernels; later runs reuse them.", file=sys.stderr, flush=True)
+            print(f"bayesel is compiling its kernels; {self.outlook}.", file=sys.stderr, flush=True)
 
     def on_end(self, ended: event.Event) -> None:
         pass

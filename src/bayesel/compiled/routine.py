@@ -33,7 +33,8 @@ class Routine(Struct):
 
 
 def _bound(function: Any, context: int, *kept_alive: Any) -> Routine:
-    bound = Routine(code=ctypes.cast(function, ctypes.c_void_p).value or 0, context=context)
+    # ctypes.cast would make a cycle, which keeps a callback's arrays until the next garbage collection.
+    bound = Routine(code=ctypes.c_void_p.from_buffer(function).value or 0, context=context)
     vars(bound).update(_function=function, _kept_alive=kept_alive)
     return bound
 
