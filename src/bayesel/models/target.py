@@ -20,6 +20,8 @@ from bayesel.models.prior import Prior
 from bayesel.models.scales import difference_steps_at
 
 MAX_PARAMETERS = 5000
+# Above this `work`, an evaluation takes milliseconds and its workspace megabytes.
+LARGE_WORK = 1_000_000
 
 
 class Target(ABC):
@@ -126,6 +128,8 @@ class Target(ABC):
     def _workspace(self, purpose: str, build: Any) -> Evaluator:
         evaluators = vars(self._workspaces)
         if purpose not in evaluators:
+            if self.work > LARGE_WORK:
+                evaluators.clear()  # Each can be as large as the data.
             evaluator = evaluators[purpose] = build()
             evaluator.guard.call.central = True
             if evaluator.term:
