@@ -4,11 +4,13 @@ import os
 import queue
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from bayesel.arguments import Array, whole_number
+from bayesel.inference.blas import one_blas_thread
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
 from bayesel.models.target import Target
 
@@ -17,6 +19,8 @@ Result = TypeVar("Result")
 
 # A Python function holds the GIL, except while NumPy works on arrays of about this many entries.
 _WORK_THAT_FREES_THE_GIL = 30_000
+# From about this many entries, BLAS starts threads of its own.
+_WORK_THAT_BLAS_SHARES = 9000
 # Below this many entries in all, handing work to another thread costs more than it saves.
 _WORK_WORTH_A_THREAD = 100_000
 
@@ -33,6 +37,7 @@ class Workers:
         self.tally = Tally()
         self._tuning: Tuning | None = None
         self._pool = ThreadPoolExecutor(self.cores, thread_name_prefix="bayesel")
+        self._held = ExitStack()
         self.use(target)
 
     def use(self, target: Target) -> None:
@@ -133,7 +138,10 @@ class Workers:
         return np.concatenate(self.map(job, parts, len(points)))
 
     def __enter__(self) -> Self:
+        if self.target.calls_python and self.target.work >= _WORK_THAT_BLAS_SHARES:
+            self._held.enter_context(one_blas_thread())
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        with self._held:
+            self._pool.shutdown(cancel_futures=True)

@@ -5,16 +5,14 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
-
-from threadpoolctl import ThreadpoolController
 
 from bayesel.arguments import suggestion, whole_number
 from bayesel.errors import FitWarning
 from bayesel.inference.attention import Interruption, Progress
+from bayesel.inference.blas import one_blas_thread
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.dispatch import Job, run_jobs
 from bayesel.inference.many.packing import Failure
@@ -61,9 +59,8 @@ class Batch:
         )
 
     def run(self, jobs: Sequence[Job], pool: Pool) -> dict[int, Any]:
-        """Return what `run_jobs` does. The outer limit keeps threads from undoing each other's limits."""
-        limited = [partial(_on_one_blas_thread, job) for job in jobs]
-        return _on_one_blas_thread(partial(run_jobs, limited, pool, self.progress))
+        """Return what `run_jobs` does."""
+        return run_jobs([partial(_on_one_blas_thread, job) for job in jobs], pool, self.progress)
 
     def seed_of(self, position: int) -> int:
         return int(stream(self.seed, position).integers(2**48))
@@ -83,15 +80,9 @@ class Batch:
 
 
 def _on_one_blas_thread(job: Job) -> Any:
-    """The last bits of a long sum depend on how many threads share it, and back ends set that differently."""
-    with _blas().limit(limits=1):
+    """Back ends give BLAS different numbers of threads, and no fit may depend on its back end."""
+    with one_blas_thread():
         return job()
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    import_module("scipy.linalg")  # It loads a BLAS of its own, and only those already loaded are found.
-    return ThreadpoolController().select(user_api="blas")
 
 
 def warn_of_outcomes(
