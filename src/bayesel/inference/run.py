@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bayesel.arguments import Array
 from bayesel.inference.workers import Workers
 from bayesel.models.evaluator import Evaluator
+from bayesel.models.target import LARGE_WORK
 from bayesel.samplers.base import Chain
 
 # Between slices, Python shows progress, sees Ctrl-C and saves checkpoints.
@@ -45,7 +46,7 @@ class Run:
 
     def complete(self, after_slice: Callable[[], None], multiples_of: tuple[int, ...] = ()) -> None:
         """Run to the end. Slices also end whenever the number of draws is a multiple of one given."""
-        size = 1 if self.workers.target.work > 1e6 or self.workers.target.calls_python else 32
+        size = 1 if self.workers.target.work > LARGE_WORK or self.workers.target.calls_python else 32
         while self.done < self.total:
             began = time.perf_counter()
             count = min([size, *(every - self.kept % every for every in multiples_of)])

@@ -21,6 +21,7 @@ from bayesel.samplers.base import Sampler
 from bayesel.samplers.independence import Independence, Proposal
 
 MAX_CHAINS = 10_000
+MAX_WARMUP = 10**9
 
 
 def sample(
@@ -129,5 +130,8 @@ def _require_room(target: Target, settings: Settings) -> None:
     history = 2 * dimension * (settings.warmup or 0) if uses_gradient else 0
     require_memory(
         8 * settings.chains * (settings.draws * each_draw + history),
-        f"{settings.chains} chains of {settings.draws:,} draws",
+        f"{settings.chains} chains of {settings.draws:,} draws"
+        + (f" after {settings.warmup:,} of warm-up" if history else ""),
     )
+    if (settings.warmup or 0) > MAX_WARMUP:
+        raise ValueError(f"warmup is {settings.warmup:,}, and the limit is {MAX_WARMUP:,}")

@@ -134,7 +134,7 @@ def _solve(g: ArrayLike, kind: str, counts: ArrayLike | None, task: int) -> tupl
     workspace = _workspace(moments)
     by_observation, multiplier = np.empty((2 if task == COTANGENT else 1, rows)), np.empty(moments)
     status, log_ratio = _run(
-        workspace, _by_moment(matrix), frequencies, total, code, task, by_observation, multiplier
+        workspace, transposed(matrix), frequencies, total, code, task, by_observation, multiplier
     )
     if status == UNDEFINED:
         finite_array("g", whole)
@@ -184,7 +184,8 @@ def _workspace(moments: int) -> _Workspace:
     return workspace
 
 
-def _by_moment(matrix: Array) -> Array:
+def transposed(matrix: Array) -> Array:
+    """Return the moments as the solver reads them, one a row. They are copied only if need be."""
     flags = matrix.flags
     if flags.f_contiguous and flags.writeable and flags.aligned:
         return matrix.T

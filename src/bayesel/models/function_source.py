@@ -7,10 +7,14 @@ import numpy as np
 
 from bayesel.arguments import Array, real_array
 from bayesel.compiled.routine import Routine
+from bayesel.likelihood.matrix import transposed
 from bayesel.models.data import leaves, row_count
 from bayesel.models.derivatives import check_derivative
 from bayesel.models.guard import Guard, call_at
 from bayesel.models.source import Port, Source
+
+# From this many entries, the solver reads the function's own result and not a copy.
+_ENTRIES_WORTH_LENDING = 2**19
 
 
 class FunctionSource(Source):
@@ -88,21 +92,36 @@ class FunctionSource(Source):
         return by_moment.ravel() @ summed.reshape(-1, theta.size)
 
     def bind(self, port: Port, guard: Guard) -> tuple[Routine, Routine]:
-        out, shape, gradient = port.values.T.reshape(self._shape), self._shape, port.call.gradient
-        raw_moments, floats = self.raw_moments, out.dtype
+        gradient = port.call.gradient
         factors = [
             (port.by_observation[:terms], port.by_moment[:terms, : self.moments]) for terms in range(3)
         ]
+
+        def add_gradient(theta: Array) -> None:
+            np.add(gradient, self.pull_back(theta, *factors[port.terms]), out=gradient)
+
+        fill = self._lending(port) if port.values.size >= _ENTRIES_WORTH_LENDING else self._copying(port)
+        return guard.wrap(fill), guard.wrap(add_gradient) if self.has_gradient else Routine()
+
+    def _copying(self, port: Port) -> Callable[[Array], None]:
+        out, shape = port.values.T.reshape(self._shape), self._shape
+        raw_moments, floats = self.raw_moments, out.dtype
 
         def fill(theta: Array) -> None:
             values = raw_moments(theta)
             is_plain = type(values) is np.ndarray and values.shape == shape and values.dtype is floats
             out[...] = values if is_plain else self._checked(values)
 
-        def add_gradient(theta: Array) -> None:
-            np.add(gradient, self.pull_back(theta, *factors[port.terms]), out=gradient)
+        return fill
 
-        return guard.wrap(fill), guard.wrap(add_gradient) if self.has_gradient else Routine()
+    def _lending(self, port: Port) -> Callable[[Array], None]:
+        nothing = np.empty((self.moments, 0))
+
+        def fill(theta: Array) -> None:
+            port.lend(nothing)  # frees the last result before the next is made
+            port.lend(transposed(self.matrix(theta)))
+
+        return fill
 
     def check(self, theta: Array) -> None:
         if self.jacobian is not None:

@@ -28,6 +28,9 @@ from bayesel.models.rows import Rows
 from bayesel.models.shards import sharded_sweep
 from bayesel.models.source import Port, Source
 
+# The likelihood's power is one over the number of blocks that a row is in.
+_POWER_OF_MUCH_OVERLAP = 1 / 3
+
 
 class LikelihoodTerm(Struct):
     port: Port
@@ -79,7 +82,9 @@ def new_likelihood_term(source: Source, rows: Rows, known: Array, kind: str, gua
         )
         assemble(_assembly(constants, rows, dual.values[source.moments :], dual.by_observation))()
     fill, pull_back = source.bind(port, guard)
-    sweep = sharded_sweep(dual, guard)
+    sweep, shards = sharded_sweep(dual, guard)
+    if dual.values is port.values:
+        port.share_values_with([dual, *shards])
     dual.sweep_rows = sweep.borrowed()
     return LikelihoodTerm(
         sweep=sweep,
@@ -106,6 +111,7 @@ def _assembly(port: Port, rows: Rows, values: Array, by_observation: Array) -> A
         starts=rows.starts,
         stops=rows.stops,
         weighted=np.empty(port.values.shape[1]),
+        windows=np.empty(port.values.shape[1] if rows.power < _POWER_OF_MUCH_OVERLAP else 0),
         values=values,
         by_observation=by_observation,
     )

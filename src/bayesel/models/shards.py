@@ -50,11 +50,11 @@ def _guarded(work: Callable[[], None], guard: Guard) -> Routine:
     return _attempt_spread(_Spread(call=guard.call, work=guard.wrap(lambda theta: work())))
 
 
-def sharded_sweep(dual: Dual, guard: Guard) -> Routine:
-    """Return a routine that does the work of `sweep_rows`. The caller must keep it alive."""
+def sharded_sweep(dual: Dual, guard: Guard) -> tuple[Routine, list[Dual]]:
+    """Return a stand-in for `sweep_rows`, which the caller must keep alive, and its shards."""
     ranges = shard_ranges(*dual.values.shape)
     if len(ranges) == 1:
-        return sweep_rows(dual)
+        return sweep_rows(dual), []
     shards = [new_dual(dual.point.size) for _ in ranges]
     for shard, (first, last) in zip(shards, ranges, strict=True):
         shard.first_row, shard.last_row = first, last
@@ -73,4 +73,4 @@ def sharded_sweep(dual: Dual, guard: Guard) -> Routine:
         for name in ("slope", "curvature") if dual.wants_curvature else ("slope",):
             np.add.reduce([getattr(shard, name) for shard in shards], out=getattr(dual, name))
 
-    return _guarded(sweep, guard)
+    return _guarded(sweep, guard), shards

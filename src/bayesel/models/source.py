@@ -26,6 +26,15 @@ class Port(Struct):
     terms: int = 0
     is_impossible: bool = False  # set by a source whose model rules these parameters out
 
+    def share_values_with(self, readers: list[Any]) -> None:
+        """Have `lend` replace the ``values`` of these structs too."""
+        vars(self)["_readers"] = readers
+
+    def lend(self, values: Array) -> None:
+        """Replace ``values``, in place of filling it. Nothing writes to the new matrix."""
+        for reader in (self, *vars(self).get("_readers", ())):
+            reader.values = values
+
 
 class Source(ABC):
     """Computes the moments of each row from the parameters.

@@ -10,6 +10,8 @@ from formulaic.transforms import TRANSFORMS, C, stateful_transform
 from numpy.typing import NDArray
 
 from bayesel.arguments import Array
+from bayesel.likelihood.dual import MAX_MOMENTS
+from bayesel.limits import in_units, require_memory
 
 Mask = NDArray[np.bool_]
 
@@ -69,6 +71,7 @@ class Transforms:
         @stateful_transform
         def guarded(data: Any, *arguments: Any, _state: Any = None, **options: Any) -> Any:
             x = np.asarray(data, dtype=float)
+            _require_room(len(x), [*arguments[:1], options.get("df"), options.get("degree")])
             finite = np.isfinite(x).reshape(len(x), -1).all(axis=1)
             if not _state:
                 transform(x[self._repeated(finite & self.usable)], *arguments, _state=_state, **options)
@@ -85,6 +88,15 @@ class Transforms:
         ends = np.cumsum(np.where(rows, self.counts, 0.0))
         size = int(min(ends[-1], max(_MOST_REPEATED_ROWS, len(rows))))
         return np.searchsorted(ends, (np.arange(size) + 0.5) * (ends[-1] / size))
+
+
+def _require_room(rows: int, widths: list[Any]) -> None:
+    """Refuse a spline or polynomial that is too wide, before it is built."""
+    columns = max((width for width in widths if isinstance(width, int)), default=1)
+    size = 8 * rows * columns
+    if columns > MAX_MOMENTS:
+        raise ValueError(f"{columns:,} columns would take {in_units(size)}, and the limit is {MAX_MOMENTS:,}")
+    require_memory(size, f"{columns:,} columns of {rows:,} rows")
 
 
 def _scattered(values: Any, rows: Mask) -> Array:
