@@ -2,6 +2,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from cases import MOMENTS, REFERENCE, assert_matches, case, centred, fertility, reference_data
+from scipy import stats
 
 import bayesel as bel
 
@@ -145,6 +146,7 @@ def test_one_sample_is_the_start():
         ({"prior": None}, "needs prior"),
         ({"dfun": lambda params, x: np.eye(2)}, "dfun is wrong for row 0, moment 0, parameter 0"),
         ({"dprior": lambda x: x}, "dprior is wrong for parameter 0"),
+        ({"prior": stats.norm(0, 2)}, "dprior is wrong for parameter 0"),
         ({"DFUN": lambda params, x: np.zeros((4, 2, 2))}, r"DFUN must return shape \(q, d, n\)"),
         ({"epsilon": [0.1] * 3}, "epsilon has shape"),
         ({"p_variance": [[1, 2], [2, 1]]}, "p_variance must be positive definite"),

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -207,3 +208,15 @@ def density(theta):
 assert bel.Density(density, [0.0]).log_density([1e-60]) == 1e-60
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_closure_runs_on_several_cores_after_jax_has_started():
+    jnp.ones(3).sum().block_until_ready()
+    x = np.random.default_rng(0).normal(size=(20_000, 2))
+    model = bel.Model(lambda theta, _: x - theta, None, [0, 0], prior=stats.norm())
+    options = {"draws": 30, "seed": 1, "diagnose": False}
+    alone, threaded = (bel.sample(model, cores=cores, **options) for cores in (1, 2))
+    with joblib.parallel_config("multiprocessing", n_jobs=2):
+        spread = bel.sample_many([model, model], **options)
+    np.testing.assert_array_equal(alone.draws, threaded.draws)
+    np.testing.assert_allclose(spread[1].draws.mean(axis=(0, 1)), x.mean(axis=0), atol=0.005)

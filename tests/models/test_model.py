@@ -151,6 +151,52 @@ def test_a_model_is_immutable_and_picklable():
     assert (copy.names, copy.fingerprint) == (["a", "b"], model.fingerprint)
 
 
+def test_a_model_of_lambdas_is_picklable_and_stays_immutable():
+    shift = 0.01
+    model = bel.Model(lambda t, x: x - t + shift, X, [1, 1], prior=lambda t: -t @ t)
+    twin = pickle.loads(pickle.dumps(model))
+    assert twin.log_posterior(THETA) == model.log_posterior(THETA)
+    twin.names.clear()
+    assert twin.names == model.names != []
+    assert not (twin.initial.flags.writeable or twin.source.data.flags.writeable)
+    with pytest.raises(AttributeError, match="immutable"):
+        del twin.prior
+
+
+def test_labelled_parameters_go_by_name():
+    labelled = pd.Series({"b": 1.1, "a": 1.05})
+    model = bel.Model(moments, X, labelled, prior=np.array([PRIOR, PRIOR]), names=["a", "b"])
+    np.testing.assert_array_equal(model.initial, THETA)
+    assert model.log_posterior(labelled) == model.log_posterior(dict(labelled)) == model.log_posterior(THETA)
+
+
+@pytest.mark.parametrize("option", ["counts", "survey_weights", "clusters"])
+def test_a_series_in_another_order_is_refused(option):
+    table, shuffled = pd.DataFrame(X), {option: pd.Series(CLUSTERS + 1)[::-1]}
+    with pytest.raises(ValueError, match=f"{option} has the table's index in another order"):
+        bel.Model(centred, table, [1, 1], prior=PRIOR, **shuffled)
+    with pytest.raises(ValueError, match="another order"):
+        bel.mean(table[0], **shuffled)
+
+
+def rebinding(theta, data):
+    data["x"] = data["x"] - theta
+    return data["x"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"moments": lambda t, x: None, "per_row": True}, "returned None"),
+        ({"prior": PRIOR.pdf}, "not its pdf"),
+        ({"names": {"a", "b"}}, "a set has none"),
+    ],
+)
+def test_wrong_types_are_named(change, message):
+    with pytest.raises(TypeError, match=message):
+        bel.Model(**{"moments": moments, "data": X, "initial": [1, 1], "prior": PRIOR} | change)
+
+
 def test_a_function_cannot_change_the_data():
     def in_place(theta, x):
         x -= theta
@@ -179,6 +225,15 @@ def with_entry(value):
         ({"data": {"x": with_entry(np.inf)}}, r"data\['x'\].* inf at row 7, column 1"),
         ({"data": pd.DataFrame(with_entry(np.nan), columns=["a", "b"])}, "column 'b'.* row 7"),
         ({"data": pl.DataFrame({"a": [1.0, None, 2]})}, "column 'a'.* row 1"),
+        ({"data": with_entry(np.nan).astype(object)}, "nan at row 7, column 1"),
+        ({"data": pd.DataFrame(with_entry(np.nan)).to_dict("records"), "per_row": True}, "nan at row 7"),
+        ({"data": list(X.T), "per_row": True}, "could be 2 rows or 60"),
+        ({"data": None, "per_row": True}, "must have rows: give an array"),
+        ({"moments": lambda t, x: [x - t, x[0]], "per_row": True}, "mixture of numbers and arrays"),
+        ({"moments": lambda t, x: x - t + RNG.normal(size=x.shape)}, "two different results"),
+        ({"moments": lambda t, x: x - t + RNG.normal(), "per_row": True}, "two different results"),
+        ({"moments": rebinding, "data": {"x": X}, "initial": [0, 0]}, "must not change its data"),
+        ({"moments": rebinding, "data": pd.DataFrame({"x": X[:, 0]}), "initial": 0}, "must not change"),
         ({"data": X[:3]}, "more rows than independent moments"),
         ({"clusters": np.arange(60) % 3}, "more clusters than independent moments"),
         ({"moments": lambda t, x: moments(t, x).T}, r"transpose it to \(60, 3\)"),

@@ -127,7 +127,8 @@ def elhmc(
 
     accepted = run.statistics[0, 1 : run.kept, 1] == 1
     fit = unchecked_fit(model, run, (1, n_samples), method="HMC", reason="elhmc runs it untuned.", seed=seed)
-    fit = replace(fit, problems=[*fit.problems, *convergence_problems(fit.draws, fit.names, fit.statistics)])
+    problems = [*fit.problems, *convergence_problems(fit.draws, fit.names, fit.statistics)]
+    fit = replace(fit, problems=[problem.replace("draws=", "n_samples=") for problem in problems])
     warn_of_problems(fit)
     result = ElhmcResult(fit.draws[0], float(accepted.mean()) if accepted.size else math.nan, call, fit)
     return _with_details(result, accepted, chain.state, sampler) if detailed else result

@@ -7,6 +7,8 @@ import numpy as np
 
 from bayesel.arguments import Array, real_array
 from bayesel.models.data import prepared
+from bayesel.models.derivatives import check_derivative
+from bayesel.models.evaluator import Evaluator, new_guard
 from bayesel.models.joint import FunctionJoint
 from bayesel.models.model import Model, function_source
 from bayesel.models.observations import RowOptions
@@ -50,6 +52,11 @@ def build_model(
     source, observations = function_source(moments, jacobian, rows, start, per_row, RowOptions(), labels)
     if dprior is None or hasattr(prior, "logpdf"):
         prior = build_prior(prior, names)
+        if dprior is not None:
+            # A distribution has its own gradient, but one that disagrees shows that another prior was meant.
+            density = Evaluator(prior, new_guard(start.size), None, unconstrained=False)
+            given = FunctionJoint("prior", density.value, dprior, "dprior")
+            check_derivative("dprior", given.value, given.gradient, start, ())
     else:
         require_function("prior", prior)
         prior = function_prior(FunctionJoint("prior", prior, dprior, "dprior"), start.size)

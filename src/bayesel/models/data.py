@@ -17,6 +17,8 @@ def prepared(data: Any, by_row: bool, label: str = "data") -> Any:
     if isinstance(data, tuple) or (
         isinstance(data, list) and any(hasattr(part, "shape") for part in data[:1]) and np.ndim(data[0])
     ):
+        if by_row and isinstance(data, list):
+            _require_list_of_rows(data, label)
         parts = [prepared(part, by_row, f"{label}[{k}]") for k, part in enumerate(data)]
         return type(data)(*parts) if hasattr(data, "_fields") else type(data)(parts)
     if is_pandas(data):
@@ -26,6 +28,32 @@ def prepared(data: Any, by_row: bool, label: str = "data") -> Any:
     if isinstance(data, list | range) or hasattr(data, "__array__"):
         return _prepared_array(data, by_row, label)
     return data
+
+
+def _require_list_of_rows(data: list[Any], label: str) -> None:
+    lengths = {np.shape(part)[:1] for part in data}
+    if len(lengths) == 1 and (length := len(data[0])) > len(data):
+        raise ValueError(
+            f"{label} is a list of {len(data)} arrays of length {length}, which could be {len(data)} rows or "
+            f"{length}. Give a tuple if they are columns, or one array if they are rows"
+        )
+
+
+def require_aligned(name: str, values: Any, data: Any) -> None:
+    """Refuse a series that pandas would match to the data's rows otherwise than by position."""
+    if not is_pandas(values):
+        return
+    parts = data.values() if isinstance(data, Mapping) else data if isinstance(data, tuple | list) else [data]
+    for part in filter(is_pandas, parts):
+        if (
+            len(values) == len(part)
+            and not values.index.equals(part.index)
+            and values.index.isin(part.index).all()
+        ):
+            raise ValueError(
+                f"{name} has the table's index in another order. Reindex it or, to go by position, "
+                "pass its values"
+            )
 
 
 def is_pandas(data: Any) -> bool:
@@ -59,8 +87,15 @@ def _prepared_array(data: Any, by_row: bool, label: str) -> Any:
 def _require_finite(array: NDArray[Any], label: str) -> None:
     if array.dtype.kind == "f":
         finite_array(label, array)
-    elif array.dtype.kind == "O" and any(entry is None for entry in array.flat):
-        finite_array(label, np.where(np.equal(array, None), np.nan, 0.0))  # type: ignore[call-overload]
+    elif array.dtype.kind == "O":
+        finite_array(label, np.reshape([_as_float(entry) for entry in array.flat], array.shape))
+
+
+def _as_float(entry: Any) -> float:
+    """Return a number that is finite unless the entry, which may be a record, is missing or infinite."""
+    if isinstance(entry, dict):
+        return sum(value for value in entry.values() if isinstance(value, float))
+    return np.nan if entry is None else entry if isinstance(entry, float) else 0.0
 
 
 def _prepared_pandas(data: Any, label: str) -> Any:

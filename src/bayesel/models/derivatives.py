@@ -18,13 +18,14 @@ def nearby(theta: Array) -> Array:
     return theta + 0.01 * (np.abs(theta) + 1e-3) * np.random.default_rng(0).uniform(0.5, 1, theta.size)
 
 
-def agree(found: Array, expected: Array) -> bool:
+def agree(found: Array, expected: Array, tolerance: float = 1e-9) -> bool:
     """Return whether two ways to compute the same rows differ by no more than rounding."""
     if np.size(found) != expected.size:
         return False
     expected = np.atleast_1d(expected)
     sizes = np.where(np.isfinite(expected), np.abs(expected), 0.0).mean(axis=0)
-    return bool(np.isclose(np.reshape(found, expected.shape), expected, 1e-9, 1e-9 * sizes, True).all())
+    close = np.isclose(np.reshape(found, expected.shape), expected, tolerance, tolerance * sizes, True)
+    return bool(close.all())
 
 
 def check_derivative(
@@ -41,7 +42,7 @@ def check_derivative(
     undefined = 0
     with np.errstate(all="ignore"):
         for point in (theta, nearby(theta)):
-            value = np.array(call_at(function, point)) if point is theta else _if_defined(function, point)
+            value = np.array(call_at(function, point)) if point is theta else if_defined(function, point)
             if not np.isfinite(value).all():
                 continue
             claimed = call_at(derivative, point)
@@ -56,7 +57,7 @@ def check_derivative(
         )
 
 
-def _if_defined(function: Callable[[Array], Any], point: Array) -> Array:
+def if_defined(function: Callable[[Array], Any], point: Array) -> Array:
     """A trial step may leave the function's domain, which is no fault of the function."""
     try:
         return np.array(function(point.copy()), dtype=float)
@@ -71,7 +72,7 @@ def _one_sided_slopes(
     for signed_step in (step, -step):
         moved = point.copy()
         moved[j] += signed_step
-        slopes.append((_if_defined(function, moved) - value) / (moved[j] - point[j]))
+        slopes.append((if_defined(function, moved) - value) / (moved[j] - point[j]))
     return slopes
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +12,13 @@ from bayesel.arguments import Array, one_of
 from bayesel.likelihood.dual import KINDS
 from bayesel.likelihood.matrix import require_enough_rows
 from bayesel.models.data import column_of, prepared
+from bayesel.models.derivatives import agree, nearby
 from bayesel.models.evaluator import Evaluator, new_guard
 from bayesel.models.function_source import FunctionSource
+from bayesel.models.guard import call_at
 from bayesel.models.likelihood_term import new_likelihood_term
 from bayesel.models.observations import Observations, RowOptions, arrange
-from bayesel.models.per_row.data import each_row, number_of_rows, numeric_columns, take_rows
+from bayesel.models.per_row.data import each_row, number_of_rows, numeric_columns, spread_rows, take_rows
 from bayesel.models.per_row.source import RowSource
 from bayesel.models.prior import Prior, build_prior, flat_prior, with_jax_if_used
 from bayesel.models.source import Source
@@ -23,6 +26,7 @@ from bayesel.models.target import Target, checked_start, require_function
 from bayesel.models.with_jax.detection import uses_jax
 
 LIKELIHOOD_NAMES = {"el": "empirical", "etel": "exponentially tilted", "adjusted": "adjusted empirical"}
+_ROWS_REPEATED = 500
 
 
 class Model(Target):
@@ -89,7 +93,7 @@ class Model(Target):
             clusters,
             blocks,
             known_means,
-        )
+        ).aligned_with(data)
         source, observations = function_source(moments, jacobian, data, start, per_row, options)
         title = f"moments from the function {getattr(moments, '__name__', type(moments).__name__)}"
         self._assemble(title, source, observations, start, labels, prior, likelihood)
@@ -116,6 +120,10 @@ class Model(Target):
         rows = observations.rows
         if rows.total_count <= self.moment_count:
             require_enough_rows(self.moment_matrix(initial), rows.total_count, rows.unit)
+            # At a root the rows sum to zero, which hides one independent moment.
+            nudge = 1e-3 * np.where(initial == 0, 1.0, initial) * np.linspace(0.5, 1, initial.size)
+            if np.isfinite(nudged := self.moment_matrix(initial - nudge)).all():
+                require_enough_rows(nudged, rows.total_count, rows.unit)
         self.check(initial)
 
     @classmethod
@@ -247,4 +255,25 @@ def _source_of(
         from bayesel.models.with_jax.terms import jax_source
 
         return jax_source(moments, jacobian, data, initial, per_row, labels)
-    return (RowSource if per_row else FunctionSource)(moments, jacobian, data, initial, labels)
+    source = (RowSource if per_row else FunctionSource)(moments, jacobian, data, initial, labels)
+    _require_repeatable(source, initial)
+    return source
+
+
+def _require_repeatable(source: FunctionSource, theta: Array) -> None:
+    """Raise if the moments depend on anything but the parameters, as far as three calls can show."""
+    rows = spread_rows(source.rows, _ROWS_REPEATED)
+    if isinstance(source, RowSource) and rows.size < source.rows:
+        source = RowSource(source.function, None, take_rows(source.data, rows), theta, source.labels)
+        rows = np.arange(rows.size)
+    with np.errstate(all="ignore"):
+        first = call_at(source.matrix, theta)[rows]
+        # At a start of zero, a function that shifts its data by theta would leave no trace.
+        with suppress(Exception):
+            source.matrix(nearby(theta) + 0.1)
+        is_same = agree(call_at(source.matrix, theta)[rows], first, tolerance=1e-5)
+    if not is_same:
+        raise ValueError(
+            f"{source.labels[0]} gave two different results at theta = {theta.tolist()}. It must not change "
+            "its data, and any random numbers must be drawn once, outside it, and passed with the data"
+        )

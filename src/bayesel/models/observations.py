@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array, finite_array
+from bayesel.models.data import require_aligned
 from bayesel.models.rows import Integers, Rows, equal_rows, plan_rows
 
 
@@ -43,6 +44,12 @@ class RowOptions:
                 (key, column(key, "known_means"), mean) for key, mean in (known_means or {}).items()
             ),
         )
+
+    def aligned_with(self, data: Any) -> "RowOptions":
+        """Return the options, having checked that no series among them has its rows in another order."""
+        for name in ("counts", "survey_weights", "clusters"):
+            require_aligned(name, getattr(self, name), data)
+        return self
 
 
 @dataclass(frozen=True)

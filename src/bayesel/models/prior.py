@@ -35,7 +35,7 @@ def build_prior(prior: Any, names: Sequence[str], what: str = "prior") -> Prior:
     """Interpret ``prior`` for parameters with these names."""
     if isinstance(prior, Prior):
         return prior
-    if isinstance(prior, Mapping | list | tuple) or is_univariate(prior):
+    if isinstance(prior, Mapping | list | tuple | np.ndarray) or is_univariate(prior):
         return _independent(marginals_by_parameter(prior, names, what))
     if hasattr(prior, "logpmf"):
         raise TypeError(f"{what} must be continuous, but it is a discrete distribution")
@@ -52,6 +52,8 @@ def flat_prior(dimension: int) -> Prior:
 
 def function_prior(joint: FunctionJoint, dimension: int) -> Prior:
     name = getattr(joint.function, "__name__", type(joint.function).__name__)
+    if name == "pdf" and hasattr(getattr(joint.function, "__self__", None), "logpdf"):
+        raise TypeError(f"{joint.name} must give the log of a density: pass the distribution, not its pdf")
     return _dependent(f"the function {name}", joint, None, dimension, is_normalised=False)
 
 
@@ -78,7 +80,7 @@ def marginals_by_parameter(prior: Any, names: Sequence[str], what: str = "prior"
         if missing := [name for name in names if name not in prior]:
             raise ValueError(f"{what} has no entry for {', '.join(map(repr, missing))}")
         prior = [prior[name] for name in names]
-    if isinstance(prior, list | tuple):
+    if isinstance(prior, list | tuple | np.ndarray):
         # A long list usually repeats a few objects, and SciPy is slow to query.
         distinct = {
             id(entry): _checked_marginals(entry, what) for entry in {id(e): e for e in prior}.values()

@@ -2,17 +2,19 @@
 
 import hashlib
 import math
+import pickle
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, finite_array, real_array
 from bayesel.likelihood.matrix import EXACT_TOLERANCE
+from bayesel.models.data import is_pandas
 from bayesel.models.derivatives import check_derivative
 from bayesel.models.evaluator import Evaluator
 from bayesel.models.joint import FunctionJoint
@@ -27,7 +29,6 @@ LARGE_WORK = 1_000_000
 class Target(ABC):
     """An immutable log density on named parameters."""
 
-    names: list[str]
     initial: Array
     prior: Prior
     notes: tuple[str, ...] = ()
@@ -38,8 +39,32 @@ class Target(ABC):
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"a {type(self).__name__} is immutable; build another to change {name}")
 
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_workspaces"}
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin._set(**self.__getstate__())
+        return twin
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if not self.calls_python:
+            return super().__reduce_ex__(protocol)
+        import cloudpickle
+
+        # Plain pickle refuses lambdas and closures.
+        return _unpickled, (type(self), cloudpickle.dumps(self.__getstate__()))
+
+    @property
+    def names(self) -> list[str]:
+        """The parameters' names."""
+        return list(vars(self)["names"])
 
     def __repr__(self) -> str:
         priors = [f"  {name} ~ {text}" for name, text in self.priors.items()]
@@ -114,7 +139,9 @@ class Target(ABC):
         return math.nan if value == -math.inf and evaluator.outcome == "not_converged" else value
 
     def _point(self, theta: ArrayLike) -> Array:
-        point = real_array("theta", theta)
+        point = real_array(
+            "theta", theta if type(theta) is np.ndarray else _in_order("theta", theta, self.names)
+        )
         if point.ndim > 1 or point.size != len(self.names):
             raise ValueError(f"theta must have shape ({len(self.names)},), not {point.shape}")
         if math.isnan(point.sum()):
@@ -145,6 +172,23 @@ class Target(ABC):
         return digest([self.names, self.prior.texts, *self._identity()])
 
 
+def _unpickled(kind: type[Target], state: bytes) -> Target:
+    target = object.__new__(kind)
+    target._set(**pickle.loads(state))
+    return target
+
+
+def _in_order(what: str, values: Any, names: Sequence[str]) -> Any:
+    """Put a dict, or a series that is labelled with the parameters' names, in their order."""
+    if (isinstance(values, Mapping) or (is_pandas(values) and values.ndim == 1)) and set(
+        values.keys()
+    ) == set(names):
+        return [values[name] for name in names]
+    if isinstance(values, Mapping):
+        raise ValueError(f"{what} has the names {list(values)}, but names is {list(names)}")
+    return values
+
+
 def digest(parts: Iterable[Any]) -> str:
     """Return a hash of arrays and plain values. Other objects count by their type alone."""
     hashed = hashlib.sha256()
@@ -161,11 +205,12 @@ def digest(parts: Iterable[Any]) -> str:
 
 def checked_start(initial: Any, names: Sequence[str] | None) -> tuple[Array, list[str]]:
     """Return the start as a read-only vector, and the parameters' names. A dict gives both."""
-    if isinstance(initial, dict):
-        if names is not None and set(names) != set(initial):
-            raise ValueError(f"initial has the names {list(initial)}, but names is {list(names)}")
-        names = list(initial) if names is None else names
-        initial = [initial[name] for name in names]
+    if isinstance(names, set | frozenset):
+        raise TypeError("names must be in the parameters' order, and a set has none")
+    names = initial if names is None and isinstance(initial, Mapping) else names  # type: ignore[assignment]
+    if names is not None:
+        names = [names] if isinstance(names, str) else list(names)
+        initial = _in_order("initial", initial, names)
     start = np.array(finite_array("initial", initial), ndmin=1)
     if start.ndim != 1 or start.size == 0:
         raise ValueError(
@@ -176,7 +221,6 @@ def checked_start(initial: Any, names: Sequence[str] | None) -> tuple[Array, lis
     start.flags.writeable = False
     if names is None:
         return start, [f"theta[{j}]" for j in range(start.size)] if start.size > 1 else ["theta"]
-    names = [names] if isinstance(names, str) else list(names)
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"names must be strings, not {names}")
     if len(names) != start.size:

@@ -12,6 +12,7 @@ from bayesel.likelihood.matrix import checked_counts
 from bayesel.models.builtin.design import column_gaps, evaluate, without
 from bayesel.models.builtin.expressions import Expression, Table, floats, present
 from bayesel.models.builtin.transforms import Mask
+from bayesel.models.data import require_aligned
 from bayesel.models.observations import RowOptions
 from bayesel.models.rows import Integers, checked_weights
 from bayesel.tables.columns import refuse_numbers_as_text
@@ -24,6 +25,7 @@ class CompleteRows:
     state: dict[str, Any]  # of the transforms
     options: RowOptions  # on the complete rows
     notes: tuple[str, ...]
+    units: tuple[Integers, int]  # which of the table's rows, or else clusters, remain, and of how many
 
 
 def by_row(name: str, values: Any, frame: pd.DataFrame) -> pd.Series:
@@ -35,11 +37,7 @@ def by_row(name: str, values: Any, frame: pd.DataFrame) -> pd.Series:
         )
     if not isinstance(values, pd.Series):
         return pd.Series(values if isinstance(values, list | np.ndarray) else np.asarray(values))
-    if not values.index.equals(frame.index) and values.index.isin(frame.index).all():
-        raise ValueError(
-            f"{name} has the table's index in another order. Reindex it or, to go by position, "
-            "pass its values"
-        )
+    require_aligned(name, values, frame)
     return values
 
 
@@ -57,8 +55,11 @@ def complete_rows(
 ) -> CompleteRows:
     """Evaluate the expressions, and keep the rows in which they and the options are all finite."""
     table, options = Table(frame), _as_columns(options, frame)
-    columns = {f"{name}=": getattr(options, name) for name in ("counts", "survey_weights", "clusters")}
-    columns |= {"offset=": offset} | {str(name): column for name, column, _ in options.known_means}
+    columns = {
+        f"the {name.replace('_', ' ')}": getattr(options, name)
+        for name in ("counts", "survey_weights", "clusters")
+    }
+    columns |= {"the offset": offset} | {str(name): column for name, column, _ in options.known_means}
     gaps = {name: ~present(column) for name, column in columns.items() if column is not None}
     gaps |= column_gaps(expressions, table)
     for expression in expressions:
@@ -74,7 +75,11 @@ def complete_rows(
         gaps |= {name: rows | gaps.get(name, False) for name, rows in made.items()}
     positions = np.flatnonzero(_remaining(occurs, gaps))
     notes = _notes(occurs, gaps, positions, options)
-    return CompleteRows(positions, values, state, _on_rows(options, positions), notes)
+    units = positions, len(frame)
+    if options.clusters is not None:
+        codes, labels = pd.factorize(options.clusters)
+        units = pd.unique(codes[positions]), len(labels)
+    return CompleteRows(positions, values, state, _on_rows(options, positions), notes, units)
 
 
 def _as_columns(options: RowOptions, frame: pd.DataFrame) -> RowOptions:

@@ -58,7 +58,7 @@ def mean(
         clusters,
         blocks,
         known_means,
-    )
+    ).aligned_with(x)
     taken = [name for name in (counts, survey_weights, clusters) if isinstance(name, str)]
     columns, labels = _columns(data, [*taken, *(known_means or ())], variances)
     observations = arrange(columns.shape[1], options, list(columns))

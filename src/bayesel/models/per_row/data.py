@@ -14,6 +14,11 @@ from bayesel.models.data import is_pandas, leaves, named_columns, row_count
 
 def number_of_rows(data: Any) -> int:
     lengths = {len(data)} if isinstance(data, list) else row_count(data)
+    if not lengths:
+        raise ValueError(
+            "with per_row=True, the data must have rows: give an array, a data frame, a list of rows, "
+            "or a tuple or dict of arrays"
+        )
     if len(lengths) != 1 or 0 in lengths:
         raise ValueError(
             "with per_row=True, the data must have rows, and the same number in every part, "

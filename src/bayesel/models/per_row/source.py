@@ -45,7 +45,7 @@ class RowSource(FunctionSource):
                     raise ValueError
             except ValueError:
                 first = blocks[0][0] if blocks else results[0]
-                done = sum(len(block) for block in blocks if block.shape[1:] == np.shape(first))
+                done = sum(len(block) for block in blocks if block.shape[1:] == blocks[0].shape[1:])
                 raise ValueError(_uneven_message(label, first, enumerate(results, done))) from None
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
@@ -71,13 +71,18 @@ class RowSource(FunctionSource):
 
 def as_matrix_of_rows(values: Array, label: str) -> Array:
     """Return the rows' stacked results as (n, q)."""
+    if values.dtype.hasobject and values.size and values.flat[0] is None:
+        raise TypeError(f"{label} must return numbers for a row, but returned None")
     if values.ndim > 2 and values[0].size != max(values.shape[1:]):
         raise ValueError(f"{label} must return q values for a row, but returned shape {values.shape[1:]}")
     return values if values.ndim == 2 else values.reshape(len(values), -1)
 
 
 def _uneven_message(label: str, first: Any, results: Iterable[tuple[int, Any]]) -> str:
-    row, result = next(((i, r) for i, r in results if np.shape(r) != np.shape(first)), (0, first))
+    try:
+        row, result = next(((i, r) for i, r in results if np.shape(r) != np.shape(first)), (0, first))
+    except ValueError:
+        return f"{label} returned a mixture of numbers and arrays for a row. Join them with np.hstack"
     return (
         f"{label} must return the same shape for every row, but returned {np.shape(first)} for row 0 "
         f"and {np.shape(result)} for row {row}"
