@@ -53,7 +53,28 @@ def test_quantile_regression_is_exact(seed):
 
 
 def test_a_median_line_by_hand():
-    assert_exact(reference_model("cars_median_line"), *bel.datasets.load("cars").to_numpy(float).T, 0.02)
+    assert_exact(reference_model("cars_median_line"), *bel.datasets.load("cars").to_numpy(float).T, 1e-6)
+
+
+def line_by_hand(x, y, curve=lambda slope: slope, **options):
+    def moments(theta, data):
+        below = 0.7 - (data[1] < theta[0] + curve(theta[1]) * data[0])
+        return np.stack([below, below * data[0]], axis=-1)
+
+    return bel.Model(moments, (x, y), [0, 0], prior=stats.norm(0, 10), **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_quantile_lines_by_hand_are_exact(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=20 + 10 * seed), rng.standard_t(3, 20 + 10 * seed)
+    assert_exact(line_by_hand(x, y), x, y, 1e-6)
+
+
+def test_jumps_that_cannot_be_mapped_are_a_problem():
+    x, y = np.random.default_rng(0).normal(size=(2, 40))
+    with pytest.warns(bel.FitWarning, match="rest on random searches"):
+        bel.estimate(line_by_hand(x, y, curve=np.arcsinh))
 
 
 def test_a_larger_quantile_regression_is_close_to_its_asymptotic_theory():

@@ -1,4 +1,4 @@
-"""The corners of a quantile regression's steps.
+"""The corners of a likelihood's steps, where its moments jump on planes as a quantile regression's do.
 
 A random point falls on a step in proportion to its size, and so misses tiny ones. But every step has
 corners, where the fit passes through as many rows as there are free parameters.
@@ -11,29 +11,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesel.arguments import Array
+from bayesel.inference.estimation.jumps import Jumps
 from bayesel.inference.estimation.surface import Surface
 from bayesel.inference.exploration.climbing import Mode
-from bayesel.models.builtin.index_source import IndexSource
 
 # With more rows the steps are so low that the tiny ones hardly matter.
-_MOST_ROWS = 1000
+MOST_ROWS = 1000
 # Points times rows, up to which every step is visited.
 _MOST_WORK = 1e8
+_MOST_NEARBY_WORK = 1e7
 _INSET = 1e-8  # in standard errors
-
-
-def _quantile_source(surface: Surface) -> IndexSource | None:
-    source = surface.model.source
-    return source if isinstance(source, IndexSource) and source.quantile is not None else None
 
 
 def every_corner(surface: Surface, start: Mode) -> Array | None:
     """Return a point on every side of every corner, or None if they are unknown or too many."""
-    source, freedom = _quantile_source(surface), start.factor.shape[1]
-    if source is None or math.comb(source.rows, freedom) * 2**freedom * (source.rows + 100) > _MOST_WORK:
+    jumps, freedom = surface.jumps, start.factor.shape[1]
+    if jumps is None or not 0 < _work(jumps, jumps.levels.size, freedom) <= _MOST_WORK:
         return None
-    normals, gaps = _planes(source, start.point, start.factor)
-    rows = np.array(list(combinations(range(source.rows), freedom)))
+    return _nearest_corners(jumps, start, jumps.levels.size)
+
+
+def corners_near(surface: Surface, start: Mode) -> Array | None:
+    """Like `every_corner`, but of as many of the planes nearest to ``start`` as can be afforded."""
+    jumps, freedom = surface.jumps, start.factor.shape[1]
+    if jumps is None:
+        return None
+    count = freedom
+    while count < jumps.levels.size and _work(jumps, count + 1, freedom) <= _MOST_NEARBY_WORK:
+        count += 1
+    return _nearest_corners(jumps, start, count) if count > freedom else None
+
+
+def _work(jumps: Jumps, planes: int, freedom: int) -> int:
+    return math.comb(planes, freedom) * 2**freedom * jumps.cost
+
+
+def _nearest_corners(jumps: Jumps, start: Mode, planes: int) -> Array | None:
+    freedom = start.factor.shape[1]
+    normals, gaps = _planes(jumps, start.point, start.factor)
+    rows = np.array(list(combinations(np.sort(np.argsort(np.abs(gaps))[:planes]), freedom)))
     rows = rows[_are_independent(normals[rows])]
     sides = _INSET * np.array(list(product((-1, 1), repeat=freedom))).T
     moves = np.linalg.solve(normals[rows], gaps[rows, None] + sides)
@@ -42,10 +58,10 @@ def every_corner(surface: Surface, start: Mode) -> Array | None:
 
 def beside_corners(surface: Surface, points: Array, axes: Array) -> Array:
     """Move each point to just off a corner near it, if the corners are known."""
-    source, freedom, rng = _quantile_source(surface), axes.shape[1], surface.rng
-    if source is None or source.rows > _MOST_ROWS:
+    jumps, freedom, rng = surface.jumps, axes.shape[1], surface.rng
+    if jumps is None or not freedom <= jumps.levels.size <= MOST_ROWS:
         return points
-    normals, gaps = _planes(source, points, axes)
+    normals, gaps = _planes(jumps, points, axes)
     rows = np.argpartition(np.abs(gaps) * rng.random(gaps.shape), freedom - 1, axis=1)[:, :freedom]
     goals = np.take_along_axis(gaps, rows, axis=1) + _INSET * rng.standard_normal(rows.shape)
     solvable, moved = _are_independent(normals[rows]), points.copy()
@@ -53,11 +69,11 @@ def beside_corners(surface: Surface, points: Array, axes: Array) -> Array:
     return moved
 
 
-def _planes(source: IndexSource, points: Array, axes: Array) -> tuple[Array, Array]:
+def _planes(jumps: Jumps, points: Array, axes: Array) -> tuple[Array, Array]:
     """Return each row's unit normal along the axes, and its signed distance from each point."""
-    normals = source.design.T @ axes
+    normals = jumps.normals.T @ axes
     lengths = np.linalg.norm(normals, axis=1) + 1e-300
-    return normals / lengths[:, None], (source.response - points @ source.design) / lengths
+    return normals / lengths[:, None], (jumps.levels - points @ jumps.normals) / lengths
 
 
 def _are_independent(normals: Array) -> NDArray[np.bool_]:

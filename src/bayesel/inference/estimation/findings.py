@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesel.inference.estimation.corners import MOST_ROWS
 from bayesel.inference.estimation.search import MAX_PEAKS, Landscape
 
 # Maxima whose log likelihoods differ by less than this are tied, and one this close to zero is a root.
@@ -42,6 +43,13 @@ def problems_of(landscape: Landscape) -> list[str]:
         problems.append(
             "The standard errors are NaN: the moments are step functions, with too many ties or too few "
             "rows near the estimate to measure a slope. Profile intervals do not need one."
+        )
+    has_tall_steps = not landscape.is_smooth and model.observations.rows.total_count <= MOST_ROWS
+    if has_tall_steps and landscape.jumps is None and top.point.size > 1:
+        problems.append(
+            "The moments are step functions whose jumps could not be mapped, so the estimate, intervals and "
+            "tests rest on random searches. Those can miss a tiny step, which leaves an interval short by "
+            "several percent. Use quantile_regression if it fits the case, or sample, which needs no maximum."
         )
     return problems
 

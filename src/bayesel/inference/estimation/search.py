@@ -9,6 +9,7 @@ from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.inference.estimation.anchor import find_anchor, prior_region, sandwich_at
 from bayesel.inference.estimation.ascent import ascend
+from bayesel.inference.estimation.jumps import Jumps, find_jumps
 from bayesel.inference.estimation.profiler import Profiler
 from bayesel.inference.estimation.sandwich import Sandwich
 from bayesel.inference.estimation.smooth import SmoothProfiler
@@ -34,6 +35,7 @@ class Landscape:
     peaks: list[Mode]
     sandwich: Sandwich
     is_smooth: bool
+    jumps: Jumps | None
 
     @property
     def top(self) -> Mode:
@@ -43,6 +45,7 @@ class Landscape:
         """Return a fresh workspace, so that no result depends on what was asked before it."""
         surface = Surface(self.model, bounds, self.sandwich.rank)
         surface.set_anchor(self.top)
+        surface.jumps = self.jumps
         kind = SmoothProfiler if self.is_smooth else SteppedProfiler
         return kind(surface, self.peaks, self.top.value if bounds is None else math.inf)
 
@@ -51,6 +54,7 @@ def find_landscape(model: Model, hints: tuple[Array, ...] = ()) -> Landscape:
     """Search from the model's start, from any ``hints``, and then from all around."""
     surface = Surface(model)
     smooth = find_anchor(surface, hints)
+    surface.jumps = None if smooth else find_jumps(model, surface.anchor)
     search = _Search((SmoothProfiler if smooth else SteppedProfiler)(surface))
     search.climb(surface.anchor)
     for hint in hints:
@@ -65,7 +69,7 @@ def find_landscape(model: Model, hints: tuple[Array, ...] = ()) -> Landscape:
         )
         raise EstimationError(f"the likelihood has no maximum: it keeps rising as {names} goes to infinity")
     measured = sandwich_at(surface, top.point, smooth)
-    return Landscape(model, [replace(top, factor=measured.factor), *others], measured, smooth)
+    return Landscape(model, [replace(top, factor=measured.factor), *others], measured, smooth, surface.jumps)
 
 
 class _Search:

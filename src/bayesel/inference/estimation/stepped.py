@@ -1,7 +1,7 @@
 """Profiles of a likelihood that is a step function, as those of quantiles are.
 
-No local test shows a step to be the highest. A small quantile regression has every step visited, and
-otherwise searches are repeated independently until they agree.
+No local test shows a step to be the highest. Where the jumps are known and few, every step is visited,
+and otherwise searches are repeated independently until they agree.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.inference.estimation.ascent import nowhere
-from bayesel.inference.estimation.corners import every_corner
+from bayesel.inference.estimation.corners import corners_near, every_corner
 from bayesel.inference.estimation.evolution import Evolution, Expedition
 from bayesel.inference.estimation.profiler import Profiler
 from bayesel.inference.estimation.surface import FAR, height, hold
@@ -62,12 +62,18 @@ class SteppedProfiler(Profiler):
         outward = sign * np.eye(seed.point.size)[index] / surface.errors[index]
         line = sign * surface.errors[index] * hold(seed.factor, [index])[0][:, 0]
         shore, corners = self._edge(seed, line, floor), every_corner(surface, seed)
-        if corners is not None:
-            beyond = corners[(corners - shore.point) @ outward > 0]
-            if len(inside := beyond[surface.evaluator.values(beyond, np.full(len(beyond), floor)) >= floor]):
-                farthest = surface.best_of([inside[(inside @ outward).argmax()]], seed.factor)
-                shore = self._edge(farthest, 1e-3 * line, floor)
 
+        def farthest(shore: Mode, corners: Array | None) -> Mode:
+            if corners is None:
+                return shore
+            beyond = corners[(corners - shore.point) @ outward > 0]
+            inside = beyond[surface.evaluator.values(beyond, np.full(len(beyond), floor)) >= floor]
+            if not len(inside):
+                return shore
+            corner = surface.best_of([inside[(inside @ outward).argmax()]], seed.factor)
+            return self._edge(corner, 1e-3 * line, floor)
+
+        shore = farthest(shore, corners)
         # Near a tip the set may be far longer than the standard error says.
         length = max(abs(shore.point[index] - seed.point[index]) / surface.errors[index], 1.0)
 
@@ -83,6 +89,11 @@ class SteppedProfiler(Profiler):
         if reach(shore) < FAR and not self._is_exhaustive(corners):
             what = f"the end of the interval for {surface.model.names[index]!r}"
             shore = self._agreed(search, reach, lambda best: _SAME_END * max(best, 1.0), seed, what)
+            while (
+                reach(shore) < FAR
+                and reach(further := farthest(shore, corners_near(surface, shore))) > reach(shore) + 1e-6
+            ):
+                shore = further
         if reach(shore) >= FAR:
             return sign * math.inf, shore
         # Bisection stops a hair short of the jump, which for a quantile is one of the data.

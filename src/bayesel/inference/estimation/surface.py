@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.inference.estimation.jumps import Jumps
 from bayesel.inference.exploration.climbing import Mode
 from bayesel.likelihood.matrix import EXACT_TOLERANCE
 from bayesel.models.model import Model
@@ -30,6 +31,7 @@ class Surface:
     """
 
     anchor: Mode
+    jumps: Jumps | None = None
 
     def __init__(self, model: Model, bounds: Array | None = None, rank: int = 1) -> None:
         self.model, self.rank = model, rank

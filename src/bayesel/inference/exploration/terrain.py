@@ -209,6 +209,9 @@ def _require_data_in_moments(mode: Mode, evaluator: Evaluator) -> list[Array]:
         assert evaluator.term is not None
         dual = evaluator.term.dual
         is_constant = (np.ptp(dual.values, axis=1) == 0) & (dual.values[:, 0] != 0)
+        # A step function is constant just past its last jump too, but not at the mode.
+        evaluator.value(mode.point)
+        is_constant &= np.ptp(dual.values, axis=1) == 0
         if is_constant.any() and not dual.factors.size:
             raise SupportError(
                 f"moment {is_constant.argmax()} is the same for every row, so the likelihood is zero unless "
