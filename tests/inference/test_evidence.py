@@ -80,8 +80,10 @@ def test_hand_written_models_on_shared_moments_equal_the_formulas():
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (by_hand(["x2"], ["x2"]), "does not have the same moments"),
-        (by_hand(["x1"], ["x1"], TABLE[::-1].assign(y=TABLE.e)), "does not have the same moments"),
+        (by_hand(["x1"], ["x2"]), "does not have the same moments"),
+        (by_hand(["x2"], ["x2"]), "different data"),
+        (by_hand(["x1"], ["x1"], TABLE[::-1].assign(y=TABLE.e)), "different data"),
+        (by_hand(["x1"], ["x1"], TABLE.assign(y=TABLE.y + 5)), "different data"),
         (by_hand(["x1", "x2"], ["x1", "x2"]), "number of moments"),
         (by_hand(["x1"], ["x1"], TABLE[1:]), "their rows"),
         (by_hand(["x1"], ["x1"], likelihood="etel"), "their likelihood"),
@@ -92,6 +94,22 @@ def test_hand_written_models_on_shared_moments_equal_the_formulas():
 def test_models_that_do_not_share_their_moments_are_refused(other, message):
     with pytest.raises(ValueError, match=message):
         bel.compare({"first": by_hand(["x1"], ["x1"]), "other": other})
+
+
+@pytest.mark.parametrize(
+    "moment", [lambda t, x: x * t - 1, lambda t, x: np.exp(t * x) - 2, lambda t, x: np.log(t * t * x * x)]
+)
+def test_meeting_where_the_data_drop_out_does_not_count(moment):
+    columns = TABLE[["x1", "x2"]].to_numpy() + 3
+    models = {j: bel.Model(lambda t, d, j=j: moment(t, d[:, j]), columns, [1], prior=PRIOR) for j in (0, 1)}
+    with pytest.raises(ValueError, match="does not have the same moments"):
+        bel.compare(models)
+
+
+def test_step_moments_that_start_outside_the_data_can_be_compared():
+    x, priors = TABLE.x1.to_numpy(), {"near": stats.norm(50, 1), "wide": stats.norm(50, 20)}
+    models = {name: bel.Model(lambda t, x: 0.5 - (x < t), x + 50, [0], prior=p) for name, p in priors.items()}
+    assert bel.compare(models, seed=1).probability["near"] == pytest.approx(20 / 21, abs=0.01)
 
 
 @pytest.mark.parametrize(("instrument", "winner"), [("x2", "trusted"), ("I(x2 + e)", "freed")])

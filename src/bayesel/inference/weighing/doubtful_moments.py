@@ -52,7 +52,7 @@ def free_moments(model: Model, moments: int | str | Sequence[int | str], *, prio
         raise ValueError(f"moments must name each moment to free once, not {labels}")
     names, rows = [f"mean[{label}]" for label in labels], model.observations.rows
     counts = rows.counts if rows.counts.size else None
-    freed = model.moment_matrix(_typical_parameters(model))[:, columns]
+    freed = model.moment_matrix(typical_parameters(model))[:, columns]
     means = np.average(freed, axis=0, weights=counts)
     if prior is None:
         prior = [
@@ -89,7 +89,7 @@ def _column(model: Model, label: int | str) -> int:
     return column
 
 
-def _typical_parameters(model: Model) -> Array:
+def typical_parameters(model: Model) -> Array:
     """Return a mode. The adjusted likelihood has one even if the doubtful moments cannot hold."""
     workers = Workers(model.replacing(likelihood="adjusted"))
     return workers.evaluator.to_parameters(survey(Explorer(workers, stream(0, 0))).mode.point)
