@@ -40,13 +40,16 @@ def test_options_and_a_single_equation():
         assert bel.from_delicatessen(psi, {"mean": 0}, **options).log_posterior([0.1]) == expected
 
 
-def test_the_fingerprint_follows_data_that_the_start_hides():
+def test_a_saved_fit_notices_data_that_the_start_hides(tmp_path):
     y = np.arange(10.0)
 
     def model(x):
         return bel.from_delicatessen(lambda theta: y - theta * x, [0], prior=PRIOR)
 
-    assert model(y + 1).fingerprint == model(y + 1).fingerprint != model(y + 2).fingerprint
+    bel.sample(model(y + 1), draws=20, seed=1, diagnose=False).save(tmp_path / "fit")
+    assert bel.load(tmp_path / "fit", model=model(y + 1)).model is not None
+    with pytest.raises(ValueError, match="different model"):
+        bel.load(tmp_path / "fit", model=model(y + 2))
 
 
 def test_refusals():

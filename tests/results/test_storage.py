@@ -123,7 +123,7 @@ def test_wrong_kind(path):
     assert archive_kind(path) == "checkpoint"
     assert read_archive(path, "checkpoint")[1]["state"].dtype == np.uint64
     with pytest.raises(ValueError, match="holds a checkpoint, not a fit"):
-        bel.load(path)
+        read_archive(path, "fit")
 
 
 @pytest.mark.parametrize("change", [{"names": ["one"]}, {"problems": "text"}, {"notes": [1]}])
@@ -148,7 +148,7 @@ def test_full_disk_leaves_the_old_file_alone(path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", no_space)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match="No space left on device: '.+'"):
         dataclasses.replace(example(), method="HMC").save(path)
     assert list(path.parent.iterdir()) == [path]
     assert_same(bel.load(path), example())
@@ -192,3 +192,15 @@ def test_bad_destinations(tmp_path):
         example().save(tmp_path / "absent" / "fit")
     with pytest.raises(IsADirectoryError, match="it is a folder"):
         example().save(tmp_path)
+
+
+def test_a_function_is_known_by_its_values(path):
+    def model(shift=0.0, width=10.0, start=0.0):
+        x = np.random.default_rng(0).normal(size=50)
+        return bel.Model(lambda t, x: x - t + shift, x, [start], prior=lambda t: -((t[0] / width) ** 2))
+
+    bel.sample(model(), seed=1).save(path)
+    assert bel.load(path, model=model(start=0.1)).model is not None
+    for other in (model(shift=0.01), model(width=1.0)):
+        with pytest.raises(ValueError, match="different model"):
+            bel.load(path, model=other)

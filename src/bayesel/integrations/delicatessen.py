@@ -51,11 +51,9 @@ def from_delicatessen(
     title = f"moments from the function {getattr(psi, '__name__', type(psi).__name__)}"
     stack = _checked_stack(psi, start)
     options = RowOptions.resolve(_no_column, counts, survey_weights, clusters, blocks, None)
-    # psi keeps its data to itself, so its values stand for the data in the model's fingerprint.
-    # They are not taken at the start, where a zero can hide a column.
-    witness, free_start = stack.probes[0].T, start[stack.free]
+    free_start = start[stack.free]
     source, observations = function_source(
-        stack.moments, None, witness, free_start, False, options, ("psi, transposed,", "jacobian")
+        stack.moments, None, None, free_start, False, options, ("psi, transposed,", "jacobian")
     )
     if not stack.fixed:
         return Model.from_source(title, source, observations, start, labels, prior, likelihood)

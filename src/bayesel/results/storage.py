@@ -3,11 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from bayesel.results.archive import FilePath, archive_kind, read_archive, write_archive
 from bayesel.results.checks import convergence_problems
 from bayesel.results.fit import Fit
 
 STATISTIC = "statistics/"
+_DRAWS_COMPARED = 5
 
 # The header's fields: each one's type, and the type of its entries where it has any.
 FIELDS: dict[str, tuple[Any, type | None]] = {
@@ -67,7 +70,7 @@ def load(path: FilePath, model: Any = None) -> Fit:
     if model is not None:
         if not hasattr(model, "fingerprint"):
             raise TypeError(f"model must be a Model or a Density, not a {type(model).__name__}")
-        if model.fingerprint != fit.fingerprint:
+        if not is_model_of(fit, model):
             raise ValueError(
                 f"{path} was fitted with a different model, prior or data. "
                 "Build the model as it was for the fit, or load without model=."
@@ -78,6 +81,19 @@ def load(path: FilePath, model: Any = None) -> Fit:
         note = "These draws come from a checkpoint. Resume it for the checks that need the model."
         return replace(fit, problems=problems, notes=[*fit.notes, note])
     return fit
+
+
+def is_model_of(fit: Fit, model: Any) -> bool:
+    """Return whether ``model`` gave ``fit``. A function cannot be hashed, so it is known by its values."""
+    if model.fingerprint != fit.fingerprint:
+        return False
+    recorded = np.ravel(fit.statistics.get("log_density", ()))
+    if not recorded.size:
+        return True
+    rows = np.unique(np.linspace(0, recorded.size - 1, _DRAWS_COMPARED).astype(int))
+    columns = [fit.names.index(name) for name in model.names]
+    thetas = fit.draws[np.divmod(rows, fit.draws.shape[1])][:, columns]
+    return np.allclose([model.log_posterior(theta) for theta in thetas], recorded[rows], rtol=1e-7, atol=1e-5)
 
 
 def _checked_fields(header: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from bayesel.inference.many.packing import Failure
 from bayesel.limits import require_memory
 from bayesel.models.target import Target
 from bayesel.results.fit import Fit, counted
+from bayesel.results.storage import is_model_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +68,7 @@ class Fits(Mapping[Any, Fit]):
     def with_model(self, key: Any) -> Fit:
         """Return a fit with its model, which `Fit.predict` needs, building it again if a function gave it."""
         fit, model = self[key], _built(self._recipes[key])
-        if model.fingerprint != fit.fingerprint:
+        if not is_model_of(fit, model):
             raise ValueError(
                 f"the function for {key!r} now builds another model than the one that was fitted"
             )
