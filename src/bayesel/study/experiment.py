@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-import joblib
 import numpy as np
 from numpy.random import Generator
 
 from bayesel.arguments import Array
+from bayesel.inference.many.backends import Pool
+from bayesel.inference.many.dispatch import run_all
 from bayesel.inference.run import Run
 from bayesel.inference.seeds import stream
 from bayesel.inference.workers import Workers
@@ -42,11 +44,11 @@ class Experiment:
         """Return the named measures as (scale, replicate, length, name), and how evaluations ended."""
         replicates = range(self.replicates)
         jobs = [
-            joblib.delayed(self._job)(scale, replicates[first : first + _REPLICATES_IN_A_JOB], names)
+            partial(self._job, scale, replicates[first : first + _REPLICATES_IN_A_JOB], names)
             for scale in scales
             for first in replicates[::_REPLICATES_IN_A_JOB]
         ]
-        blocks, tallies = zip(*joblib.Parallel()(jobs), strict=True)
+        blocks, tallies = zip(*run_all(jobs, Pool.chosen()), strict=True)
         total = Tally()
         for tally in tallies:
             total.add(tally)

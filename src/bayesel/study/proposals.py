@@ -49,7 +49,7 @@ def proposal_study(
 ) -> ProposalStudy:
     """Run many Metropolis-Hastings chains at each scale of a proposal, and measure how well they do.
 
-    The jobs go through ``joblib.Parallel``, so ``joblib.parallel_config(n_jobs=...)`` spreads them
+    The jobs go through joblib, so ``joblib.parallel_config(n_jobs=...)`` spreads them
     over processes. The results do not depend on that.
 
     Parameters

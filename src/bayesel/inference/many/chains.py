@@ -84,18 +84,11 @@ class RemoteWorkers(Workers):
 
     def send(self, jobs: Sequence[Callable[[Workers], Any]]) -> list[Any]:
         """Run each job on a copy of these workers, and raise the first error."""
-        from bayesel.inference.many.dispatch import run_jobs
-        from bayesel.inference.many.packing import Failure
+        from bayesel.inference.many.dispatch import run_all
 
         sent = [partial(_on_worker, self._token, self.packed, self._tuning, job) for job in jobs]
         began = time.perf_counter()
-        outcomes = run_jobs(sent, self.pool).values()
-        if len(outcomes) < len(jobs):
-            raise KeyboardInterrupt
-        for outcome in outcomes:
-            if isinstance(outcome, Failure):
-                raise outcome.to_raise()
-        results, tallies, seconds = zip(*outcomes, strict=True)
+        results, tallies, seconds = zip(*run_all(sent, self.pool), strict=True)
         for tally in tallies:
             self.tally.add(tally)
         busy = max(*seconds, sum(seconds) / self.pool.size)

@@ -31,6 +31,19 @@ def run_jobs(jobs: Sequence[Job], pool: Pool, progress: bool | None = False) -> 
     return dict(sorted(dispatch.outcomes.items()))
 
 
+def run_all(jobs: Sequence[Job], pool: Pool) -> list[Any]:
+    """Return the results of jobs that are no use without each other, or raise the first failure."""
+    if pool.size == 1:
+        return [job() for job in jobs]
+    outcomes = list(run_jobs(jobs, pool).values())
+    for outcome in outcomes:
+        if isinstance(outcome, Failure):
+            raise outcome.to_raise()
+    if len(outcomes) < len(jobs):
+        raise KeyboardInterrupt
+    return outcomes
+
+
 class _Dispatch:
     def __init__(self, jobs: Sequence[Job], pool: Pool, bar: Progress) -> None:
         self.jobs, self.pool, self.bar = jobs, pool, bar
