@@ -5,8 +5,9 @@ matrix is built. Formulaic parses the formula, codes the factors and names the c
 """
 
 import copy
+import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import Factor, Term
 
 from bayesel.arguments import Array
@@ -31,19 +33,35 @@ def parse(what: str, text: Any, columns: Iterable[Any]) -> Any:
     if not isinstance(text, str):
         raise TypeError(f"{what} must be a string, not {type(text).__name__}")
     try:
+        _refuse_idle_power(text)
         return Formula.from_spec(text, context={"__formulaic_variables_available__": [*map(str, columns)]})
     except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"{what} {text!r} cannot be parsed: {str(error).splitlines()[0]}") from None
+        hint = " There are no random effects: give the groups as clusters." if "|" in text else ""
+        raise ValueError(f"{what} {text!r} cannot be parsed: {str(error).splitlines()[0]}{hint}") from None
 
 
-def expressions_of(terms: SimpleFormula, frame: pd.DataFrame) -> list[Expression]:
+def _refuse_idle_power(text: str) -> None:
+    """Refuse ``x^2``, which crosses x with itself and so would silently mean x."""
+    for base, operator in itertools.pairwise(DefaultFormulaParser().get_tokens(text)):
+        if operator.token in ("^", "**") and base.kind in (base.Kind.NAME, base.Kind.PYTHON):
+            raise ValueError(
+                f"in a formula, {operator.token} makes interactions and leaves {base.token} as it is. "
+                f"Write a power as I({base.token}**2)"
+            )
+
+
+def expressions_of(
+    terms: SimpleFormula, frame: pd.DataFrame, variables: Mapping[str, Any]
+) -> list[Expression]:
     methods = {factor.expr: factor.eval_method.value for term in terms for factor in term.factors}
     return [
-        Expression.parse(text, how == "python", frame) for text, how in methods.items() if how != "literal"
+        Expression.parse(text, how == "python", frame, variables)
+        for text, how in methods.items()
+        if how != "literal"
     ]
 
 
-def _parts(value: Any) -> list[Any]:
+def parts_of(value: Any) -> list[Any]:
     parts: list[Any] = []
     map_columns(parts.append, value)
     return parts
@@ -51,7 +69,7 @@ def _parts(value: Any) -> list[Any]:
 
 def labels_in(value: Any) -> pd.Series | None:
     """Return an evaluated factor's labels, or None if it is numeric."""
-    first = _parts(value)[0]
+    first = parts_of(value)[0]
     return first if isinstance(first, pd.Series) else None
 
 
@@ -70,7 +88,7 @@ def evaluate(
         transforms = Transforms(usable, counts)
         value = values[expression.text] = expression.evaluate(table, transforms, state)
         if expression.is_code:
-            found = np.all([present(part) for part in _parts(value)], axis=0) & ~transforms.lagged_out
+            found = np.all([present(part) for part in parts_of(value)], axis=0) & ~transforms.lagged_out
             if (usable & ~found).any():
                 gaps[expression.text] = usable & ~found
     return values, gaps
@@ -92,7 +110,7 @@ class Recipe:
         """Find the levels that occur in these rows, and refuse a design that is too large."""
         factors = {e.text: labels for e in expressions if (labels := labels_in(values[e.text])) is not None}
         found = {text: labels.iloc[rows].unique() for text, labels in factors.items()}
-        widths = {e.text: sum(math.prod(p.shape[1:]) for p in _parts(values[e.text])) for e in expressions}
+        widths = {e.text: sum(math.prod(p.shape[1:]) for p in parts_of(values[e.text])) for e in expressions}
         widths |= {text: len(levels) for text, levels in found.items()}
         texts = tuple(tuple(factor.expr for factor in term.factors) for term in terms)
         full = [math.prod(widths.get(text, 1) for text in term) for term in texts]

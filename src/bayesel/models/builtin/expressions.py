@@ -1,8 +1,11 @@
 """The factors of a formula, evaluated on a table."""
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass
+import copy
+import sys
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,6 +35,24 @@ _SUMMARIES = {
 }
 _NUMBERS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _CONSTANTS = Transforms(np.zeros(0, bool))
+_FROM_R = {
+    "offset": "Give it as the offset option instead",
+    "factor": "Write a factor as C(...)",
+    "cbind": "Give the proportion as the response, and the number of trials as survey weights",
+}
+_DATA = (list, tuple, dict, np.ndarray, pd.Series, pd.DataFrame)
+
+
+def callers_variables() -> Mapping[str, Any]:
+    """Return the variables of the caller's caller, unless that is this library."""
+    frame: Any = sys._getframe(2)
+    if frame.f_globals.get("__name__", "").startswith("bayesel."):
+        return {}
+    scopes = [frame.f_locals]
+    while frame.f_code.co_name.endswith("comp>"):  # Before Python 3.12, a comprehension has its own frame.
+        frame = frame.f_back
+        scopes.append(frame.f_locals)
+    return ChainMap(*scopes, frame.f_globals)
 
 
 @dataclass(frozen=True)
@@ -45,30 +66,40 @@ class Expression:
     other_names: tuple[str, ...] = ()
     is_declared_factor: bool = False
     summary: str | None = None  # a function it calls whose result depends on other rows
+    borrowed: dict[str, Any] = field(default_factory=dict, compare=False)  # the caller's variables
 
     @staticmethod
-    def parse(text: str, is_code: bool, frame: pd.DataFrame) -> "Expression":
+    def parse(text: str, is_code: bool, frame: pd.DataFrame, variables: Mapping[str, Any]) -> "Expression":
         if not is_code:
+            if text not in frame.columns:
+                _refuse_loose_column(text, variables.get(text), frame)
             return Expression(text, False, (text,), (text,))
         aliases: dict[str, str] = {}
         tree = ast.parse(sanitize_variable_names(text, {}, aliases), mode="eval").body
         calls = {_function_name(node) for node in ast.walk(tree)}
-        if "offset" in calls:
-            raise ValueError(
-                f"{text} cannot be a term of the formula. Give the offset as glm(..., offset=...)"
-            )
+        for name, remedy in _FROM_R.items():
+            if _function_name(tree) == name and not callable(variables.get(name)):
+                raise ValueError(f"{text} cannot be a term of the formula. {remedy}")
         local = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         local |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
         uses = [(aliases.get(name, name), needed) for name, needed in _values(tree) if name not in local]
-        uses = [(name, needed) for name, needed in uses if name in frame.columns or not _is_known(name)]
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        free = names - local - {name for name, _ in uses if name in frame.columns}
+        borrowed = _borrowed({name for name in free if not _is_known(name)}, variables, frame)
+        uses = [
+            (name, needed)
+            for name, needed in uses
+            if name in frame.columns or not (_is_known(name) or name in borrowed)
+        ]
         return Expression(
             text,
             True,
             columns=tuple(dict.fromkeys(name for name, _ in uses)),
             needed_columns=tuple(name for name, needed in uses if needed),
-            other_names=tuple({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}),
+            other_names=tuple(names),
             is_declared_factor=_function_name(tree) == "C",
             summary=min(calls & _SUMMARIES, default=None),  # type: ignore[type-var]
+            borrowed=borrowed,
         )
 
     def evaluate(self, table: "Table", transforms: Transforms, state: dict[str, Any]) -> Any:
@@ -77,12 +108,13 @@ class Expression:
             return self._settled(table.widened(self.text), table.length)
         read = table.labels if self.is_declared_factor else table.series
         scope = {name: known for name in self.other_names if (known := transforms.named(name)) is not None}
-        scope |= {"Q": read} | {name: read(name) for name in self.columns}
+        scope |= self.borrowed | {"Q": read} | {name: read(name) for name in self.columns}
         try:
             with np.errstate(all="ignore"):
                 value = stateful_eval(self.text, scope, None, state, None)
         except Exception as error:
-            raise ValueError(f"cannot evaluate {self.text} in the formula: {error}") from error
+            hint = ". Write a power with **" if "^" in self.text else ""
+            raise ValueError(f"cannot evaluate {self.text} in the formula: {error}{hint}") from error
         if isinstance(value, FactorValues) and value.__formulaic_metadata__.kind.value == "categorical":
             return map_columns(pd.Series, value)
         if isinstance(value, pd.DataFrame):
@@ -101,6 +133,24 @@ class Expression:
                 "Convert them to numbers or, for a factor, use C(...)"
             )
         return floats(values)
+
+
+def _borrowed(names: set[str], variables: Mapping[str, Any], frame: pd.DataFrame) -> dict[str, Any]:
+    """Return these variables as they are now, so that a later change cannot alter predictions."""
+    found = {name: variables[name] for name in sorted(names) if name in variables}
+    for name, value in found.items():
+        _refuse_loose_column(name, value, frame)
+    return {name: copy.copy(value) if isinstance(value, _DATA) else value for name, value in found.items()}
+
+
+def _refuse_loose_column(name: str, value: Any, frame: pd.DataFrame) -> None:
+    """Refuse values for each row from outside the table: they may be stale, and new rows have none."""
+    shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", None)
+    if isinstance(shape, tuple) and shape[:1] == (len(frame),):
+        raise ValueError(
+            f"the table has no column {name!r}. Your variable of that name has a value for each row, "
+            "and such values must be columns of the table"
+        )
 
 
 def _function_name(node: ast.AST) -> str | None:

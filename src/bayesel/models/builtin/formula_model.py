@@ -11,6 +11,7 @@ from bayesel.arguments import Array, one_of, real_array
 from bayesel.likelihood.dual import KINDS
 from bayesel.limits import require_memory
 from bayesel.models.builtin import design
+from bayesel.models.builtin.degeneracy import Places
 from bayesel.models.builtin.design import Recipe
 from bayesel.models.builtin.expressions import Expression
 from bayesel.models.builtin.families import Family
@@ -18,6 +19,7 @@ from bayesel.models.builtin.index_source import IndexSource
 from bayesel.models.builtin.priors import chosen_prior
 from bayesel.models.builtin.request import Request, numeric, read
 from bayesel.models.builtin.starts import Problem, find_start
+from bayesel.models.builtin.witness import Witness
 from bayesel.models.model import Model
 from bayesel.models.observations import Observations, RowOptions, arrange
 from bayesel.models.rows import Integers
@@ -38,6 +40,8 @@ class FormulaModel(Model):
         The positions in the table of the rows that were complete.
     moment_names : list of str
         The columns that multiply the residual.
+    weighted_units : (ndarray, int)
+        The positions of the rows or clusters that were used among all the table's, and the number of those.
     """
 
     source: IndexSource
@@ -46,9 +50,11 @@ class FormulaModel(Model):
     kind: str
     family: Family
     row_options: RowOptions
+    weighted_units: tuple[Integers, int]
     _recipe: Recipe
     _state: dict[str, Any]
     _offset: Expression | None
+    _witnesses: tuple[Witness, ...]
 
     def predict(self, draws: ArrayLike, table: Any) -> Array:
         """Return the conditional mean, or quantile, of the response.
@@ -75,6 +81,8 @@ class FormulaModel(Model):
             raise ValueError(
                 "the offset was given as values, so it is unknown for new rows. Give it as a column's name"
             )
+        for witness in self._witnesses:
+            witness.require_repeatable(self._state)
         flat = theta.reshape(-1, theta.shape[-1])
         require_memory(8 * len(flat) * len(frame), f"predicting {len(frame):,} rows for {len(flat):,} draws")
         expressions = [*self._recipe.expressions, *([self._offset] if self._offset else [])]
@@ -126,7 +134,7 @@ def build(
             data.response_name,
             data.names,
             data.moment_names,
-            positions,
+            Places(positions, data.labels),
         )
     )
     # Weak instruments can give a likelihood a second peak although its equations have one root.
@@ -145,9 +153,11 @@ def build(
         kind=request.kind,
         family=request.family,
         row_options=data.rows.options,
+        weighted_units=data.rows.units,
         _recipe=data.recipe,
         _state=data.rows.state,
         _offset=data.offset,
+        _witnesses=data.witnesses,
     )
 
 

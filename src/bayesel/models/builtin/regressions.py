@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+from bayesel.models.builtin.expressions import callers_variables
 from bayesel.models.builtin.families import Family
 from bayesel.models.builtin.formula_model import FormulaModel, build
 from bayesel.models.builtin.request import Request
@@ -49,7 +50,7 @@ def glm(
     -------
     Model
     """
-    request = Request("glm", formula, Family.checked(family, link), offset=offset)
+    request = Request("glm", formula, Family.checked(family, link), callers_variables(), offset=offset)
     return build(request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means)
 
 
@@ -85,7 +86,7 @@ def iv(
     -------
     Model
     """
-    request = Request("iv", formula, Family(), instruments=instruments)
+    request = Request("iv", formula, Family(), callers_variables(), instruments=instruments)
     return build(request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means)
 
 
@@ -127,5 +128,5 @@ def quantile_regression(
         raise TypeError(f"quantile must be one number, not {quantile!r}")
     if not 0 < quantile < 1:
         raise ValueError(f"quantile must be strictly between 0 and 1, not {quantile!r}")
-    request = Request("quantile_regression", formula, Family(), quantile=float(quantile))
+    request = Request("quantile_regression", formula, Family(), callers_variables(), quantile=float(quantile))
     return build(request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means)

@@ -1,5 +1,6 @@
 """Reads what a formula model asks for out of its table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from bayesel.models.builtin.design import Recipe, expressions_of, in_order, labe
 from bayesel.models.builtin.expressions import Expression
 from bayesel.models.builtin.families import Family
 from bayesel.models.builtin.index_source import IndexSource
+from bayesel.models.builtin.witness import Witness
 from bayesel.models.observations import RowOptions
 
 
@@ -23,6 +25,7 @@ class Request:
     kind: str
     formula: str
     family: Family
+    variables: Mapping[str, Any]  # of the caller
     offset: Any = None
     instruments: str | None = None
     quantile: float | None = None
@@ -40,14 +43,17 @@ class Reading:
     recipe: Recipe
     offset: Expression | None
     notes: tuple[str, ...]
+    witnesses: tuple[Witness, ...]
+    labels: dict[str, Any]  # of each factor, on all rows
 
 
 def read(request: Request, frame: pd.DataFrame, options: RowOptions, free_columns: list[Any]) -> Reading:
     """Build the matrices. A dot in the formula stands for ``free_columns``, less the response."""
     response, sides = _parse(request, frame, free_columns)
-    factors = [expressions_of(side, frame) for side in sides]
-    named_offset, offset = _offset(request.offset, frame)
-    everything = [response, *(e for side in factors for e in side), *([named_offset] if named_offset else [])]
+    factors = [expressions_of(side, frame, request.variables) for side in sides]
+    named_offset, offset = _offset(request.offset, frame, request.variables)
+    offsets = [named_offset] if named_offset else []
+    everything = [response, *(e for side in factors for e in side), *offsets]
     rows = complete_rows(list(dict.fromkeys(everything)), frame, options, offset)
     if named_offset:
         offset = numeric("the offset", rows.values[named_offset.text])
@@ -63,8 +69,20 @@ def read(request: Request, frame: pd.DataFrame, options: RowOptions, free_column
         request.quantile,
     )
     notes = (*rows.notes, *notes)
+    if instrumented := [name for name in names[0] if name not in names[-1]]:
+        notes += (
+            f"Treated as endogenous, as they are not among the instruments: {', '.join(instrumented)}.",
+        )
+    witnesses = tuple(
+        Witness.of(e, frame, rows.values[e.text], rows.positions)
+        for e in (*factors[0], *offsets)
+        if e.borrowed
+    )
+    labels = {text: labels_in(rows.values[text]) for recipe in recipes for text in recipe.levels}
     rows = replace(rows, values={})
-    return Reading(source, rows, response.text, names[0], names[-1], recipes[0], named_offset, notes)
+    return Reading(
+        source, rows, response.text, names[0], names[-1], recipes[0], named_offset, notes, witnesses, labels
+    )
 
 
 def _parse(
@@ -75,7 +93,7 @@ def _parse(
     left, right = getattr(formula, "lhs", None), getattr(formula, "rhs", None)
     if not isinstance(left, SimpleFormula) or not isinstance(right, SimpleFormula):
         raise ValueError(f"formula must have the form 'y ~ x1 + x2', not {request.formula!r}")
-    responses = expressions_of(left, frame)
+    responses = expressions_of(left, frame, request.variables)
     if len(left) != 1 or len(left[0].factors) != 1 or not responses:
         raise ValueError(f"formula must have one response, not '{left}'. Write arithmetic inside I(...)")
     if not right:
@@ -90,12 +108,14 @@ def _parse(
     return responses[0], [right, instruments]
 
 
-def _offset(offset: Any, frame: pd.DataFrame) -> tuple[Expression | None, Array | None]:
+def _offset(
+    offset: Any, frame: pd.DataFrame, variables: Mapping[str, Any]
+) -> tuple[Expression | None, Array | None]:
     """Return the offset as an expression or as values."""
     if not isinstance(offset, str):
         return None, None if offset is None else numbers_by_row("offset", offset, frame)
     try:
-        return Expression.parse(offset, "(" in offset and offset not in frame.columns, frame), None
+        return Expression.parse(offset, "(" in offset and offset not in frame.columns, frame, variables), None
     except SyntaxError:
         raise ValueError(
             f"offset {offset!r} is neither a column nor an expression such as 'log(t)'"

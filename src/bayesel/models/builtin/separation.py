@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.models.builtin.degeneracy import Places
 from bayesel.models.builtin.span import Span, listed
 
 _SLACK = 1e-7
@@ -12,7 +13,9 @@ _ROWS_A_ROUND = 200
 _MOST_PRUNED = 30
 
 
-def refuse_separation(span: Span, names: Sequence[str], response: Array, bounds: tuple[float, float]) -> None:
+def refuse_separation(
+    span: Span, names: Sequence[str], response: Array, bounds: tuple[float, float], places: Places
+) -> None:
     """Raise if some combination of the columns never disagrees with the sign of a row's residual.
 
     That sign is fixed where the response is at an end of the mean's range. Zero is then outside the
@@ -32,8 +35,9 @@ def refuse_separation(span: Span, names: Sequence[str], response: Array, bounds:
     columns = [j for j in columns if names[j] != "Intercept"] or columns
     raise ValueError(
         f"there is separation by {listed(names, columns)}: the response is predicted perfectly in some or "
-        "all rows. No finite coefficients solve the equations, so the empirical likelihood is zero whatever "
-        "the prior. Remove the predictor, merge its levels, or leave out those rows"
+        f"all rows{places.levels(direction @ span.matrix)}. No finite coefficients solve the equations, so "
+        "the empirical likelihood is zero whatever the prior. "
+        "Remove the predictor, merge its levels, or leave out those rows"
     )
 
 

@@ -14,7 +14,7 @@ from bayesel.models.builtin.priors import normal_priors
 from bayesel.models.builtin.separation import refuse_separation
 from bayesel.models.builtin.span import Span, listed, row_shares
 from bayesel.models.marginals import Marginal
-from bayesel.models.rows import Integers, Rows
+from bayesel.models.rows import Rows
 
 # Newton's method needs fewer steps than this unless the data are separated, or nearly so.
 _USUAL_STEPS, _MOST_STEPS = 20, 100
@@ -31,7 +31,7 @@ class Problem:
     response_name: str
     names: Sequence[str]
     moment_names: Sequence[str]
-    positions: Integers  # of the source's rows in the table
+    places: degeneracy.Places
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def find_start(problem: Problem) -> Start:
     if not source.offset.size and np.ptp(source.response[span.weights > 0]) == 0:
         raise ValueError(f"the response {problem.response_name!r} is the same in every row that is used")
     start = _start(problem, span, moment_span)
-    degeneracy.refuse_lone_row(moment_span, problem.moment_names, problem.positions)
+    degeneracy.refuse_lone_row(moment_span, problem.moment_names, problem.places)
     if start.converged and source.quantile is None:
         _check_residuals(problem, moment_span, start.estimate)
     if len(problem.known) and (weights := calibrated(problem.known, span.weights)) is not None:
@@ -79,11 +79,11 @@ def _check_residuals(problem: Problem, span: Span, estimate: Array) -> None:
         else 1e-10 * np.abs(y)
     )
     degeneracy.refuse_exact_fit(
-        span, problem.moment_names, np.abs(y - problem.family.mean(index)) <= rounding
+        span, problem.moment_names, np.abs(y - problem.family.mean(index)) <= rounding, problem.places
     )
     if problem.rows.unit == "clusters":
         degeneracy.refuse_lone_cluster(
-            span, problem.moment_names, problem.rows, source.residuals_at(index)[0]
+            span, problem.moment_names, problem.rows, source.residuals_at(index)[0], problem.places
         )
 
 
@@ -119,7 +119,7 @@ def _iv_start(problem: Problem, span: Span, instruments: Span) -> Start:
     if len(problem.moment_names) < len(names):
         raise ValueError(
             f"there are {len(names)} coefficients but only {len(problem.moment_names)} instruments, counting "
-            "the intercept. instruments= must list the exogenous predictors too"
+            "the intercept. The instruments must list the exogenous predictors too"
         )
     fitted = instruments.coordinates(span.matrix)
     _, strengths, directions = np.linalg.svd(fitted @ span.whitener.T)
@@ -167,5 +167,5 @@ def _solve(problem: Problem, span: Span, guesses: list[Array], tolerance: float)
     )
     if converged:
         return theta, True
-    refuse_separation(span, problem.names, source.response, problem.family.bounds)
+    refuse_separation(span, problem.names, source.response, problem.family.bounds, problem.places)
     return newton(span, source.residuals_at, offset, theta, tolerance, _MOST_STEPS)
