@@ -12,12 +12,23 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from interfaces import builder, formula_and_table, header, in_units, row, timed, typical_seconds, vectorised
+from interfaces import (
+    builder,
+    formula_and_table,
+    header,
+    in_units,
+    row,
+    timed,
+    typical_seconds,
+    vectorised,
+    with_jax,
+)
 from scipy import special
 from workloads import PRIOR_SD, effective_draws, logistic_data
 
@@ -35,6 +46,7 @@ def cell(ours, required):
 def solve_seconds(x, y, likelihood):
     """Return the cost of one solve as a sampler meets it, from a long run of the compiled model."""
     model, draws = builder("glm", x, y, likelihood=likelihood)(), 3_000_000 // x.size + 200
+    bel.sample(model, draws=10, diagnose=False)
     seconds, fit = timed(lambda: bel.sample(model, draws=draws, seed=1, cores=1, diagnose=False))
     return seconds / fit.evaluations, fit.draws[0, -1]
 
@@ -44,6 +56,10 @@ def sampling(interface, likelihood, x, y):
     solve, theta = solve_seconds(x, y, likelihood)
     columns = np.asfortranarray(x), y
     call = 0.0 if interface == "glm" else typical_seconds(lambda: vectorised(theta, columns), 0.05)
+    if interface == "JAX":
+        with jax.enable_x64(True):
+            jitted, on_device = jax.jit(with_jax), jax.device_put(columns)
+            call = typical_seconds(lambda: np.asarray(jitted(theta, on_device)), 0.05)
     model = builder(interface, x, y, likelihood=likelihood)()
     fit = bel.sample(model, seed=1, cores=1)
     checks = typical_seconds(lambda: effective_draws(fit.draws), 0.05)

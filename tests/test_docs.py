@@ -1,12 +1,15 @@
 """Runs the Python examples of the README and of each page of the manual."""
 
 import re
+import runpy
 import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 from support import OUTSIDE_DATA
+
+import bayesel
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,3 +46,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+\.\w+)[^)]*\)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
+
+
+def test_the_api_reference_is_current_and_complete():
+    builder = runpy.run_path(ROOT / "docs" / "build_api.py")
+    assert builder["PAGE"].read_text(encoding="utf-8") == builder["page"](), "run python docs/build_api.py"
+    documented = {name.split(".")[0] for names in builder["TOPICS"].values() for name in names.split()}
+    assert documented == set(bayesel.__all__)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+_FLOAT64 = np.dtype(np.float64)
 
 
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:
@@ -22,6 +23,8 @@ def whole_number(name: str, value: Any, minimum: int = 1) -> int:
 
 def real_array(name: str, value: Any) -> Array:
     """Return ``value`` as a float64 array, without a copy where it already is one."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT64:
+        return value
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; drop or fill them first")
     try:

@@ -88,8 +88,8 @@ class FunctionSource(Source):
 
     def pull_back(self, theta: Array, by_observation: Array, by_moment: Array) -> Array:
         """Return the gradient, given the two factors of the derivative in the moments."""
-        summed = by_observation @ self.derivatives(theta).reshape(self.rows, -1)
-        return by_moment.ravel() @ summed.reshape(-1, theta.size)
+        summed = by_observation.dot(self.derivatives(theta).reshape(self.rows, -1))
+        return by_moment.ravel().dot(summed.reshape(-1, theta.size))
 
     def bind(self, port: Port, guard: Guard) -> tuple[Routine, Routine]:
         gradient = port.call.gradient
@@ -98,7 +98,7 @@ class FunctionSource(Source):
         ]
 
         def add_gradient(theta: Array) -> None:
-            np.add(gradient, self.pull_back(theta, *factors[port.terms]), out=gradient)
+            np.add(gradient, self.pull_back(theta, *factors[port.terms]), gradient)
 
         fill = self._lending(port) if port.values.size >= _ENTRIES_WORTH_LENDING else self._copying(port)
         return guard.wrap(fill), guard.wrap(add_gradient) if self.has_gradient else Routine()

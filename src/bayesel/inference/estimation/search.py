@@ -52,6 +52,7 @@ class Landscape:
 
 def find_landscape(model: Model, hints: tuple[Array, ...] = ()) -> Landscape:
     """Search from the model's start, from any ``hints``, and then from all around."""
+    model = model.for_run(300 * len(model.names), model.initial)
     surface = Surface(model)
     smooth = find_anchor(surface, hints)
     surface.jumps = None if smooth else find_jumps(model, surface.anchor)

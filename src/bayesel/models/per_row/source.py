@@ -1,6 +1,7 @@
 """Moments from a user's function of one row."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -36,7 +37,7 @@ class RowSource(FunctionSource):
     def on_rows(self, function: Callable[..., Any], theta: Array, data: Any, label: str) -> Array:
         """Return what ``function`` gives for each row of ``data``, stacked."""
         # All rows see one array, so a function that changed it would change the rows that follow.
-        theta.flags.writeable = False
+        theta.setflags(write=False)
         rows, blocks = iter(compiled_rows(data) if is_jitted(function) else each_row(data)), []
         while results := [function(theta, row) for row in islice(rows, _ROWS_AT_ONCE)]:
             try:
@@ -49,14 +50,30 @@ class RowSource(FunctionSource):
                 raise ValueError(_uneven_message(label, first, enumerate(results, done))) from None
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
-    def raw_moments(self, theta: Array) -> Any:
-        return as_matrix_of_rows(
-            self.on_rows(self.function, theta, self.data, self.labels[0]), self.labels[0]
+    @cached_property
+    def _few_rows(self) -> list[Any] | None:
+        """The rows of a small array, which cost more to make afresh than a simple function does to run."""
+        is_small = type(self.data) is np.ndarray and len(self.data) <= _ROWS_AT_ONCE
+        return (
+            list(self.data) if is_small and not any(map(is_jitted, (self.function, self.jacobian))) else None
         )
+
+    def _on_all_rows(self, function: Callable[..., Any], theta: Array, label: str) -> Array:
+        if self._few_rows is None:
+            return self.on_rows(function, theta, self.data, label)
+        theta.setflags(write=False)
+        results = [function(theta, row) for row in self._few_rows]
+        try:
+            return np.array(results)
+        except ValueError:
+            raise ValueError(_uneven_message(label, results[0], enumerate(results))) from None
+
+    def raw_moments(self, theta: Array) -> Any:
+        return as_matrix_of_rows(self._on_all_rows(self.function, theta, self.labels[0]), self.labels[0])
 
     def raw_jacobian(self, theta: Array) -> Any:
         assert self.jacobian is not None
-        return self.on_rows(self.jacobian, theta, self.data, self.labels[1])
+        return self._on_all_rows(self.jacobian, theta, self.labels[1])
 
     def _check_first_shape(self) -> None:
         if 0 in self._shape:
