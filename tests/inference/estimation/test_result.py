@@ -134,3 +134,15 @@ def test_summary_and_pickling(cars):
 def test_bad_arguments(cars, call, error, message):
     with pytest.raises(error, match=message):
         call(cars)
+
+
+def test_rows_and_clusters_that_were_dropped_have_weight_zero():
+    x, y = np.random.default_rng(0).normal(size=(2, 60))
+    y[[0, 1, 7]], labels = np.nan, np.r_[0, 1, np.arange(58) // 2 + 1][:60]
+    table = {"x": x, "y": y, "label": labels}
+    weights = bel.estimate(bel.glm("y ~ 1", table, known_means={"x": 0.0})).weights
+    assert np.flatnonzero(weights == 0).tolist() == [0, 1, 7]
+    assert weights @ x == pytest.approx(0, abs=1e-9)
+    weights = bel.estimate(bel.glm("y ~ 1", table, known_means={"x": 0.0}, clusters="label")).weights
+    assert np.flatnonzero(weights == 0).tolist() == [0]
+    assert weights @ np.bincount(labels, x * np.isfinite(y)) == pytest.approx(0, abs=1e-9)

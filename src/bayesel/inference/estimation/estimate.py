@@ -113,7 +113,10 @@ class Estimate:
 
     @property
     def weights(self) -> Array:
-        """The implied weight of each row, each cluster in order of appearance, or each block."""
+        """The implied weight of each row, each cluster in order of appearance, or each block.
+
+        A row or cluster that a formula model dropped keeps its place, with a weight of zero.
+        """
         with np.errstate(all="ignore"):
             return implied_weights(self.model, self.theta)
 

@@ -6,6 +6,7 @@ from bayesel.arguments import Array
 from bayesel.inference.estimation.surface import Surface
 from bayesel.likelihood.dual import WEIGHTS
 from bayesel.likelihood.sweep import adjustment
+from bayesel.models.builtin.formula_model import FormulaModel
 from bayesel.models.model import Model
 
 
@@ -29,4 +30,7 @@ def implied_weights(model: Model, theta: Array) -> Array:
         weights[rows.members] = ratios * rows.counts
     else:
         weights = ratios * rows.counts if rows.counts.size else ratios
+    if isinstance(model, FormulaModel) and rows.unit != "blocks":
+        places, count = model.weighted_units
+        weights = np.bincount(places, weights, count).astype(float)
     return weights / weights.sum()
