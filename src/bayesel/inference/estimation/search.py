@@ -134,7 +134,10 @@ class _Search:
 
     def visit(self, point: Array) -> None:
         start = self.start_at(point)
-        self.climb(self.profiler.landed(replace(start, factor=self.surface.anchor.factor), self.is_known))
+        landed = self.profiler.landed(replace(start, factor=self.surface.anchor.factor), self.is_known)
+        # Where the moments are fitted this badly, Gauss-Newton has lost its way, and solves are slow.
+        if landed.value > 4 * self.peaks[0].value - 10 * _NEGLIGIBLE:
+            self.climb(landed)
         # Gauss-Newton sees only the nearest root, and not a maximum where the moments are merely noisy.
         if start.value > self.peaks[0].value - _NEGLIGIBLE:
             self.climb(start)
