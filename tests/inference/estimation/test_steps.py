@@ -74,7 +74,16 @@ def test_quantile_lines_by_hand_are_exact(seed):
 def test_jumps_that_cannot_be_mapped_are_a_problem():
     x, y = np.random.default_rng(0).normal(size=(2, 40))
     with pytest.warns(bel.FitWarning, match="rest on random searches"):
-        bel.estimate(line_by_hand(x, y, curve=np.arcsinh))
+        result = bel.estimate(line_by_hand(x, y, curve=np.arcsinh))
+    assert "Not every step" in repr(result.summary())
+
+
+def test_a_search_ends_at_the_corners_near_it(monkeypatch):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=["y", "a", "b"])
+    model = bel.quantile_regression("y ~ a + b", table)
+    exact = bel.estimate(model).confint()
+    monkeypatch.setattr("bayesel.inference.estimation.corners._MOST_WORK", 0)
+    np.testing.assert_allclose(bel.estimate(model).confint(), exact, atol=1e-3)
 
 
 def test_a_larger_quantile_regression_is_close_to_its_asymptotic_theory():

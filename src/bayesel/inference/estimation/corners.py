@@ -25,10 +25,14 @@ _INSET = 1e-8  # in standard errors
 
 def every_corner(surface: Surface, start: Mode) -> Array | None:
     """Return a point on every side of every corner, or None if they are unknown or too many."""
-    jumps, freedom = surface.jumps, start.factor.shape[1]
-    if jumps is None or not 0 < _work(jumps, jumps.levels.size, freedom) <= _MOST_WORK:
+    jumps = surface.jumps
+    if jumps is None or not has_few_corners(jumps, start.factor.shape[1]):
         return None
     return _nearest_corners(jumps, start, jumps.levels.size)
+
+
+def has_few_corners(jumps: Jumps | None, freedom: int) -> bool:
+    return jumps is not None and 0 < _work(jumps, jumps.levels.size, freedom) <= _MOST_WORK
 
 
 def corners_near(surface: Surface, start: Mode) -> Array | None:

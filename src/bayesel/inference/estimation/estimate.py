@@ -11,6 +11,7 @@ from scipy import special
 
 from bayesel.arguments import Array, finite_array, suggestion
 from bayesel.errors import EstimationError, FitWarning
+from bayesel.inference.estimation.corners import has_few_corners
 from bayesel.inference.estimation.findings import problems_of, split_set_problem
 from bayesel.inference.estimation.profiler import HigherPoint
 from bayesel.inference.estimation.region import Region, trace_region
@@ -209,6 +210,9 @@ class Estimate:
         """Return a data frame of the estimates, their standard errors and their profile intervals."""
         intervals = self.confint(level)
         remark = f"lower and upper bound the {100 * level:.10g}% profile likelihood interval."
+        landscape, dimension = self._landscape, len(self.names)
+        if not (landscape.is_smooth or dimension == 1 or has_few_corners(landscape.jumps, dimension)):
+            remark += " Not every step of the likelihood was visited, so an end may fall a little short."
         return self._table([remark], lower=intervals[:, 0], upper=intervals[:, 1])
 
     def __repr__(self) -> str:
