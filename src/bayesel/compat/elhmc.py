@@ -127,8 +127,7 @@ def elhmc(
 
     accepted = run.statistics[0, 1 : run.kept, 1] == 1
     fit = unchecked_fit(model, run, (1, n_samples), method="HMC", reason="elhmc runs it untuned.", seed=seed)
-    problems = [*fit.problems, *convergence_problems(fit.draws, fit.names, fit.statistics)]
-    fit = replace(fit, problems=[problem.replace("draws=", "n_samples=") for problem in problems])
+    fit = replace(fit, problems=[*fit.problems, *convergence_problems(fit.draws, fit.names, fit.statistics)])
     warn_of_problems(fit)
     result = ElhmcResult(fit.draws[0], float(accepted.mean()) if accepted.size else math.nan, call, fit)
     return _with_details(result, accepted, chain.state, sampler) if detailed else result

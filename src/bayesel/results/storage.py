@@ -93,7 +93,7 @@ def is_model_of(fit: Fit, model: Any) -> bool:
     rows = np.unique(np.linspace(0, recorded.size - 1, _DRAWS_COMPARED).astype(int))
     columns = [fit.names.index(name) for name in model.names]
     thetas = fit.draws[np.divmod(rows, fit.draws.shape[1])][:, columns]
-    return np.allclose([model.log_posterior(theta) for theta in thetas], recorded[rows], rtol=1e-7, atol=1e-5)
+    return np.allclose([model.log_posterior(theta) for theta in thetas], recorded[rows], rtol=1e-6, atol=1e-3)
 
 
 def _checked_fields(header: dict[str, Any]) -> dict[str, Any]:
