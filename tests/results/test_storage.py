@@ -148,7 +148,7 @@ def test_full_disk_leaves_the_old_file_alone(path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", no_space)
-    with pytest.raises(OSError, match="No space left on device: '.+'"):
+    with pytest.raises(OSError, match=r"No space left on device: '.+'"):
         dataclasses.replace(example(), method="HMC").save(path)
     assert list(path.parent.iterdir()) == [path]
     assert_same(bel.load(path), example())
