@@ -66,3 +66,8 @@ def test_bad_input_is_named(g, options, message):
 def test_only_real_numbers_are_taken(g):
     with pytest.raises(TypeError, match="g must hold real numbers"):
         empirical_likelihood(g)
+
+
+def test_one_huge_row_does_not_make_the_moments_look_dependent():
+    g = np.array([[1.0, 2.0], [2.0, 5.0], [1.0, 3.0], [-1e13, -1e13]])
+    assert empirical_likelihood(g).status == "outside_hull"

@@ -92,8 +92,8 @@ class Checkpoint:
         return [[next(pieces).reshape(shape).copy() for shape in entry] for entry in shapes]
 
     def tally(self, name: str) -> Tally:
-        counts, points = self.header.get("tallies", {}).get(name, (Tally().counts, []))
-        return Tally(np.array(counts), points)
+        counts, *points = self.header.get("tallies", {}).get(name, (Tally().counts, []))
+        return Tally(np.array(counts), *points)
 
     def resume(self, run: Run) -> None:
         """Put the saved chains and draws into a run that has just been set up."""
@@ -128,7 +128,8 @@ class Checkpoint:
             "extra": dict(self._file.extra),
             "journal": [[array.shape for array in entry] for entry in journal],
             "tallies": {
-                name: (tally.counts.tolist(), tally.undefined_points) for name, tally in tallies.items()
+                name: (tally.counts.tolist(), tally.undefined_points, tally.unsolved_points)
+                for name, tally in tallies.items()
             },
         }
         arrays |= self._probes | {"journal": np.concatenate([a.ravel() for entry in journal for a in entry])}

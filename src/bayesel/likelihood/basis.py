@@ -68,7 +68,8 @@ def whiten(dual: Dual, may_drop: bool) -> None:
         for k in range(j):
             add_scaled(-lower[j, k], row_of(basis, k), row_of(basis, j))
             dual.point[k] += lower[j, k] * dual.point[j]
-        if may_drop and length <= _DEPENDENT * _reach(dual, row_of(basis, j)):
+        is_small = length <= _DEPENDENT * _reach(dual, row_of(basis, j))
+        if may_drop and is_small and _cancels_in_most_rows(dual, row_of(basis, j)):
             clear(row_of(basis, j))
             length = 1.0
         elif not length > 0.0:
@@ -77,6 +78,27 @@ def whiten(dual: Dual, may_drop: bool) -> None:
         dual.point[j] *= length
         # An infinite diagonal keeps later columns from being reduced by an unreliable one.
         lower[j, j] = length if pivot > floor else math.inf
+
+
+@kernel
+def _cancels_in_most_rows(dual: Dual, direction: Vector) -> bool:
+    """Judge each row by its own size: beside one huge row, independent moments look dependent."""
+    allowance, votes = math.sqrt(_DEPENDENT) * _reach(dual, direction), 0
+    for i in range(dual.values.shape[1]):
+        margin, size = _margin_and_size(dual, direction, i)
+        if size > 0.0:
+            votes += 1 if abs(margin) <= allowance * size else -1
+    return votes >= 0
+
+
+@kernel
+def _margin_and_size(dual: Dual, direction: Vector, observation: int) -> tuple[float, float]:
+    margin = size = 0.0
+    for j in range(direction.size):
+        moment = dual.values[j, observation] * _factor(dual, observation)
+        margin += direction[j] * moment
+        size = max(size, abs(moment) / dual.column_sizes[j])
+    return margin, size
 
 
 @kernel
@@ -120,11 +142,7 @@ def touches_face(dual: Dual) -> bool:
     to_original(dual, dual.point, direction)
     allowance = _ON_FACE * _reach(dual, direction)
     for i in range(dual.values.shape[1]):
-        margin = size = 0.0
-        for j in range(direction.size):
-            moment = dual.values[j, i] * _factor(dual, i)
-            margin += direction[j] * moment
-            size = max(size, abs(moment) / dual.column_sizes[j])
+        margin, size = _margin_and_size(dual, direction, i)
         if margin < -allowance * size:
             return False
     return True

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bayesel.arguments import Array
 from bayesel.compiled.routine import Routine
-from bayesel.likelihood.dual import SOLVED, TOTALS, UNDEFINED, VALUE, WHITENING
+from bayesel.likelihood.dual import NOT_CONVERGED, SOLVED, TOTALS, UNDEFINED, VALUE, WHITENING
 from bayesel.models.guard import Call, Guard
 from bayesel.models.likelihood_term import LikelihoodTerm, log_likelihood
 from bayesel.models.posterior import OUTCOMES, Posterior, evaluate_rows, log_posterior
@@ -18,19 +18,21 @@ from bayesel.samplers.base import LogDensity, Query
 
 # The solver's last step leaves an error in the log likelihood far smaller than this.
 SAMPLING_TOLERANCE = 1e-7
-_UNDEFINED_POINTS_KEPT = 32
+_POINTS_KEPT = 32
 
 
 @dataclass
 class Tally:
-    """How evaluations ended, and the first few points at which the density was undefined."""
+    """How evaluations ended, and the first few points at which the density was undefined or unsolved."""
 
     counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(OUTCOMES), np.int64))
     undefined_points: list[list[float]] = field(default_factory=list)
+    unsolved_points: list[list[float]] = field(default_factory=list)
 
     def add(self, other: "Tally") -> None:
         self.counts += other.counts
-        self.undefined_points += other.undefined_points[: _UNDEFINED_POINTS_KEPT - len(self.undefined_points)]
+        self.undefined_points += other.undefined_points[: _POINTS_KEPT - len(self.undefined_points)]
+        self.unsolved_points += other.unsolved_points[: _POINTS_KEPT - len(self.unsolved_points)]
 
     def by_outcome(self) -> dict[str, int]:
         return {name: int(self.counts[code]) for code, name in OUTCOMES.items()}
@@ -76,7 +78,8 @@ class Evaluator:
             likelihood=log_likelihood(term) if term else Routine(),
             dual=term.dual if term else None,  # type: ignore[arg-type]
             outcome_counts=np.zeros(len(OUTCOMES), np.int64),
-            undefined_points=np.zeros((_UNDEFINED_POINTS_KEPT, dimension)),
+            undefined_points=np.zeros((_POINTS_KEPT, dimension)),
+            unsolved_points=np.zeros((_POINTS_KEPT, dimension)),
         )
         self.density = LogDensity(query=self.query, evaluate=log_posterior(self.posterior))
         if term:
@@ -161,7 +164,11 @@ class Evaluator:
     def take_tally(self) -> Tally:
         """Return the outcomes since the last call."""
         counts = self.posterior.outcome_counts
-        tally = Tally(counts.copy(), self.posterior.undefined_points[: counts[UNDEFINED]].tolist())
+        tally = Tally(
+            counts.copy(),
+            self.posterior.undefined_points[: counts[UNDEFINED]].tolist(),
+            self.posterior.unsolved_points[: counts[NOT_CONVERGED]].tolist(),
+        )
         counts[:] = 0
         return tally
 

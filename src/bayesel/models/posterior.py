@@ -39,6 +39,7 @@ class Posterior(Struct):
     outcome: int = 0
     outcome_counts: Indices
     undefined_points: Matrix  # the first few
+    unsolved_points: Matrix
 
 
 @routine
@@ -87,8 +88,9 @@ def _change_variables(posterior: Posterior) -> float:
 @kernel
 def _count(posterior: Posterior, outcome: int) -> None:
     earlier = posterior.outcome_counts[outcome]
-    if outcome == UNDEFINED and earlier < len(posterior.undefined_points):
-        copy(posterior.call.theta, row_of(posterior.undefined_points, earlier))
+    if outcome in (UNDEFINED, NOT_CONVERGED) and earlier < len(posterior.undefined_points):
+        points = posterior.undefined_points if outcome == UNDEFINED else posterior.unsolved_points
+        copy(posterior.call.theta, row_of(points, earlier))
     posterior.outcome = outcome
     posterior.outcome_counts[outcome] += 1
 

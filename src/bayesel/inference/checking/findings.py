@@ -29,31 +29,32 @@ def spaced(draws: Array, count: int) -> Array:
 
 def report_rejections(findings: Findings, tally: Tally, draws: Array) -> None:
     """Report the points at which the chains could not evaluate the density."""
+
+    def report(text: str, remedy: str, points: list[list[float]]) -> None:
+        if not draws.size or _any_is_near(np.array(points), draws):
+            findings.problems.append(f"{text} {remedy}")
+        else:
+            findings.notes.append(f"{text} They lie far from the draws.")
+
     counts = tally.by_outcome()
     if counts["not_converged"]:
-        findings.problems.append(
-            f"The solver did not converge at {counts['not_converged']:,} points, which were rejected, so the "
-            "posterior may be cut short. Rescale the data, or drop moments that are nearly dependent."
+        report(
+            f"The solver did not converge at {counts['not_converged']:,} points, which were rejected.",
+            "The posterior may be cut short. Rescale the data, or drop moments that are nearly dependent.",
+            tally.unsolved_points,
         )
-    if not counts["undefined"]:
-        return
-    text = (
-        f"The function gave NaN or infinity at {counts['undefined']:,} points, which were rejected; "
-        f"the first was theta = {tally.undefined_points[0]}."
-    )
-    is_near = True
-    if draws.size:
-        low, middle, high = np.quantile(spaced(draws, 4000), [0.16, 0.5, 0.84], axis=0)
-        is_near = bool(
-            (np.abs(np.array(tally.undefined_points) - middle) <= 5 * (high - low)).all(axis=1).any()
+    if counts["undefined"]:
+        report(
+            f"The function gave NaN or infinity at {counts['undefined']:,} points, which were rejected; "
+            f"the first was theta = {tally.undefined_points[0]}.",
+            "If such values are impossible, give a prior that rules them out; if not, mend the function.",
+            tally.undefined_points,
         )
-    if is_near:
-        findings.problems.append(
-            f"{text} If such values are impossible, give a prior that rules them out; "
-            "if not, mend the function."
-        )
-    else:
-        findings.notes.append(f"{text} They lie far from the draws.")
+
+
+def _any_is_near(points: Array, draws: Array) -> bool:
+    low, middle, high = np.quantile(spaced(draws, 4000), [0.16, 0.5, 0.84], axis=0)
+    return bool((np.abs(points - middle) <= 5 * (high - low)).all(axis=1).any())
 
 
 def report_unused_parameters(
