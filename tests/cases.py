@@ -258,6 +258,33 @@ def _two_normals():
     return density, by_quadrature(density, (-10, 30), size=40_000)
 
 
+def _oblique_modes(dimension):
+    """No axis through either mode comes near the other, and the density underflows between them."""
+    far = np.resize([40.0, -40.0], dimension)
+
+    def log_density(x):
+        total = 0.4 * np.exp(-0.5 * x @ x) + 0.6 * np.exp(-0.5 * (x - far) @ (x - far))
+        return np.log(total) if total > 0 else -np.inf
+
+    rng, count = np.random.default_rng(12), 1_000_000
+    points = rng.normal(size=(count, dimension)) + np.outer(rng.random(count) < 0.6, far)
+    log_weights = np.full(count, 0.5 * dimension * np.log(2 * np.pi) - np.log(count))
+    return bel.Density(log_density, np.zeros(dimension)), _truth_of_points(points, log_weights)
+
+
+def _crossing_lines():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=100)
+    y = np.where(np.arange(100) % 2, 3 + 4 * x, -3 - 2 * x) + 0.4 * rng.normal(size=100)
+
+    def moments(theta, data):
+        e = cauchy_score(theta[0] + theta[1] * data[:, 0], data[:, 1])
+        return np.column_stack([e, e * data[:, 0]])
+
+    model = bel.Model(moments, np.column_stack([x, y]), [0, 0], prior=stats.norm(0, 10))
+    return model, by_quadrature(model, (-6, 6), (-6, 7), size=300)
+
+
 def _banana():
     density = bel.Density(lambda x: -0.5 * (x[0] / 2) ** 2 - 2 * (x[1] - 0.5 * x[0] ** 2) ** 2, [0.0, 0.0])
     rng = np.random.default_rng(11)
@@ -322,6 +349,8 @@ CASES = {
         truth_of(stats.cauchy(), stats.cauchy()),
     ),
     "two_normals": _two_normals,
+    "oblique_modes": lambda: _oblique_modes(2),
+    "crossing_lines": _crossing_lines,
     "banana": _banana,
 }
 

@@ -1,12 +1,16 @@
 """One seed of each hard case. benchmarks/hard_posteriors.py runs twenty."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import CASES, assert_matches, case, truth_of
 from scipy import stats
 from support import outside_table
 
 import bayesel as bel
+from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.terrain import survey
+from bayesel.inference.workers import Workers
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -54,3 +58,27 @@ def test_a_support_that_ends_in_a_cliff_is_not_left_to_nuts():
     model = bel.glm("low ~ age + lwt + C(race) + smoke + ht + ui", births, "binomial", "log")
     fit = bel.sample(model, seed=1)
     assert (fit.problems, fit.method.startswith("independence")) == ([], True)
+
+
+def regression_table(rows, predictors, seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(rows, predictors))).add_prefix("x")
+    return "y ~ " + " + ".join(table.columns), table, rng
+
+
+def test_a_rough_posterior_in_many_dimensions_gets_its_true_shape():
+    formula, table, rng = regression_table(1000, 19, seed=0)
+    model = bel.quantile_regression(formula, table.assign(y=rng.normal(size=1000)), prior=stats.norm(0, 10))
+    with Workers(model, 1) as workers:
+        factor = survey(Explorer(workers, rng)).mode.factor
+    widths = np.linalg.svd(factor, compute_uv=False) / np.sqrt(np.pi / 2 / 1000)
+    assert 0.5 < widths.min() < widths.max() < 2
+
+
+def test_rows_that_explode_far_from_the_data_add_no_mass_and_no_problem():
+    formula, table, rng = regression_table(60, 3, seed=7)
+    counts = rng.poisson(np.exp(table.sum(axis=1)))
+    model = bel.glm(formula, table.assign(y=counts), "poisson", prior=stats.norm(0, 300))
+    far = model.likelihood_evaluator().values(rng.normal(0, 300, (5000, 4)))
+    assert far.max() < -100
+    assert np.abs(bel.sample(model, seed=0).draws).max() < 5

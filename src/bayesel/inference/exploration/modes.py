@@ -33,7 +33,7 @@ def find_modes(explorer: Explorer, terrain: Terrain) -> list[Mode]:
         return [terrain.mode]
     search = _Search(explorer, terrain)
     is_cheap = target.work < 500
-    search.scan(terrain.mode, 600 if is_cheap else 40)
+    search.scan_axes(terrain.mode, 600 if is_cheap else 40)
     for _ in range(_FIRST_STARTS if terrain.centre.size <= 20 else _FIRST_STARTS // 2):
         search.visit(search.spread_start())
     if search.surprises or (is_cheap and not isinstance(target, Model)):
@@ -46,6 +46,7 @@ class _Search:
         self.explorer, self.terrain = explorer, terrain
         self.modes = [terrain.mode]
         self.surprises = self.starts = 0
+        self.budget = math.inf
         self._steps = conditional_widths(terrain.mode.factor)
 
     def heavy_modes(self) -> list[Mode]:
@@ -53,13 +54,16 @@ class _Search:
         return [mode for mode in ordered if mode.log_mass > ordered[0].log_mass - _NEGLIGIBLE][:MAX_MODES]
 
     def persist(self, budget: int) -> None:
+        self.budget = budget
         scanned: set[int] = set()
         while self.explorer.evaluations < budget and len(heavy := self.heavy_modes()) < MAX_MODES:
             waiting = [mode for mode in heavy if id(mode) not in scanned]
             # Scans and starts take turns, so that neither uses up the budget.
             if waiting and len(scanned) <= self.starts // 8:
                 scanned.add(id(waiting[0]))
-                self.scan(waiting[0], min(1500, (budget - self.explorer.evaluations) // 8))
+                count = min(1500, (budget - self.explorer.evaluations) // 8)
+                self.scan_axes(waiting[0], count)
+                self.scan_obliquely(waiting[0], count)
             elif waiting or self.starts < 20 + 10 * len(heavy):
                 self.visit(self.spread_start())
             else:
@@ -81,28 +85,39 @@ class _Search:
         near = 3 * np.linalg.norm(mode.factor, axis=1)
         return mode.point + noise * near * (np.maximum(self._reach(mode) / 3, near) / near) ** rng.random()
 
-    def _reach(self, mode: Mode) -> Array:
-        """Return how far from a mode to look, along each axis."""
+    def _reach(self, mode: Mode, widths: float = 300) -> Array:
+        """Return how far from a mode to look, along each axis. ``widths`` counts only without a prior."""
         reach = np.abs(mode.point - self.terrain.centre) + 3 * self.terrain.spread
         has_prior = isinstance(self.explorer.workers.target, Model)
-        return np.maximum(reach, (10 if has_prior else 300) * np.linalg.norm(mode.factor, axis=1))
+        return np.maximum(reach, (10 if has_prior else widths) * np.linalg.norm(mode.factor, axis=1))
 
-    def scan(self, mode: Mode, count: int) -> None:
-        """Visit the peaks along each axis through a mode, among about ``count`` points in all."""
-        dimension = mode.point.size
-        if dimension > _MOST_AXES_SCANNED:
+    def scan_axes(self, mode: Mode, count: int) -> None:
+        if mode.point.size <= _MOST_AXES_SCANNED:
+            self._scan(mode, np.eye(mode.point.size), count, self._reach(mode, 10_000))
+
+    def scan_obliquely(self, mode: Mode, count: int) -> None:
+        """Scan lines at random, and those on which a mirrored or a shifted copy of the mode would lie."""
+        if (dimension := mode.point.size) == 1:
             return
-        each_side, near = max(count // (2 * dimension), 4), conditional_widths(mode.factor)
-        shares = (np.arange(each_side)[:, None] + self.explorer.rng.random(dimension)) / each_side
-        outward = 2 * near * (self._reach(mode) / (2 * near)) ** shares
-        offsets = np.concatenate([-outward[::-1], np.zeros((1, dimension)), outward]).T
-        lines = mode.point + offsets[:, :, None] * np.eye(dimension)[:, None, :]
-        values = self.explorer.values(lines.reshape(-1, dimension), rough=True).reshape(offsets.shape)
-        peaks = [
-            (values[j, k], j, k) for j in range(dimension) for k in clear_peaks(values[j]) if k != each_side
-        ]
+        likely = np.array([np.ones(dimension), mode.point + 1e-100])
+        self._scan(mode, likely, count // 6, self._reach(mode, 10_000))
+        if dimension <= _MOST_AXES_SCANNED:
+            noise = self.explorer.rng.standard_normal((max(count // 40, 1), dimension))
+            self._scan(mode, noise * np.linalg.norm(mode.factor, axis=1), count, self._reach(mode))
+
+    def _scan(self, mode: Mode, directions: Array, count: int, reach: Array) -> None:
+        """Visit the peaks along some lines through a mode, among about ``count`` points in all."""
+        each_side = max(count // (2 * len(directions)), 4)
+        near = 2 / np.linalg.norm(directions @ mode.inverse.T, axis=1)
+        far = 1 / (np.abs(directions) / reach).max(axis=1)
+        shares = (np.arange(each_side)[:, None] + self.explorer.rng.random(len(directions))) / each_side
+        outward = near * (far / near) ** shares
+        offsets = np.concatenate([-outward[::-1], np.zeros((1, len(directions))), outward]).T
+        lines = mode.point + offsets[:, :, None] * directions[:, None, :]
+        values = self.explorer.values(lines.reshape(-1, mode.point.size), rough=True).reshape(offsets.shape)
+        peaks = [(row[k], j, k) for j, row in enumerate(values) for k in clear_peaks(row) if k != each_side]
         for _, j, k in sorted(peaks, reverse=True)[:MAX_MODES]:
-            if not self.is_known(lines[j, k]):
+            if self.explorer.evaluations < self.budget and not self.is_known(lines[j, k]):
                 self.visit(lines[j, k])
 
     def visit(self, start: Array) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.inference.exploration.last_resorts import secant
 from bayesel.models.evaluator import Evaluator
 
 _MAX_STEPS = 40
@@ -61,6 +62,24 @@ def _secant(
             break
         step = math.copysign(min(abs(step) * min(max(0.6 / (size + 1e-300), 1e-3), 1e3), longest), step)
     return best
+
+
+def smoothed_factor(evaluator: Evaluator, point: Array, factor: Array, spread: Array) -> Array:
+    """Return a root of the sandwich covariance, with slopes from a regression over the posterior's extent.
+
+    A secant of a step function crosses few steps, and inverting many such secants magnifies their noise.
+    """
+    if (found := evaluator.whitened_moments(point)) is None:
+        return factor
+    rng = np.random.default_rng(0)
+    for pairs in np.array([2, 2, 4, 8]) * (point.size + 4):
+        noise = 1.5 * rng.standard_normal((pairs, point.size))
+        changes = np.array([secant(evaluator, point, found[0], move) for move in noise @ factor.T])
+        slopes = found[1] @ np.linalg.lstsq(noise, changes, rcond=None)[0].T
+        # The last rows keep one round from widening any direction more than fourfold.
+        stacked = np.vstack([slopes, factor / spread[:, None], 0.25 * np.eye(point.size)])
+        factor = factor @ np.linalg.inv(np.linalg.qr(stacked, mode="r"))
+    return factor
 
 
 def descend(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from bayesel.errors import SupportError
 from bayesel.inference.exploration.climbing import Mode, climb, conditional_widths, difference_steps, reshaped
 from bayesel.inference.exploration.explorer import Explorer
 from bayesel.inference.exploration.last_resorts import bisected_root, newton_root
-from bayesel.inference.exploration.moment_descent import descend, is_smooth, linearise
+from bayesel.inference.exploration.moment_descent import descend, is_smooth, linearise, smoothed_factor
 from bayesel.models.density import Density
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
 from bayesel.models.model import Model
@@ -51,6 +51,9 @@ def survey(explorer: Explorer) -> Terrain:
     )
     mode = Mode(point, float(value), factor)
     _require_proper(mode, target)
+    if not smooth:
+        (factor,) = explorer.step(lambda evaluator: [smoothed_factor(evaluator, point, factor, spread)])
+        mode = replace(mode, factor=factor)
     near_normal = _is_near_normal(explorer, mode)
     if not near_normal and isinstance(target, Model):
         explorer.step(partial(_require_data_in_moments, mode))

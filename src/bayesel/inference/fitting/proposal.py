@@ -24,6 +24,7 @@ from bayesel.samplers.mixture import Mixture
 GOOD_DELAY, GOOD_STAY = 2.4, 20.0
 _IGNORED_MASS = 1e-4
 _MAX_COMPONENTS = 128
+_COMPONENTS_FOR_A_JUMP = 10
 _POINTS_FITTED = 2000
 # Shares of a proposal: for the two widest components, and for a widened copy of the fitted ones.
 _DEFENSIVE_SHARE = 0.04
@@ -66,7 +67,7 @@ def fit_proposal(explorer: Explorer, terrain: Terrain, modes: list[Mode], rounds
 
 
 def _refined(fitter: "_Fitter", rounds: int) -> Proposal:
-    best_core, rounds_without_gain = fitter.core, 0
+    best_core, rounds_without_gain, first_size = fitter.core, 0, len(fitter.core)
     for remaining in reversed(range(rounds)):
         # A mixture is judged only once it has drawn points that it was not fitted to.
         fitter.scout(900 + 150 * fitter.dimension + 30 * len(fitter.core))
@@ -77,8 +78,10 @@ def _refined(fitter: "_Fitter", rounds: int) -> Proposal:
         rounds_without_gain += 1
         if not remaining:
             break
+        # Rounds grow dear with the mixture, until more jumps for each draw are the cheaper cure.
+        tolerated = max(1.0, (len(fitter.core) - first_size) / _COMPONENTS_FOR_A_JUMP)
         # A poor proposal gets longer, since it may still be creeping along a ridge.
-        if best.shortfall > 1 and rounds_without_gain <= (3 if best.shortfall < 3 else 6):
+        if best.shortfall > tolerated and rounds_without_gain <= (3 if best.shortfall < 3 else 6):
             fitter.add(fitter.shortfalls(proposal), share=1.0)
             fitter.refit()
             continue

@@ -1,0 +1,109 @@
+"""The default sampler on every target of tests/cases.py, or against NUTS in many dimensions.
+
+python benchmarks/hard_posteriors.py [--seeds 20] [--cases NAME ...] [--nuts]
+python benchmarks/hard_posteriors.py --high-dimensions
+"""
+
+import argparse
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import bayesel as bel
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from cases import CASES, case, errors, least_ess
+
+
+def scores(name, seed, sampler):
+    """Return one run's least ESS, largest error, evidence error, and whether it reported a problem."""
+    target, truth = case(name)
+    fit = bel.sample(target, sampler=sampler, seed=seed, cores=1)
+    known = truth.log_evidence
+    miss = 0.0 if known is None else abs(bel.evidence(fit, cores=1).log_value - known)
+    return least_ess(fit.draws), max(map(abs, errors(fit.draws, truth).values())), miss, bool(fit.problems)
+
+
+def accuracy(names, seeds, sampler):
+    print(f"{'case':22}{'least ESS':>10}{'error/SE':>10}{'evidence':>10}{'problems':>10}")
+    runs = []
+    for name in names:
+        runs += [scores(name, seed, sampler) for seed in range(seeds)]
+        show(name, runs[-seeds:])
+    show(f"all {len(runs)} runs", runs)
+
+
+def show(label, runs):
+    ess, error, miss, problems = np.transpose(runs)
+    print(
+        f"{label:22}{ess.min():10.0f}{error.max():10.1f}{miss.max():10.3f}{problems.sum():10.0f}", flush=True
+    )
+
+
+def regression(dimension, built_in):
+    rng, prior = np.random.default_rng(0), stats.norm(0, 10)
+    x = np.column_stack([np.ones(20 * dimension), rng.normal(size=(20 * dimension, dimension - 1))])
+    y = x.mean(axis=1) + rng.normal(size=len(x))
+    if built_in:
+        table = pd.DataFrame(x[:, 1:]).add_prefix("x")
+        return bel.glm("y ~ " + " + ".join(table.columns), table.assign(y=y), prior=prior)
+
+    def moments(theta, data):
+        return data[0] * (data[1] - data[0] @ theta)[:, None]
+
+    return bel.Model(moments, (x, y), np.zeros(dimension), prior=prior)
+
+
+def hierarchy(has_scale):
+    """The parameters are the groups' means, their own mean and, if it is unknown, their log scale."""
+    groups = 49 - has_scale
+    y = np.random.default_rng(1).normal(0, np.sqrt(2), groups)
+
+    def moments(theta, y):
+        return np.column_stack([y - theta[:groups], (y - theta[:groups]) ** 2 - 1])
+
+    def prior(theta):
+        log_scale = theta[-1] if has_scale else 0.0
+        squares = np.sum((theta[:groups] - theta[groups]) ** 2) * np.exp(-2 * log_scale)
+        return -0.5 * (squares + log_scale**2 + theta[groups] ** 2 / 100) - groups * log_scale
+
+    return bel.Model(moments, y, np.zeros(50), prior=prior)
+
+
+def high_dimensions():
+    models = {f"glm, d = {d}": regression(d, True) for d in (10, 20, 30, 50, 100)}
+    models |= {f"Model, d = {d}": regression(d, False) for d in (10, 20, 30, 50, 100)}
+    models |= {"hierarchy": hierarchy(False), "hierarchy with scale": hierarchy(True)}
+    print(
+        f"{'model':22}"
+        + "".join(f"{name + ' s':>10}{'ESS':>7}{'problems':>10}" for name in ("default", "NUTS"))
+    )
+    for name, model in models.items():
+        row = f"{name:22}"
+        for sampler in (None, bel.NUTS()):
+            bel.sample(
+                model, sampler=sampler, draws=4, warmup=4, chains=1, seed=0, diagnose=False
+            )  # compiles
+            started = time.process_time()
+            fit = bel.sample(model, sampler=sampler, seed=0, cores=1)
+            row += f"{time.process_time() - started:10.1f}{least_ess(fit.draws):7.0f}{len(fit.problems):10}"
+        print(row, flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="NAME")
+    parser.add_argument("--nuts", action="store_true", help="use NUTS instead of the default sampler")
+    parser.add_argument("--high-dimensions", action="store_true", help="compare CPU times with NUTS")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", bel.FitWarning)
+    if options.high_dimensions:
+        high_dimensions()
+    else:
+        accuracy(options.cases, options.seeds, bel.NUTS() if options.nuts else None)
