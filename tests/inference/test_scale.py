@@ -7,7 +7,7 @@ from scipy import stats
 from threadpoolctl import ThreadpoolController
 
 import bayesel as bel
-from bayesel.inference.blas import one_blas_thread
+from bayesel.models.blas import one_blas_thread
 
 PRIOR = stats.norm(0, 10)
 

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from bayesel.arguments import Array, whole_number
-from bayesel.inference.blas import one_blas_thread
+from bayesel.models.blas import one_blas_thread
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
 from bayesel.models.target import Target
 

@@ -12,7 +12,6 @@ from typing import Any, Self
 from bayesel.arguments import suggestion, whole_number
 from bayesel.errors import FitWarning
 from bayesel.inference.attention import Interruption, Progress
-from bayesel.inference.blas import one_blas_thread
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.dispatch import Job, run_jobs
 from bayesel.inference.many.packing import Failure
@@ -20,6 +19,7 @@ from bayesel.inference.sample import checked_settings, checked_target, sample
 from bayesel.inference.seeds import fresh_seed, stream
 from bayesel.inference.session import Session, Settings
 from bayesel.inference.workers import Workers
+from bayesel.models.blas import one_blas_thread
 from bayesel.results.fit import Fit, counted
 
 _KEYS_SHOWN = 5

@@ -1,11 +1,13 @@
 """Checks a regression's design, and finds its classical estimate and default priors."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.models.blas import one_blas_thread
 from bayesel.models.builtin import degeneracy
 from bayesel.models.builtin.classical import calibrated, newton, quantile_fit
 from bayesel.models.builtin.families import LINKS, Family
@@ -15,6 +17,7 @@ from bayesel.models.builtin.separation import refuse_separation
 from bayesel.models.builtin.span import Span, listed, row_shares
 from bayesel.models.marginals import Marginal
 from bayesel.models.rows import Rows
+from bayesel.models.target import LARGE_WORK
 
 # Newton's method needs fewer steps than this unless the data are separated, or nearly so.
 _USUAL_STEPS, _MOST_STEPS = 20, 100
@@ -42,6 +45,12 @@ class Start:
 
 
 def find_start(problem: Problem) -> Start:
+    # A long table takes thousands of small products, and on a busy machine BLAS's threads stall each one.
+    with one_blas_thread() if problem.source.design.size >= LARGE_WORK else nullcontext():
+        return _checked_start(problem)
+
+
+def _checked_start(problem: Problem) -> Start:
     source = problem.source
     span = moment_span = Span(source.design, row_shares(problem.rows, source.rows))
     degeneracy.refuse_collinear(span, problem.names, "predictors")
