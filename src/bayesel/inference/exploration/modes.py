@@ -61,9 +61,7 @@ class _Search:
             # Scans and starts take turns, so that neither uses up the budget.
             if waiting and len(scanned) <= self.starts // 8:
                 scanned.add(id(waiting[0]))
-                count = min(1500, (budget - self.explorer.evaluations) // 8)
-                self.scan_axes(waiting[0], count)
-                self.scan_obliquely(waiting[0], count)
+                self.scan_all_round(waiting[0], min(1500, (budget - self.explorer.evaluations) // 8))
             elif waiting or self.starts < 20 + 10 * len(heavy):
                 self.visit(self.spread_start())
             else:
@@ -95,14 +93,17 @@ class _Search:
         if mode.point.size <= _MOST_AXES_SCANNED:
             self._scan(mode, np.eye(mode.point.size), count, self._reach(mode, 10_000))
 
-    def scan_obliquely(self, mode: Mode, count: int) -> None:
-        """Scan lines at random, and those on which a mirrored or a shifted copy of the mode would lie."""
+    def scan_all_round(self, mode: Mode, count: int) -> None:
+        """Scan the axes, the lines on which a shifted or mirrored copy of the mode would lie, and others."""
         if (dimension := mode.point.size) == 1:
+            self.scan_axes(mode, count)
             return
+        self.scan_axes(mode, count // 5)
         likely = np.array([np.ones(dimension), mode.point + 1e-100])
-        self._scan(mode, likely, count // 6, self._reach(mode, 10_000))
+        self._scan(mode, likely, count // 10, self._reach(mode, 10_000))
         if dimension <= _MOST_AXES_SCANNED:
-            noise = self.explorer.rng.standard_normal((max(count // 40, 1), dimension))
+            count = count * 7 // 10
+            noise = self.explorer.rng.standard_normal((max(count // 30, 1), dimension))
             self._scan(mode, noise * np.linalg.norm(mode.factor, axis=1), count, self._reach(mode))
 
     def _scan(self, mode: Mode, directions: Array, count: int, reach: Array) -> None:
