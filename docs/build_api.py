@@ -1,6 +1,7 @@
 """Writes api.md from the docstrings: python docs/build_api.py. A test keeps the page current."""
 
 import inspect
+import re
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
@@ -41,7 +42,8 @@ MEMBERS = {
 def signature(function):
     """Leave out the annotations, which the docstrings put in words."""
     kept = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    return str(inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in kept]))
+    text = str(inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in kept]))
+    return re.sub(r"<scipy\S*\.(\w+)_gen object at \w+>", r"stats.\1", text)
 
 
 def flowed(text):

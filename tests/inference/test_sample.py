@@ -159,6 +159,11 @@ def test_overflow_far_from_the_draws_is_no_problem():
     assert "far from the draws" in " ".join(bel.sample(model, seed=1).notes)
 
 
+def test_few_clusters_get_a_note():
+    model = bel.Model(centred, X, 1, prior=stats.norm(), clusters=np.arange(40) // 5)
+    assert "only about 8 independent clusters" in " ".join(bel.sample(model, seed=1).notes)
+
+
 def test_a_wide_prior_swamps_the_adjusted_likelihood():
     def fit(sd):
         return bel.sample(

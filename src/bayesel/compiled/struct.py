@@ -29,6 +29,7 @@ Stack = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
 
 _SCALARS = {int: types.int64, bool: types.boolean, float: types.float64}
+_DTYPES = {name: np.dtype(name) for name in ("float64", "int64")}
 _WORD = ir.IntType(64)
 
 
@@ -74,7 +75,11 @@ class Struct:
         kind, offset = self._numba_type_.fields[name]
         words = vars(self)["_words"]
         if type(kind) is types.Array:
-            if value.dtype != kind.dtype.name or value.ndim != kind.ndim or not value.flags.c_contiguous:
+            if (
+                value.dtype != _DTYPES[kind.dtype.name]
+                or value.ndim != kind.ndim
+                or not value.flags.c_contiguous
+            ):
                 raise TypeError(f"{name} must be a contiguous {kind}")
             for position, word in enumerate((_address(value), *value.shape), offset):
                 words[position] = word

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesel.inference.checking.findings import (
     Findings,
+    note_few_observations,
     report_missed_modes,
     report_swamping,
     report_unused_parameters,
@@ -54,6 +55,8 @@ def _examine_target(findings: Findings, fit: Fit, plan: Plan, terrain: Terrain, 
     workers.tune(terrain.tuning)
     if isinstance(target, Model) and terrain.tuning.predictor:
         report_unused_parameters(findings, target, evaluator, terrain.mode, terrain.tuning.predictor[2])
+    if isinstance(target, Model):
+        note_few_observations(findings, target)
     if isinstance(target, Model) and target.likelihood == "adjusted":
         report_swamping(findings, target, fit.draws, terrain.mode)
     modes = plan.modes or _modes_after_run(findings, Explorer(workers, stream(fit.seed or 0, 0)), terrain)

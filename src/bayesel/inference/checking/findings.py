@@ -13,6 +13,7 @@ from bayesel.models.model import Model
 from bayesel.results.checks import listed
 
 _DRAWS_EXAMINED = 200
+_FEW_OBSERVATIONS = 30
 
 
 @dataclass
@@ -89,6 +90,16 @@ def _is_tied_by_prior(model: Model, point: Array, widths: Array, j: int) -> bool
     prior = Density.of_prior(model).evaluator(unconstrained=True)
     corners = prior.values(point + np.array([0 * own, own, others, own + others]))
     return not abs(corners @ [1, -1, -1, 1]) < 1e-9 * (1 + abs(corners[0]))
+
+
+def note_few_observations(findings: Findings, model: Model) -> None:
+    """The posterior is computed rightly at any size, but its intervals are calibrated only at large ones."""
+    rows = model.observations.rows
+    if (count := rows.total_count * rows.power) < _FEW_OBSERVATIONS:
+        findings.notes.append(
+            f"With only about {count:.0f} independent {rows.unit}, intervals may cover the truth much less "
+            "often than their level says."
+        )
 
 
 def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) -> None:
