@@ -77,7 +77,7 @@ def hierarchy(has_scale):
 
 def high_dimensions():
     models = {f"glm, d = {d}": regression(d, True) for d in (10, 20, 30, 50, 100)}
-    models |= {f"Model, d = {d}": regression(d, False) for d in (10, 20, 30, 50, 100)}
+    models |= {f"Model, d = {d}": regression(d, False) for d in (10, 20, 30, 50)}
     models |= {"hierarchy": hierarchy(False), "hierarchy with scale": hierarchy(True)}
     print(
         f"{'model':22}"

@@ -25,6 +25,10 @@ def test_defaults_give_the_right_posterior_and_evidence(name):
         assert 0 < found.standard_error < 0.01
 
 
+def test_underflow_in_scipy_is_no_problem():
+    assert_matches(bel.sample(bel.Density(stats.levy()), seed=1).draws, truth_of(stats.levy()), min_ess=800)
+
+
 def test_a_skewed_target_in_many_dimensions_gets_nuts():
     marginal = stats.gamma(2)
     fit = bel.sample(bel.Density(marginal, np.ones(60)), seed=1)

@@ -126,7 +126,9 @@ class _SumOfMarginals:
         self._groups = list(indices.items())
 
     def __call__(self, theta: Array) -> float:
-        return sum(log_density(theta[indices]).sum() for log_density, indices in self._groups)
+        total = sum(log_density(theta[indices]).sum() for log_density, indices in self._groups)
+        # The parameters of these distributions are valid, so NaN can only be an underflow at a far point.
+        return -math.inf if math.isnan(total) else total
 
 
 def multivariate_centre(distribution: Any) -> Array | None:
