@@ -26,7 +26,7 @@ from scipy import stats
 import bayesel as bel
 
 jax.config.update("jax_enable_x64", True)
-COMPILED_STEPS, PYTHON_STEPS, EMCEE_STEPS, WALKERS = 1_000_000, 200_000, 32_000, 32
+COMPILED_STEPS, PYTHON_STEPS, EMCEE_STEPS, WALKERS = 1_000_000, 100_000, 32_000, 32
 
 
 def cauchy(x):
@@ -94,7 +94,8 @@ def compare(name, distribution, function, jax_function, dimension):
     peer = emcee_rate(function, dimension)
     print(f"  {f'emcee, {WALKERS} walkers':32} {peer:12,.0f}")
     for label, rate in [
-        ("random walk, Python density", our_rate(bel.Density(function, start), walk, PYTHON_STEPS)),
+        ("Python density, long run", our_rate(bel.Density(function, start), walk, COMPILED_STEPS)),
+        ("Python density, not compiled", our_rate(bel.Density(function, start), walk, PYTHON_STEPS)),
         ("the Python density alone", bare_rate(function, dimension)),
     ]:
         print(f"  {label:32} {rate:12,.0f} {rate / peer:6.1f}x", flush=True)

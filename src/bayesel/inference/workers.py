@@ -138,7 +138,7 @@ class Workers:
         return np.concatenate(self.map(job, parts, len(points)))
 
     def __enter__(self) -> Self:
-        if self.target.calls_python and self.target.work >= _WORK_THAT_BLAS_SHARES:
+        if self.target.work >= _WORK_THAT_BLAS_SHARES:
             self._held.enter_context(one_blas_thread())
         return self
 
