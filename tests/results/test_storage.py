@@ -204,3 +204,9 @@ def test_a_function_is_known_by_its_values(path):
     for other in (model(shift=0.01), model(width=1.0)):
         with pytest.raises(ValueError, match="different model"):
             bel.load(path, model=other)
+
+
+def test_a_version_1_checkpoint_opens_as_its_draws():
+    fit = bel.load(VERSION_1.with_name("version_1_checkpoint.bayesel"))
+    assert (fit.draws.shape, fit.method, fit.seed) == ((2, 5, 1), "RandomWalk", 1)
+    assert fit.draws[1, -1, 0] == -1.0779271308935752

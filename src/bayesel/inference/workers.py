@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from bayesel.arguments import Array, whole_number
-from bayesel.models.blas import one_blas_thread
+from bayesel.models.blas import WORK_THAT_BLAS_SHARES, one_blas_thread
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
 from bayesel.models.target import Target
 
@@ -19,8 +19,6 @@ Result = TypeVar("Result")
 
 # A Python function holds the GIL, except while NumPy works on arrays of about this many entries.
 _WORK_THAT_FREES_THE_GIL = 30_000
-# From about this many entries, BLAS starts threads of its own.
-_WORK_THAT_BLAS_SHARES = 9000
 # Below this many entries in all, handing work to another thread costs more than it saves.
 _WORK_WORTH_A_THREAD = 100_000
 
@@ -138,7 +136,7 @@ class Workers:
         return np.concatenate(self.map(job, parts, len(points)))
 
     def __enter__(self) -> Self:
-        if self.target.work >= _WORK_THAT_BLAS_SHARES:
+        if self.target.work >= WORK_THAT_BLAS_SHARES:
             self._held.enter_context(one_blas_thread())
         return self
 

@@ -11,6 +11,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+# From about this many entries, BLAS starts threads of its own.
+WORK_THAT_BLAS_SHARES = 9000
+
 # The limit belongs to the process, so the first to come sets it and the last to leave lifts it.
 _lock = threading.Lock()
 _limit = ExitStack()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.models.blas import one_blas_thread
+from bayesel.models.blas import WORK_THAT_BLAS_SHARES, one_blas_thread
 from bayesel.models.builtin import degeneracy
 from bayesel.models.builtin.classical import calibrated, newton, quantile_fit
 from bayesel.models.builtin.families import LINKS, Family
@@ -17,7 +17,6 @@ from bayesel.models.builtin.separation import refuse_separation
 from bayesel.models.builtin.span import Span, listed, row_shares
 from bayesel.models.marginals import Marginal
 from bayesel.models.rows import Rows
-from bayesel.models.target import LARGE_WORK
 
 # Newton's method needs fewer steps than this unless the data are separated, or nearly so.
 _USUAL_STEPS, _MOST_STEPS = 20, 100
@@ -46,7 +45,7 @@ class Start:
 
 def find_start(problem: Problem) -> Start:
     # A long table takes thousands of small products, and on a busy machine BLAS's threads stall each one.
-    with one_blas_thread() if problem.source.design.size >= LARGE_WORK else nullcontext():
+    with one_blas_thread() if problem.source.design.size >= WORK_THAT_BLAS_SHARES else nullcontext():
         return _checked_start(problem)
 
 
