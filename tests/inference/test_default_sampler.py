@@ -8,6 +8,7 @@ from scipy import stats
 from support import outside_table
 
 import bayesel as bel
+from bayesel.models import joint_compiled
 from bayesel.inference.exploration.explorer import Explorer
 from bayesel.inference.exploration.terrain import survey
 from bayesel.inference.workers import Workers
@@ -46,7 +47,9 @@ def test_a_hierarchical_model_with_two_moments():
     def prior(theta):
         return -0.5 * np.sum((theta[1:] - theta[0]) ** 2) - 0.005 * theta[0] ** 2
 
+    compilations = joint_compiled._jitted.cache_info().misses
     fit = bel.sample(bel.Model(moments, y, np.zeros(50), prior=prior), draws=1000, chains=2, seed=1)
+    assert (fit.method, joint_compiled._jitted.cache_info().misses) == ("NUTS", compilations + 1)
     assert fit["theta[0]"].mean() == pytest.approx(y.mean(), abs=0.5 * fit["theta[0]"].std())
     assert "only the prior ties" in " ".join(fit.notes)
 

@@ -40,10 +40,13 @@ class Settings:
         return {"sampler": sampler, "warmup": self.warmup, "chains": self.chains, "seed": self.seed}
 
     def expected_evaluations(self, target: Target) -> int:
-        each = 1
-        if self.sampler and self.sampler.uses_gradient:
-            each = 8 if target.has_gradient else 8 * len(target.names)
-        return self.chains * (self.draws + (self.warmup or 500)) * each
+        return self.chains * (self.draws + (self.warmup or 500)) * _calls_for_a_draw(self.sampler, target)
+
+
+def _calls_for_a_draw(sampler: Sampler | None, target: Target) -> int:
+    if sampler is None or not sampler.uses_gradient:
+        return 1
+    return 8 if target.has_gradient else 8 * len(target.names)
 
 
 class Session:
@@ -77,6 +80,10 @@ class Session:
         with suppress(KeyboardInterrupt):
             terrain = self._survey()
             self.plan = plan_run(self.explorer, terrain, settings.sampler, settings.chains, settings.warmup)
+            # The default sampler turns out to need far more evaluations if it settles on NUTS.
+            more = 1 if settings.sampler else _calls_for_a_draw(self.plan.sampler, self.target)
+            if more > 1 and self._suit_target_to(more * self.expected_evaluations):
+                self.workers.try_threads(terrain.nearby_points())
             self._start(self.plan).complete(self._after_slice)
         fit = self._fit_so_far()
         try:
@@ -86,10 +93,16 @@ class Session:
         names, draws = self.target.reported(fit.draws)
         return replace(fit, names=names, draws=draws)
 
+    def _suit_target_to(self, evaluations: int) -> bool:
+        """Compile the user's functions if so many evaluations repay it, and say whether anything changed."""
+        faster = self.target.for_run(evaluations, self.target.initial)
+        if faster is not self.target:
+            self.workers.use(faster)
+        return faster is not self.target
+
     def _survey(self) -> Terrain:
         workers = self.workers
-        if (faster := self.target.for_run(self.expected_evaluations, self.target.initial)) is not self.target:
-            workers.use(faster)
+        self._suit_target_to(self.expected_evaluations)
         terrain = survey(self.explorer)
         nearby = terrain.nearby_points()
         thetas = workers.evaluator.to_parameters(np.array([terrain.mode.point, *nearby[:4]]))
