@@ -8,10 +8,10 @@ from scipy import stats
 from support import outside_table
 
 import bayesel as bel
-from bayesel.models import joint_compiled
 from bayesel.inference.exploration.explorer import Explorer
 from bayesel.inference.exploration.terrain import survey
 from bayesel.inference.workers import Workers
+from bayesel.models import joint_compiled
 
 
 @pytest.mark.parametrize("name", CASES)
