@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from arviz_stats.base import array_stats
 from scipy import special, stats
 from support import reference
 
@@ -32,7 +33,7 @@ def errors(draws, truth):
         for level, quantile in zip(LEVELS, quantiles, strict=True):
             # The binomial error is a floor: an estimated one is too small when few draws fall in a tail.
             below = (x < quantile).astype(float)
-            size = bel.diagnostics.ess(below, kind="mean") if 0 < below.mean() < 1 else below.size
+            size = array_stats.ess(below, method="mean") if 0 < below.mean() < 1 else below.size
             found[f"quantile {level} of {j}"] = (below.mean() - level) / np.sqrt(level * (1 - level) / size)
         if truth.mean is not None:
             found[f"mean of {j}"] = _error(x, truth.mean[j])
