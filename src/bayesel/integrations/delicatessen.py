@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, real_array
 from bayesel.integrations.definitions import Stack
-from bayesel.models.evaluator import Evaluator, new_guard
+from bayesel.models.density import Density
 from bayesel.models.guard import call_at
 from bayesel.models.marginals import is_univariate, marginals_of
 from bayesel.models.model import Model, function_source
@@ -107,16 +107,17 @@ def _prior_of_free(prior: Any, stack: Stack, names: list[str]) -> Any:
     is_one_for_each = is_univariate(prior) and len(marginals_of(prior, "prior")) == 1
     if is_one_for_each or (isinstance(prior, Mapping) and set(prior) == {names[j] for j in stack.free}):
         return prior
-    return _RestrictedPrior(with_jax_if_used(build_prior(prior, names), stack.start), stack)
+    return _RestrictedPrior(with_jax_if_used(build_prior(prior, names), stack.start), stack, names)
 
 
 class _RestrictedPrior:
     """A prior on all the parameters, taken where the definitions hold."""
 
-    def __init__(self, prior: Prior, stack: Stack) -> None:
-        self.prior, self.stack = prior, stack
+    def __init__(self, prior: Prior, stack: Stack, names: list[str]) -> None:
+        self.whole, self.stack = Density.of_prior(prior, stack.start, names), stack
         self.__name__ = f"that restricts {', '.join(dict.fromkeys(prior.texts))}"
 
     def __call__(self, free: Array) -> float:
         theta = self.stack.completed(free)
-        return Evaluator(self.prior, new_guard(theta.size), None, False).value(theta)
+        # A definition with no solution gives NaN, which lies outside every prior.
+        return self.whole.log_density(theta) if np.isfinite(theta).all() else -np.inf

@@ -12,6 +12,7 @@ from bayesel.models.evaluator import Evaluator, new_guard
 from bayesel.models.joint import FunctionJoint
 from bayesel.models.marginals import is_univariate, marginals_of
 from bayesel.models.prior import (
+    Prior,
     build_prior,
     function_prior,
     multivariate_centre,
@@ -86,10 +87,11 @@ class Density(Target):
             self.check(start)
 
     @classmethod
-    def of_prior(cls, target: Target) -> "Density":
-        """Return a target's prior alone."""
+    def of_prior(cls, prior: Prior, initial: Array, names: Sequence[str]) -> "Density":
+        """Return a prior alone."""
         density = cls.__new__(cls)
-        density._set(names=target.names, initial=target.initial, prior=target.prior, distribution=None)
+        start, labels = checked_start(initial, names)
+        density._set(names=labels, initial=start, prior=prior, distribution=None)
         density._set(has_initial=True, has_dimension=True)
         return density
 

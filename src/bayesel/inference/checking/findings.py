@@ -87,7 +87,7 @@ def _is_tied_by_prior(model: Model, point: Array, widths: Array, j: int) -> bool
     """Return whether the prior makes parameter j depend on the others, as in a hierarchical model."""
     own = np.eye(1, point.size, j)[0] * widths[j] * 0.3
     others = np.where(own == 0, widths * np.linspace(0.1, 0.3, point.size), 0.0)
-    prior = Density.of_prior(model).evaluator(unconstrained=True)
+    prior = Density.of_prior(model.prior, model.initial, model.names).evaluator(unconstrained=True)
     corners = prior.values(point + np.array([0 * own, own, others, own + others]))
     return not abs(corners @ [1, -1, -1, 1]) < 1e-9 * (1 + abs(corners[0]))
 

@@ -103,7 +103,7 @@ def _prior_region(explorer: Explorer, target: Target) -> tuple[Array, Array]:
         return target.initial.copy(), guess / 10
 
     def measure(_: Evaluator) -> list[Array]:
-        prior = Density.of_prior(target).evaluator()
+        prior = Density.of_prior(target.prior, target.initial, target.names).evaluator()
         return [np.diag(foothold(prior, target.initial, guess).factor)]
 
     return target.initial.copy(), explorer.step(measure)[0]

@@ -69,7 +69,7 @@ def free_moments(model: Model, moments: int | str | Sequence[int | str], *, prio
         ),
         initial,
         [*model.names, *names],
-        _joined(model, build_prior(prior, names)),
+        _joined(model, build_prior(prior, names), means, names),
         model.likelihood,
         original=model,
         notes=model.notes,
@@ -114,7 +114,7 @@ class _ProductOfPriors:
         return self.first.log_density(theta[:split]) + self.second.log_density(theta[split:])
 
 
-def _joined(model: Model, added: Prior) -> Prior:
+def _joined(model: Model, added: Prior, means: Array, names: list[str]) -> Prior:
     """Return the model's prior times an independent one on further parameters."""
     prior, shift = model.prior, np.eye(1, 7, 6) * len(model.names)
     has_quantiles = prior.quantiles is not None and added.quantiles is not None
@@ -128,6 +128,6 @@ def _joined(model: Model, added: Prior) -> Prior:
     )
     if prior.joint is None and added.joint is None:
         return joined
-    second = Density.of_prior(model.replacing(prior=added, names=list(added.texts)))
-    product = FunctionJoint("prior", _ProductOfPriors(Density.of_prior(model), second))
+    first = Density.of_prior(prior, model.initial, model.names)
+    product = FunctionJoint("prior", _ProductOfPriors(first, Density.of_prior(added, means, names)))
     return replace(joined, table=np.zeros((0, 7)), joint=product)

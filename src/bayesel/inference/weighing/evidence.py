@@ -68,7 +68,13 @@ def evidence(fit: Fit | Target, *, seed: Any = None, cores: int | None = None) -
     if not isinstance(target, Model) or target.prior.is_normalised:
         return _integral(target, draws, seed, cores)
     try:
-        prior = _integral(Density.of_prior(target), None, seed + 1, cores, must_converge=True)
+        prior = _integral(
+            Density.of_prior(target.prior, target.initial, target.names),
+            None,
+            seed + 1,
+            cores,
+            must_converge=True,
+        )
     except ValueError as error:
         raise ValueError(
             f"evidence needs a proper prior, and this one could not be normalised: {error}"
