@@ -64,6 +64,12 @@ def fit(
         Texts, option("TEXT", 'Such as "x ~ normal(0, 1)"; without a name, for all the rest. Repeatable.')
     ] = None,
     likelihood: Annotated[Text, option("NAME", "el (the default), etel or adjusted.")] = None,
+    calibrate: Annotated[
+        bool | None,
+        typer.Option(
+            "--calibrate/--no-calibrate", help="Correct the likelihood so that intervals cover (the default)."
+        ),
+    ] = None,
     counts: Annotated[Text, option("COLUMN", "How often each row occurs.")] = None,
     survey_weights: Annotated[Text, option("COLUMN", "Sampling weights.")] = None,
     clusters: Annotated[Text, option("COLUMN", "Rows with the same value are dependent.")] = None,

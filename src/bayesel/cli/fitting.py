@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bayesel.models.target import Target
 
 _GLM = ("family", "link", "offset")
-_OF_ANY_MODEL = ("likelihood", "counts", "survey_weights", "clusters")
+_OF_ANY_MODEL = ("likelihood", "calibrate", "counts", "survey_weights", "clusters")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Job:
     quantile: float | None = None
     prior: list[str] = field(default_factory=list)
     likelihood: str | None = None
+    calibrate: bool | None = None
     counts: str | None = None
     survey_weights: str | None = None
     clusters: str | None = None
@@ -80,7 +81,7 @@ class Job:
 
 
 def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return "--no-calibrate" if name == "calibrate" else f"--{name.replace('_', '-')}"
 
 
 def run(job: Job, console: Console) -> int:

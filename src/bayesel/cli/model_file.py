@@ -67,7 +67,7 @@ def _from_parts(
     if "initial" not in defined:
         raise ValueError(f"{path.name} must define initial, with a value for each parameter")
     # These would look as if they took effect.
-    for name in ("likelihood", "known_means", "blocks", "survey_weights", "clusters", "counts"):
+    for name in ("likelihood", "calibrate", "known_means", "blocks", "survey_weights", "clusters", "counts"):
         if isinstance(defined.get(name), str | dict | int):
             raise ValueError(f"{path.name} sets {name}, which is not read there; give it as an option")
     names = checked_start(defined["initial"], defined.get("names"))[1]

@@ -60,7 +60,9 @@ def build_model(
     else:
         require_function("prior", prior)
         prior = function_prior(FunctionJoint("prior", prior, dprior, "dprior"), start.size)
-    return Model.from_source(f"moments from {labels[0]}", source, observations, start, names, prior)
+    return Model.from_source(
+        f"moments from {labels[0]}", source, observations, start, names, prior, calibrate=False
+    )
 
 
 class _RowByRow:

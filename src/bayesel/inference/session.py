@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesel.errors import FitWarning
 from bayesel.inference.attention import Interruption, Progress
+from bayesel.inference.calibration.calibrate import calibrated
 from bayesel.inference.checking.examination import examined
 from bayesel.inference.checkpoint import Checkpoint
 from bayesel.inference.exploration.explorer import Explorer
@@ -95,14 +96,17 @@ class Session:
 
     def _suit_target_to(self, evaluations: int) -> bool:
         """Compile the user's functions if so many evaluations repay it, and say whether anything changed."""
-        faster = self.target.for_run(evaluations, self.target.initial)
-        if faster is not self.target:
+        current = self.workers.target
+        faster = current.for_run(evaluations, current.initial)
+        if faster is not current:
             self.workers.use(faster)
-        return faster is not self.target
+        return faster is not current
 
     def _survey(self) -> Terrain:
         workers = self.workers
         self._suit_target_to(self.expected_evaluations)
+        if (target := calibrated(workers.target)) is not workers.target:
+            workers.use(target)
         terrain = survey(self.explorer)
         nearby = terrain.nearby_points()
         thetas = workers.evaluator.to_parameters(np.array([terrain.mode.point, *nearby[:4]]))
@@ -158,8 +162,8 @@ class Session:
 
     def _fit_so_far(self) -> Fit:
         settings, plan = self.settings, self.plan
-        return unchecked_fit(
-            self.target,
+        fit = unchecked_fit(
+            self.workers.target,
             self.run,
             (settings.chains, settings.draws),
             earlier_evaluations=int(self.search_tally.counts.sum()),
@@ -167,3 +171,4 @@ class Session:
             reason=plan.reason if plan else "",
             seed=self.seed,
         )
+        return replace(fit, model=self.target, fingerprint=self.target.fingerprint)

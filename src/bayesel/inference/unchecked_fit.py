@@ -17,6 +17,9 @@ def unchecked_fit(
     """Return a fit of the draws so far, given the chains and draws that were ``wanted``."""
     draws, statistics = run.results() if run else (np.empty((wanted[0], 0, len(target.names))), {})
     tally, findings = run.workers.tally if run else Tally(), Findings(notes=list(target.notes))
+    if target.calibration:
+        findings.problems += target.calibration.problems
+        findings.notes += target.calibration.notes
     if is_short := draws.shape[1] < wanted[1]:
         findings.problems.append(
             f"The run was interrupted after {draws.shape[1]:,} of {wanted[1]:,} draws a chain. "

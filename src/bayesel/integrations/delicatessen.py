@@ -25,6 +25,7 @@ def from_delicatessen(
     prior: Any,
     names: Sequence[str] | None = None,
     likelihood: str = "el",
+    calibrate: bool = True,
     counts: ArrayLike | None = None,
     survey_weights: ArrayLike | None = None,
     clusters: ArrayLike | None = None,
@@ -36,7 +37,7 @@ def from_delicatessen(
     ----------
     psi : function
         What ``MEstimator`` or ``GMMEstimator`` takes: ``psi(theta)`` returns (q, n), or (n,) when q is 1.
-    initial, prior, names, likelihood, blocks
+    initial, prior, names, likelihood, calibrate, blocks
         As in `Model`.
     counts, survey_weights, clusters : array_like, optional
         As in `Model`, with one value for each observation.
@@ -56,7 +57,7 @@ def from_delicatessen(
         stack.moments, None, None, free_start, False, options, ("psi, transposed,", "jacobian")
     )
     if not stack.fixed:
-        return Model.from_source(title, source, observations, start, labels, prior, likelihood)
+        return Model.from_source(title, source, observations, start, labels, prior, likelihood, calibrate)
     fixed = ", ".join(labels[j] for j in sorted(stack.fixed))
     return _ModelWithDefinitions.from_source(
         title,
@@ -66,6 +67,7 @@ def from_delicatessen(
         [labels[j] for j in stack.free],
         _prior_of_free(prior, stack, labels),
         likelihood,
+        calibrate,
         stack=stack,
         all_names=labels,
         notes=(f"Equations of psi that hold no data give {fixed} from the other parameters.",),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bayesel.arguments import Array
 from bayesel.compiled.routine import Routine
 from bayesel.likelihood.dual import NOT_CONVERGED, SOLVED, TOTALS, UNDEFINED, VALUE, WHITENING
+from bayesel.models.calibration import Calibration, calibrated_likelihood
 from bayesel.models.guard import Call, Guard
 from bayesel.models.likelihood_term import LikelihoodTerm, log_likelihood
 from bayesel.models.posterior import OUTCOMES, Posterior, evaluate_rows, log_posterior
@@ -59,8 +60,17 @@ class Evaluator:
     Points are in free coordinates if ``unconstrained``, with the Jacobian included in the density.
     """
 
-    def __init__(self, prior: Prior, guard: Guard, term: LikelihoodTerm | None, unconstrained: bool) -> None:
-        dimension = guard.call.theta.size
+    def __init__(
+        self,
+        prior: Prior,
+        guard: Guard,
+        term: LikelihoodTerm | None,
+        unconstrained: bool,
+        calibration: Calibration | None = None,
+    ) -> None:
+        dimension, likelihood = guard.call.theta.size, Routine()
+        if term:
+            likelihood = calibrated_likelihood(term, calibration) if calibration else log_likelihood(term)
         self.dimension, self.guard, self.term = dimension, guard, term
         self.bounds = prior.bounds
         self.is_transformed = unconstrained and bool(np.isfinite(prior.bounds).any())
@@ -75,7 +85,7 @@ class Evaluator:
             marginals=prior.table,
             joint=prior.joint.bind(guard) if prior.joint else None,  # type: ignore[arg-type]
             has_joint=prior.joint is not None,
-            likelihood=log_likelihood(term) if term else Routine(),
+            likelihood=likelihood,
             dual=term.dual if term else None,  # type: ignore[arg-type]
             outcome_counts=np.zeros(len(OUTCOMES), np.int64),
             undefined_points=np.zeros((_POINTS_KEPT, dimension)),
@@ -83,7 +93,7 @@ class Evaluator:
         )
         self.density = LogDensity(query=self.query, evaluate=log_posterior(self.posterior))
         if term:
-            term.dual.tolerance = SAMPLING_TOLERANCE
+            term.dual.tolerance = SAMPLING_TOLERANCE / max(term.power, 1.0)
 
     def tune(self, tuning: Tuning) -> None:
         self.is_transformed = self.posterior.unconstrained = tuning.unconstrained and bool(
@@ -123,6 +133,12 @@ class Evaluator:
     def outcome(self) -> str:
         """Why the latest value was what it was."""
         return OUTCOMES[self.posterior.outcome]
+
+    @property
+    def is_out_of_range(self) -> bool:
+        """Whether the moments themselves ruled out the latest point, whatever the data."""
+        is_impossible = self.term is not None and self.term.port.is_impossible
+        return self.outcome == "undefined" or (self.outcome == "outside_hull" and is_impossible)
 
     def _evaluate(self, point: Array, wants_gradient: bool) -> float:
         query = self.query

@@ -21,6 +21,7 @@ from bayesel.models.observations import Observations, RowOptions, arrange
 from bayesel.models.per_row.data import each_row, number_of_rows, numeric_columns, spread_rows, take_rows
 from bayesel.models.per_row.source import RowSource
 from bayesel.models.prior import Prior, build_prior, flat_prior, with_jax_if_used
+from bayesel.models.projected_source import ProjectedSource
 from bayesel.models.source import Source
 from bayesel.models.target import Target, checked_start, require_function
 from bayesel.models.with_jax.detection import uses_jax
@@ -52,6 +53,9 @@ class Model(Target):
         The parameters' names.
     likelihood : {"el", "etel", "adjusted"}
         Empirical likelihood, or its exponentially tilted or adjusted form.
+    calibrate : bool
+        Whether to correct the likelihood so that intervals cover as often as they say. Without that,
+        the posterior is the textbook one.
     counts, survey_weights, clusters : array_like or column name, optional
         How often each row occurs; what multiplies its moments; which rows have their moments summed.
     blocks : int or (int, int), optional
@@ -64,6 +68,7 @@ class Model(Target):
     observations: Observations
     likelihood: str
     title: str
+    calibrate: bool
 
     def __init__(
         self,
@@ -76,6 +81,7 @@ class Model(Target):
         per_row: bool = False,
         names: Sequence[str] | None = None,
         likelihood: str = "el",
+        calibrate: bool = True,
         counts: Any = None,
         survey_weights: Any = None,
         clusters: Any = None,
@@ -96,7 +102,7 @@ class Model(Target):
         ).aligned_with(data)
         source, observations = function_source(moments, jacobian, data, start, per_row, options)
         title = f"moments from the function {getattr(moments, '__name__', type(moments).__name__)}"
-        self._assemble(title, source, observations, start, labels, prior, likelihood)
+        self._assemble(title, source, observations, start, labels, prior, likelihood, calibrate)
 
     def _assemble(
         self,
@@ -107,7 +113,10 @@ class Model(Target):
         names: list[str],
         prior: Any,
         likelihood: str,
+        calibrate: bool,
     ) -> None:
+        if not isinstance(calibrate, bool | np.bool_):
+            raise TypeError(f"calibrate must be True or False, not {calibrate!r}")
         self._set(
             title=title,
             source=source,
@@ -116,6 +125,7 @@ class Model(Target):
             names=names,
             prior=with_jax_if_used(build_prior(prior, names), initial),
             likelihood=one_of("likelihood", likelihood, KINDS),
+            calibrate=bool(calibrate),
         )
         rows = observations.rows
         if rows.total_count <= self.moment_count:
@@ -136,12 +146,15 @@ class Model(Target):
         names: Sequence[str] | None,
         prior: Any,
         likelihood: str = "el",
+        calibrate: bool = True,
         **attributes: Any,
     ) -> Self:
         """Return a model on any `Source`, with these further attributes."""
         model = cls.__new__(cls)
         model._set(**attributes)
-        model._assemble(title, source, observations, *checked_start(initial, names), prior, likelihood)
+        model._assemble(
+            title, source, observations, *checked_start(initial, names), prior, likelihood, calibrate
+        )
         return model
 
     def replacing(self, **attributes: Any) -> Self:
@@ -150,6 +163,19 @@ class Model(Target):
         vars(model).pop("fingerprint", None)
         model._set(**attributes)
         return model
+
+    def textbook(self) -> Self:
+        """Return the model that the same call builds with ``calibrate=False``."""
+        return self.replacing(calibrate=False, calibration=None)
+
+    def allowing_for_ties(self) -> Self:
+        """Return the model that is calibrated. Only a built-in quantile can know of ties in its response."""
+        return self
+
+    @property
+    def unit_count(self) -> float:
+        """The number of independent rows, clusters or blocks."""
+        return self.observations.rows.total_count * self.observations.rows.power
 
     @property
     def moment_count(self) -> int:
@@ -160,6 +186,7 @@ class Model(Target):
         return {
             "Model": self.title,
             "Likelihood": LIKELIHOOD_NAMES[self.likelihood],
+            **({"Calibration": self.calibration.text} if self.calibration else {}),
             "Rows": self.observations.text,
             "Moments": str(self.moment_count),
         }
@@ -186,12 +213,20 @@ class Model(Target):
 
     def evaluator(self, unconstrained: bool = False, prior: Prior | None = None) -> Evaluator:
         guard, observations = new_guard(len(self.names)), self.observations
-        term = new_likelihood_term(self.source, observations.rows, observations.known, self.likelihood, guard)
-        return Evaluator(prior or self.prior, guard, term, unconstrained)
+        weak = self.stretch and self.stretch.weak
+        source = ProjectedSource(self.source, weak.projection) if weak else self.source
+        term = new_likelihood_term(source, observations.rows, observations.known, self.likelihood, guard)
+        return Evaluator(prior or self.prior, guard, term, unconstrained, self.calibration)
+
+    def _posterior_evaluator(self) -> Evaluator:
+        # Calibrating takes a search for the maximum, which lies in a higher layer.
+        from bayesel.inference.calibration.calibrate import calibrated
+
+        return calibrated(self).evaluator()
 
     def likelihood_evaluator(self) -> Evaluator:
-        """Return a new workspace that leaves out the prior."""
-        return self.evaluator(prior=flat_prior(len(self.names)))
+        """Return a new workspace for the textbook likelihood alone."""
+        return self.replacing(calibration=None).evaluator(prior=flat_prior(len(self.names)))
 
     def for_run(self, evaluations: int, theta: Array) -> "Model":
         source, prior = self.source.for_run(evaluations, theta), self.prior.for_run(evaluations, theta)
@@ -206,7 +241,7 @@ class Model(Target):
         self.source.check(theta)
 
     def log_likelihood(self, theta: ArrayLike) -> float:
-        """Return the sum of ``log(n * w)``: minus infinity outside the hull or where the moments are NaN."""
+        """Return the textbook sum of ``log(n * w)``: minus infinity outside the hull or at NaN moments."""
         return self._value(self._workspace("likelihood", self.likelihood_evaluator), theta)
 
     def moment_matrix(self, theta: ArrayLike) -> Array:
@@ -219,7 +254,8 @@ class Model(Target):
         return (dual.values * (dual.factors if dual.factors.size else 1.0)).T
 
     def _identity(self) -> Iterable[Any]:
-        return [self.likelihood, *self.observations.identity(), *self.source.identity()]
+        kind = f"calibrated {self.likelihood}" if self.calibrate else self.likelihood
+        return [kind, *self.observations.identity(), *self.source.identity()]
 
 
 def function_source(

@@ -53,6 +53,8 @@ class Source(ABC):
         Whether the moments are differentiable, or None if that must be found by trial.
     has_one_root : bool
         Whether the equations are known to have one solution, so that no search for others is needed.
+    is_defined_everywhere : bool
+        Whether it is safe to evaluate beyond the prior's bounds, as a user's function may not be.
     """
 
     rows: int
@@ -62,6 +64,7 @@ class Source(ABC):
     has_gradient = False
     is_smooth: bool | None = None
     has_one_root = False
+    is_defined_everywhere = False
 
     @property
     def work_per_row(self) -> int:
@@ -79,6 +82,10 @@ class Source(ABC):
     @abstractmethod
     def identity(self) -> Iterable[Any]:
         """Return the arrays and strings that a checkpoint must find unchanged."""
+
+    def instrumented(self, dimension: int) -> list[int]:
+        """Return the parameters that may be identified by instruments, and so perhaps weakly."""
+        return [] if self.has_one_root else list(range(dimension))
 
     def check(self, theta: Array) -> None:  # noqa: B027
         """Raise if what the user gave is found to be wrong at ``theta``."""

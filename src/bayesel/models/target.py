@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, finite_array, real_array
 from bayesel.likelihood.matrix import EXACT_TOLERANCE
+from bayesel.models.calibration import Calibration, Stretch
 from bayesel.models.data import is_pandas
 from bayesel.models.derivatives import check_derivative
 from bayesel.models.evaluator import Evaluator
@@ -32,6 +33,7 @@ class Target(ABC):
     initial: Array
     prior: Prior
     notes: tuple[str, ...] = ()
+    calibration: Calibration | None = None  # until `inference.calibration` sets it, evaluators are textbook
 
     def _set(self, **attributes: Any) -> None:
         vars(self).update(attributes)
@@ -82,6 +84,10 @@ class Target(ABC):
         return {}
 
     @property
+    def stretch(self) -> Stretch | None:
+        return self.calibration.stretch if self.calibration else None
+
+    @property
     def calls_python(self) -> bool:
         return self.prior.joint is not None and self.prior.joint.calls_python
 
@@ -104,6 +110,9 @@ class Target(ABC):
     def evaluator(self, unconstrained: bool = False) -> Evaluator:
         """Return a new workspace."""
 
+    def _posterior_evaluator(self) -> Evaluator:
+        return self.evaluator()
+
     def for_run(self, evaluations: int, theta: Array) -> "Target":
         """Return an equivalent target that suits a run of about this length near ``theta``."""
         return self
@@ -122,11 +131,11 @@ class Target(ABC):
 
     def log_posterior(self, theta: ArrayLike) -> float:
         """Return the log density, up to its constant: minus infinity outside the support."""
-        return self._value(self._workspace("posterior", self.evaluator), theta)
+        return self._value(self._workspace("posterior", self._posterior_evaluator), theta)
 
     def gradient(self, theta: ArrayLike) -> Array:
         """Return the gradient of `log_posterior`, which is NaN outside the support."""
-        point, evaluator = self._point(theta), self._workspace("posterior", self.evaluator)
+        point, evaluator = self._point(theta), self._workspace("posterior", self._posterior_evaluator)
         with np.errstate(all="ignore"):
             if not self.has_gradient and (value := evaluator.value(point)) > -math.inf:
                 evaluator.posterior.steps[:] = difference_steps_at(evaluator.value, point, value)

@@ -70,7 +70,10 @@ def load(path: FilePath, model: Any = None) -> Fit:
     if model is not None:
         if not hasattr(model, "fingerprint"):
             raise TypeError(f"model must be a Model or a Density, not a {type(model).__name__}")
-        if not is_model_of(fit, model):
+        # The same call once built the textbook model, and fits from then say nothing of calibration.
+        is_textbook = hasattr(model, "textbook") and "Calibration" not in fit.description
+        fit = replace(fit, model=model.textbook()) if is_textbook and fit.draws.size else fit
+        if not is_model_of(fit, fit.model):
             raise ValueError(
                 f"{path} was fitted with a different model, prior or data. "
                 "Build the model as it was for the fit, or load without model=."
@@ -84,16 +87,25 @@ def load(path: FilePath, model: Any = None) -> Fit:
 
 
 def is_model_of(fit: Fit, model: Any) -> bool:
-    """Return whether ``model`` gave ``fit``. A function cannot be hashed, so it is known by its values."""
-    if model.fingerprint != fit.fingerprint:
-        return False
-    recorded = np.ravel(fit.statistics.get("log_density", ()))
-    if not recorded.size:
-        return True
+    """Return whether ``model`` gave ``fit``. A function cannot be hashed, so it is known by its values.
+
+    So is a formula's design, since processors differ in the last digit of a computed column.
+    """
+    recorded, is_identical = (
+        np.ravel(fit.statistics.get("log_density", ())),
+        model.fingerprint == fit.fingerprint,
+    )
+    if not recorded.size or not (is_identical or _is_described_alike(fit, model)):
+        return is_identical
     rows = np.unique(np.linspace(0, recorded.size - 1, _DRAWS_COMPARED).astype(int))
     columns = [fit.names.index(name) for name in model.names]
     thetas = fit.draws[np.divmod(rows, fit.draws.shape[1])][:, columns]
     return np.allclose([model.log_posterior(theta) for theta in thetas], recorded[rows], rtol=1e-6, atol=1e-3)
+
+
+def _is_described_alike(fit: Fit, model: Any) -> bool:
+    is_same = all(fit.description.get(fact, text) == text for fact, text in model.description.items())
+    return is_same and hasattr(model, "predict") and (fit.names, fit.priors) == (model.names, model.priors)
 
 
 def _checked_fields(header: dict[str, Any]) -> dict[str, Any]:

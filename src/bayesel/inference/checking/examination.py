@@ -11,6 +11,7 @@ from bayesel.inference.checking.findings import (
     report_swamping,
     report_unused_parameters,
 )
+from bayesel.inference.checking.model_checks import report_misfit
 from bayesel.inference.checking.tail_indices import tail_indices
 from bayesel.inference.checking.tails import TailProbe
 from bayesel.inference.exploration.climbing import Mode
@@ -57,7 +58,8 @@ def _examine_target(findings: Findings, fit: Fit, plan: Plan, terrain: Terrain, 
         report_unused_parameters(findings, target, evaluator, terrain.mode, terrain.tuning.predictor[2])
     if isinstance(target, Model):
         note_few_observations(findings, target)
-    if isinstance(target, Model) and target.likelihood == "adjusted":
+        report_misfit(findings, target, fit)
+    if isinstance(target, Model) and target.likelihood == "adjusted" and not target.stretch:
         report_swamping(findings, target, fit.draws, terrain.mode)
     modes = plan.modes or _modes_after_run(findings, Explorer(workers, stream(fit.seed or 0, 0)), terrain)
     # Jumps from the mixture reach every known mode, and weigh it better than Laplace's method can.

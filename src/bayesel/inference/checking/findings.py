@@ -93,12 +93,11 @@ def _is_tied_by_prior(model: Model, point: Array, widths: Array, j: int) -> bool
 
 
 def note_few_observations(findings: Findings, model: Model) -> None:
-    """The posterior is computed rightly at any size, but its intervals are calibrated only at large ones."""
-    rows = model.observations.rows
-    if (count := rows.total_count * rows.power) < _FEW_OBSERVATIONS:
+    """The textbook posterior is computed rightly at any size, but its intervals cover only at large ones."""
+    if not model.calibrate and model.unit_count < _FEW_OBSERVATIONS:
         findings.notes.append(
-            f"With only about {count:.0f} independent {rows.unit}, intervals may cover the truth much less "
-            "often than their level says."
+            f"With only about {model.unit_count:.0f} independent {model.observations.rows.unit}, intervals may "
+            "cover the truth much less often than their level says."
         )
 
 
@@ -110,11 +109,12 @@ def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) 
     floor = rows.power * (
         count * math.log((1 + 1 / count) * added / (1 + added)) + math.log((count + 1) / (1 + added))
     )
+    power = model.calibration.power if model.calibration else 1.0
     values = model.likelihood_evaluator().values(spaced(draws, _DRAWS_EXAMINED))
     # Far from the data the log likelihood is near its floor. Near them it is about minus half a chi-squared.
     share = float(np.mean(values < min(0.85 * floor, values.max() - 2)))
     if model.prior.is_normalised:
-        share = max(share, 1 / (1 + math.exp(min(mode.log_mass - floor, 500.0))))
+        share = max(share, 1 / (1 + math.exp(min(mode.log_mass - power * floor, 500.0))))
     if share > 0.03:
         findings.problems.append(
             f"The adjusted likelihood never falls below its floor of {floor:.1f}, so the prior swamps it: "

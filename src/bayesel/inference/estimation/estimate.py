@@ -3,20 +3,19 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from scipy import special
 
 from bayesel.arguments import Array, finite_array, suggestion
 from bayesel.errors import EstimationError, FitWarning
 from bayesel.inference.estimation.corners import has_few_corners
+from bayesel.inference.estimation.correction import Corrector, RatioTest
 from bayesel.inference.estimation.findings import problems_of, split_set_problem
 from bayesel.inference.estimation.profiler import HigherPoint
 from bayesel.inference.estimation.region import Region, trace_region
 from bayesel.inference.estimation.search import find_landscape
-from bayesel.inference.estimation.sets import floor_for, merged, pieces_of
+from bayesel.inference.estimation.sets import merged, pieces_of
 from bayesel.inference.estimation.weights import implied_weights
 from bayesel.models.model import Model
 from bayesel.results.diagnostics.interface import probability
@@ -26,23 +25,6 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 _MOST_REVISIONS = 10
-
-
-@dataclass(frozen=True)
-class RatioTest:
-    """Minus twice a log likelihood ratio, and its chi-square test. If ``df`` is 0, ``p_value`` is NaN."""
-
-    statistic: float
-    df: int
-
-    @property
-    def p_value(self) -> float:
-        return float(special.chdtrc(self.df, self.statistic)) if self.df else math.nan
-
-    def __repr__(self) -> str:
-        if not self.df:
-            return "nothing to test, as there are as many independent moments as parameters"
-        return f"statistic {self.statistic:.5g} on {self.df} df, p = {self.p_value:.3g}"
 
 
 def estimate(model: Model) -> "Estimate":
@@ -87,9 +69,11 @@ class Estimate:
 
     def _search(self, hints: tuple[Array, ...]) -> None:
         with np.errstate(all="ignore"):
-            self._landscape = find_landscape(self.model, hints)
+            model = self.model.allowing_for_ties() if self.model.calibrate else self.model
+            self._landscape = find_landscape(model, hints)
+            self._corrector = Corrector(self._landscape)
         self._sets: dict[tuple[int, float], list[tuple[float, float]]] = {}
-        self.problems = problems_of(self._landscape)
+        self.problems = [*problems_of(self._landscape), *self._corrector.problems]
 
     @property
     def theta(self) -> Array:
@@ -103,9 +87,8 @@ class Estimate:
 
     @property
     def covariance(self) -> Array:
-        """The sandwich covariance, with no small-sample correction."""
-        measured = self._landscape.sandwich
-        return measured.factor @ measured.factor.T * (1.0 if measured.is_measured else math.nan)
+        """The jackknife covariance or, for a model that is not calibrated, the plain sandwich."""
+        return self._corrector.covariance.copy()
 
     @property
     def standard_errors(self) -> Array:
@@ -119,12 +102,12 @@ class Estimate:
         A row or cluster that a formula model dropped keeps its place, with a weight of zero.
         """
         with np.errstate(all="ignore"):
-            return implied_weights(self.model, self.theta)
+            return implied_weights(self._landscape.model, self.theta)
 
     @property
     def overidentification(self) -> RatioTest:
         """The test that some value of the parameters meets all the moments."""
-        return RatioTest(0.0 - 2 * self.log_likelihood, self._landscape.sandwich.rank - len(self.names))
+        return RatioTest(self._corrector.misfit, self._landscape.sandwich.rank - len(self.names))
 
     def __getitem__(self, name: str) -> float:
         if name not in self.names:
@@ -137,7 +120,7 @@ class Estimate:
         Parameters
         ----------
         level : float
-            The confidence level, calibrated by chi-square.
+            The confidence level.
         names : str or sequence of str, optional
             The parameters wanted; by default all.
 
@@ -185,8 +168,7 @@ class Estimate:
         values = [finite_array(f"the null value of {name!r}", value) for name, value in null.items()]
         if any(value.ndim for value in values):
             raise ValueError(f"each null value must be one number, not as in {null!r}")
-        best = self._revising(lambda: self._profile(indices, np.array(values)))
-        return RatioTest(max(2 * (self.log_likelihood - best), 0.0), len(indices))
+        return self._revising(lambda: self._test(indices, np.array(values)))
 
     def region(self, first: str, second: str, level: float = 0.95) -> Region:
         """Return the confidence region of two parameters, with the others profiled out.
@@ -204,7 +186,9 @@ class Estimate:
                 "the likelihood is a step function, so a region cannot be verified when there are other "
                 "parameters to profile out. Use `test` on single points, or `sample`"
             )
-        return self._revising(lambda: trace_region(self._landscape.profiler(), pair, level))
+        return self._revising(
+            lambda: trace_region(self._landscape.profiler(), pair, level, self._corrector.correction([*pair]))
+        )
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """Return a data frame of the estimates, their standard errors and their profile intervals."""
@@ -229,7 +213,7 @@ class Estimate:
         table.findings = (
             *remarks,
             f"Over-identification: {self.overidentification}.",
-            *(f"Note: {note}" for note in self.model.notes),
+            *(f"Note: {note}" for note in (*self._landscape.model.notes, *self._corrector.notes)),
             *(f"Problem: {problem}" for problem in self.problems),
         )
         return table
@@ -241,9 +225,18 @@ class Estimate:
 
     def _set(self, index: int, level: float) -> list[tuple[float, float]]:
         if (index, level) not in self._sets:
-            floor = floor_for(self.log_likelihood, level, 1)
-            self._sets[index, level] = merged(pieces_of(self._landscape.profiler(), index, floor))
+            correction = self._corrector.correction([index])
+            pieces = pieces_of(
+                self._landscape.profiler(), index, self.log_likelihood - correction.fall(level)
+            )
+            ends = correction.released(np.reshape(merged(pieces), (-1, 1)))
+            ends = np.clip(ends, *self.model.prior.bounds[:, index]).reshape(-1, 2)
+            self._sets[index, level] = [(lower, upper) for lower, upper in ends.tolist()]
         return self._sets[index, level]
+
+    def _test(self, indices: list[int], values: Array) -> RatioTest:
+        correction = self._corrector.correction(indices)
+        return correction.test(2 * (self.log_likelihood - self._profile(indices, correction.pulled(values))))
 
     def _profile(self, indices: list[int], values: Array) -> float:
         lower, upper = (bounds := self.model.prior.bounds.copy())[:, indices]

@@ -31,7 +31,7 @@ def find_jumps(model: Model, anchor: Mode) -> Jumps | None:
     """Return the jumps, or None if the moments are not of that form or it would take too long to tell."""
     source, dimension, cost = model.source, anchor.point.size, model.work + _CALL
     if isinstance(source, IndexSource) and source.quantile is not None:
-        return Jumps(source.design, source.response, source.rows + 100)
+        return Jumps(*source.jumps(), source.rows + 100)
     if not isinstance(source, FunctionSource) or dimension == 1:
         return None
     if (dimension + 1) * source.rows * _HALVINGS * cost > _MOST_WORK:

@@ -8,8 +8,9 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
+from bayesel.inference.estimation.correction import Correction
 from bayesel.inference.estimation.profiler import Profiler
-from bayesel.inference.estimation.sets import Piece, floor_for, merged, pieces_of
+from bayesel.inference.estimation.sets import Piece, merged, pieces_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -67,10 +68,10 @@ class Region:
         return f"{100 * self.level:.10g}% confidence region{pieces}: {', '.join(spans)}"
 
 
-def trace_region(profiler: Profiler, pair: tuple[int, int], level: float) -> Region:
+def trace_region(profiler: Profiler, pair: tuple[int, int], level: float, correction: Correction) -> Region:
     """Cut the region across one parameter, or across the other if that misses a part of it."""
     surface = profiler.surface
-    floor = floor_for(surface.anchor.value, level, 2)
+    floor = surface.anchor.value - correction.fall(level)
     pieces = [pieces_of(profiler, index, floor) for index in pair]
     limits = np.array([(merged(own)[0][0], merged(own)[-1][1]) for own in pieces])
     windows = np.array([_window(profiler, index, own) for index, own in zip(pair, pieces, strict=True)])
@@ -83,6 +84,10 @@ def trace_region(profiler: Profiler, pair: tuple[int, int], level: float) -> Reg
         missed = np.abs(np.array([traced.min(), traced.max()]) - limits[along])
         if not np.isfinite(limits).all() or missed.max() < 0.05 * np.ptp(limits[along]):
             outlines = [outline[:, [across, along]] for outline in outlines]
+            if correction.pull is not None:
+                bounds = surface.bounds[:, list(pair)]
+                outlines = [np.clip(correction.released(outline), *bounds) for outline in outlines]
+                limits = np.quantile(np.vstack(outlines), [0, 1], axis=0).T
             return Region(names, level, surface.anchor.point[list(pair)], outlines, limits)
     raise EstimationError(
         f"the region for {names[0]!r} and {names[1]!r} folds back on itself, so its boundary could not be "

@@ -1,6 +1,7 @@
 """Finds the highest maximum of the likelihood, and the others that a confidence set may reach."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,7 +57,7 @@ def find_landscape(model: Model, hints: tuple[Array, ...] = ()) -> Landscape:
     surface = Surface(model)
     smooth = find_anchor(surface, hints)
     surface.jumps = None if smooth else find_jumps(model, surface.anchor)
-    search = _Search((SmoothProfiler if smooth else SteppedProfiler)(surface))
+    search = Search((SmoothProfiler if smooth else SteppedProfiler)(surface))
     search.climb(surface.anchor)
     for hint in hints:
         search.climb(search.start_at(hint))
@@ -73,10 +74,11 @@ def find_landscape(model: Model, hints: tuple[Array, ...] = ()) -> Landscape:
     return Landscape(model, [replace(top, factor=measured.factor), *others], measured, smooth, surface.jumps)
 
 
-class _Search:
-    def __init__(self, profiler: Profiler) -> None:
-        self.profiler, self.surface = profiler, profiler.surface
-        self.peaks: list[Mode] = []
+class Search:
+    """Collects the maxima of a likelihood in ``peaks``."""
+
+    def __init__(self, profiler: Profiler, peaks: Sequence[Mode] = ()) -> None:
+        self.profiler, self.surface, self.peaks = profiler, profiler.surface, list(peaks)
 
     def ranked(self) -> list[Mode]:
         """Return the maxima that matter. Of several equally high, the first found leads."""
@@ -142,11 +144,11 @@ class _Search:
         if start.value > self.peaks[0].value - _NEGLIGIBLE:
             self.climb(start)
 
-    def look_everywhere(self) -> None:
+    def look_everywhere(self, until: Callable[[list[Mode]], bool] = lambda peaks: False) -> None:
         """Scan lines through each maximum, and try spread-out starts for as long as they find new ones."""
         surface, scanned, starts = self.surface, 0, 0
         centre, spread = prior_region(surface.model)
-        while len(self.peaks) < MAX_PEAKS:
+        while len(self.peaks) < MAX_PEAKS and not until(self.peaks):
             if scanned < min(len(self.peaks), 6):
                 self._scan(self.peaks[scanned])
                 scanned += 1

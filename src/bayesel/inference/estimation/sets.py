@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from scipy import special
-
 from bayesel.inference.estimation.profiler import Profiler
 from bayesel.inference.exploration.climbing import Mode
 
@@ -16,11 +14,6 @@ class Piece:
     lower: float
     upper: float
     seed: Mode
-
-
-def floor_for(top: float, level: float, degrees: int) -> float:
-    """Return the log likelihood above which a point is in the confidence set."""
-    return top - float(special.gammaincinv(0.5 * degrees, level))
 
 
 def pieces_of(profiler: Profiler, index: int, floor: float) -> list[Piece]:

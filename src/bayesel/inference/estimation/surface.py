@@ -34,7 +34,8 @@ class Surface:
     jumps: Jumps | None = None
 
     def __init__(self, model: Model, bounds: Array | None = None, rank: int = 1) -> None:
-        self.model, self.rank = model, rank
+        self.model = model = model.replacing(calibration=None)
+        self.rank = rank
         self.bounds = model.prior.bounds if bounds is None else bounds
         self.is_bounded = bool(np.isfinite(self.bounds).any())
         self.evaluator = model.evaluator(prior=replace(flat_prior(len(model.names)), bounds=self.bounds))

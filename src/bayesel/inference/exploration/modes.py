@@ -8,9 +8,12 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.inference.exploration.climbing import Mode, conditional_widths, reshaped
 from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.from_calibration import along_plateau
 from bayesel.inference.exploration.moment_descent import descend
 from bayesel.inference.exploration.terrain import Terrain, as_arrays, foothold, summit
+from bayesel.models.calibration import Stretch
 from bayesel.models.evaluator import Evaluator
+from bayesel.models.joint import EllipticalJoint
 from bayesel.models.model import Model
 
 MAX_MODES = 64
@@ -19,6 +22,8 @@ _NEGLIGIBLE = 12.0
 # Points this many standard deviations from a mode belong to it.
 _SAME_MODE = 2.0
 _FIRST_STARTS = 8
+_PLATEAU_SHARE = 1e-3
+_NARROW_PRIOR, _NEARLY_NORMAL = 10.0, 100.0  # in standard errors, and degrees of freedom
 _MOST_AXES_SCANNED = 10
 
 
@@ -29,9 +34,13 @@ def find_modes(explorer: Explorer, terrain: Terrain) -> list[Mode]:
     nowhere, does the search go on, for as long as it keeps finding modes and its budget lasts.
     """
     target = explorer.workers.target
-    if isinstance(target, Model) and target.source.has_one_root:
-        return [terrain.mode]
     search = _Search(explorer, terrain)
+    if target.stretch:
+        search.visit_known_places(target.stretch)
+    # A stretched likelihood has one mode, and so then does a posterior unless its prior is a function.
+    is_plain = target.stretch and isinstance(target.prior.joint, EllipticalJoint | None)
+    if is_plain or (isinstance(target, Model) and target.source.has_one_root):
+        return search.heavy_modes()
     is_cheap = target.work < 500
     search.scan_axes(terrain.mode, 600 if is_cheap else 40)
     for _ in range(_FIRST_STARTS if terrain.centre.size <= 20 else _FIRST_STARTS // 2):
@@ -52,6 +61,15 @@ class _Search:
     def heavy_modes(self) -> list[Mode]:
         ordered = sorted(self.modes, key=lambda mode: -mode.log_mass)
         return [mode for mode in ordered if mode.log_mass > ordered[0].log_mass - _NEGLIGIBLE][:MAX_MODES]
+
+    def visit_known_places(self, stretch: Stretch) -> None:
+        terrain = self.terrain
+        least = terrain.mode.log_mass + math.log(_PLATEAU_SHARE)
+        self.modes += [place for place in along_plateau(self.explorer, stretch) if place.log_mass > least]
+        # Student's tails let a prior that is at odds with the data keep a mode of its own.
+        is_narrow = terrain.spread < _NARROW_PRIOR * np.linalg.norm(terrain.mode.factor, axis=1)
+        if is_narrow.any() and stretch.degrees.min() < _NEARLY_NORMAL:
+            self.visit(np.where(is_narrow, terrain.centre, terrain.mode.point))
 
     def persist(self, budget: int) -> None:
         self.budget = budget
@@ -136,7 +154,8 @@ class _Search:
         top = summit(evaluator, landing, smooth, self.is_known)
         found = [] if self.is_known(top.point) else [top]
         # The moments are met all along a ridge, and where they are met is worth keeping too.
-        if evaluator.term and landing.value > top.value - 6 and landing.distances(top.point) > 2 * _SAME_MODE:
+        is_root = evaluator.term and not self.explorer.workers.target.stretch
+        if is_root and landing.value > top.value - 6 and landing.distances(top.point) > 2 * _SAME_MODE:
             found.append(reshaped(evaluator, landing, smooth))
         return [
             False,
@@ -146,7 +165,7 @@ class _Search:
     def _land(self, evaluator: Evaluator, start: Array) -> Mode | None:
         """Return the place to climb from, or None if the start leads straight to a known mode."""
         spread = self.terrain.spread
-        if evaluator.term is None:
+        if evaluator.term is None or self.explorer.workers.target.stretch:
             return foothold(evaluator, start, spread)
         point, local, settled = descend(evaluator, start, spread, self.is_known, self._steps)
         if self.is_known(point):

@@ -12,6 +12,7 @@ from bayesel.arguments import Array
 from bayesel.errors import SupportError
 from bayesel.inference.exploration.climbing import Mode, climb, conditional_widths, difference_steps, reshaped
 from bayesel.inference.exploration.explorer import Explorer
+from bayesel.inference.exploration.from_calibration import at_estimate
 from bayesel.inference.exploration.last_resorts import bisected_root, newton_root
 from bayesel.inference.exploration.moment_descent import descend, is_smooth, linearise, smoothed_factor
 from bayesel.models.density import Density
@@ -55,7 +56,7 @@ def survey(explorer: Explorer) -> Terrain:
         (factor,) = explorer.step(lambda evaluator: [smoothed_factor(evaluator, point, factor, spread)])
         mode = replace(mode, factor=factor)
     near_normal = _is_near_normal(explorer, mode)
-    if not near_normal and isinstance(target, Model):
+    if not near_normal and isinstance(target, Model) and not target.stretch:
         explorer.step(partial(_require_data_in_moments, mode))
     if not near_normal and landing.value > -math.inf:
         # A funnel's density is highest in its neck, where there is no mass.
@@ -65,7 +66,8 @@ def survey(explorer: Explorer) -> Terrain:
             and (other := Mode(point, float(value), factor)).log_mass > mode.log_mass + 3
         ):
             mode = other
-    predictor = explorer.step(lambda evaluator: _multiplier_predictor(evaluator, mode, spread))
+    # A stretch brings its own.
+    predictor = [] if target.stretch else explorer.step(partial(_multiplier_predictor, mode, spread))
     tuning = Tuning(difference_steps(mode.factor), predictor=tuple(predictor))
     explorer.workers.tune(tuning)
     return Terrain(start, mode, centre, spread, smooth, near_normal, tuning)
@@ -116,6 +118,8 @@ def _find_support(
     initial = explorer.workers.evaluator.to_free(target.initial)
     initial = np.where(np.isfinite(initial), initial, centre)
     is_inside = explorer.values(initial[None])[0] > -math.inf
+    if target.stretch and (landing := at_estimate(explorer, target.stretch)).value > -math.inf:
+        return initial if is_inside else landing.point, landing, True
     for start in _starts(explorer, initial, centre, spread):
         point, value, factor, smooth = explorer.step(partial(_land, target, start, spread))
         landing = Mode(point, float(value), factor)
@@ -144,7 +148,7 @@ def _blunt_root(solve: Any, model: Model, start: Array, spread: Array, evaluator
 
 
 def _land(target: Target, start: Array, spread: Array, evaluator: Evaluator) -> tuple[Any, ...]:
-    if not isinstance(target, Model):
+    if not isinstance(target, Model) or target.stretch:
         return *as_arrays(foothold(evaluator, start, spread)), True
     point, local, settled = descend(evaluator, start, spread, _nowhere)
     if local is None:
@@ -232,7 +236,7 @@ def _is_near_normal(explorer: Explorer, mode: Mode) -> bool:
     return bool(np.isfinite(errors).all() and errors.std() < 0.3 * math.sqrt(dimension))
 
 
-def _multiplier_predictor(evaluator: Evaluator, mode: Mode, spread: Array) -> list[Array]:
+def _multiplier_predictor(mode: Mode, spread: Array, evaluator: Evaluator) -> list[Array]:
     if evaluator.term is None:
         return []
     evaluator.value(mode.point)

@@ -71,6 +71,7 @@ def free_moments(model: Model, moments: int | str | Sequence[int | str], *, prio
         [*model.names, *names],
         _joined(model, build_prior(prior, names), means, names),
         model.likelihood,
+        model.calibrate,
         original=model,
         notes=model.notes,
     )

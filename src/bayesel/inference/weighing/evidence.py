@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import FitWarning
+from bayesel.inference.calibration.calibrate import calibrated
 from bayesel.inference.exploration.climbing import Mode
 from bayesel.inference.exploration.explorer import Explorer
 from bayesel.inference.exploration.modes import find_modes
@@ -87,7 +88,7 @@ def _integral(
     target: Target, draws: Array | None, seed: int, cores: int | None, must_converge: bool = False
 ) -> Evidence:
     most = int(min(max(2e10 / (target.work + 1000), 2 * _BATCH), 500_000))
-    with Workers(target.for_run(5 * _BATCH, target.initial), cores) as workers:
+    with Workers(calibrated(target.for_run(5 * _BATCH, target.initial)), cores) as workers:
         explorer = Explorer(workers, stream(seed, 0))
         terrain = survey(explorer)
         if must_converge:

@@ -13,7 +13,7 @@ from bayesel.compiled.routine import Routine, routine, run
 from bayesel.compiled.struct import Matrix, Struct, Vector, segment
 from bayesel.likelihood.dual import aligned_empty
 from bayesel.models.builtin import residuals
-from bayesel.models.builtin.residuals import Stretch
+from bayesel.models.builtin.residuals import RowBlock
 from bayesel.models.guard import Guard
 from bayesel.models.likelihood_term import project_moments
 from bayesel.models.shards import shard_ranges, spread
@@ -32,25 +32,23 @@ class _Index(Struct):
     offset: Vector
     slopes: Vector
     scratch: Vector
-    stretch: Stretch
+    block: RowBlock
     residual: Routine
 
 
 @routine
 def _fill(model: _Index) -> None:
-    port, stretch, invalid = model.port, model.stretch, 0
+    port, block, invalid = model.port, model.block, 0
     for start in range(model.first_row, model.last_row, BLOCK):
         size = min(BLOCK, model.last_row - start)
         index, out = segment(model.scratch, 0, 0, size), segment(port.factors, 0, start, size)
         combine_rows(port.call.theta, model.design, start, index)
         if model.offset.size:
             add_scaled(1.0, segment(model.offset, 0, start, size), index)
-        stretch.index, stretch.residuals = index, out
-        stretch.response = segment(model.response, 0, start, size)
+        block.index, block.residuals = index, out
+        block.response = segment(model.response, 0, start, size)
         # Unless a gradient is wanted, the slopes go to one block that stays in the cache.
-        stretch.slopes = segment(
-            model.slopes, 0, start if port.call.wants_gradient else model.first_row, size
-        )
+        block.slopes = segment(model.slopes, 0, start if port.call.wants_gradient else model.first_row, size)
         run(model.residual)
         for i in range(size):
             invalid += not abs(out[i]) < _LARGEST_RESIDUAL
@@ -95,6 +93,7 @@ class IndexSource(Source):
     offset: Array
     quantile: float | None = None
     has_one_root: bool = False
+    is_defined_everywhere = True
 
     def __post_init__(self) -> None:
         shared = self.instruments is self.design
@@ -110,7 +109,7 @@ class IndexSource(Source):
     def bind(self, port: Port, guard: Guard) -> tuple[Routine, Routine]:
         slopes, shards = aligned_empty(1, self.rows)[0], []
         for first, last in shard_ranges(*self.design.shape):
-            stretch = Stretch(quantile=self.quantile or 0.5)  # type: ignore[call-arg]
+            block = RowBlock(quantile=self.quantile or 0.5)  # type: ignore[call-arg]
             shards.append(
                 _Index(
                     port=port,
@@ -121,19 +120,29 @@ class IndexSource(Source):
                     offset=self.offset,
                     slopes=slopes,
                     scratch=aligned_empty(1, BLOCK)[0],
-                    stretch=stretch,
-                    residual=getattr(residuals, self.residual)(stretch),
+                    block=block,
+                    residual=getattr(residuals, self.residual)(block),
                 )
             )
         fill = spread([_fill(shard) for shard in shards], guard)
         return fill, _pull_back(shards[0]) if self.has_gradient else Routine()
 
+    def instrumented(self, dimension: int) -> list[int]:
+        if self.instruments is self.design:
+            return []
+        own = {column.tobytes() for column in self.instruments}
+        return [j for j, column in enumerate(self.design) if column.tobytes() not in own]
+
+    def jumps(self) -> tuple[Array, Array]:
+        """Return the normals and levels of the planes on which a quantile's moments jump."""
+        return self.design, self.response
+
     def residuals_at(self, index: Array) -> tuple[Array, Array]:
         """Return each row's residual at its index, offset included, and the derivative in the index."""
         values, slopes = np.empty((2, self.rows))
-        stretch = Stretch(response=self.response, index=index, residuals=values, slopes=slopes)
-        stretch.quantile = self.quantile or 0.5
-        getattr(residuals, self.residual)(stretch)()
+        block = RowBlock(response=self.response, index=index, residuals=values, slopes=slopes)
+        block.quantile = self.quantile or 0.5
+        getattr(residuals, self.residual)(block)()
         return values, slopes
 
     def identity(self) -> Iterable[Any]:

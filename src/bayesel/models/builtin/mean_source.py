@@ -46,7 +46,7 @@ def _pull_back(model: _Means) -> None:
 class MeanSource(Source):
     """The parameters are the means of the rows of ``columns``, followed by their variances if wanted."""
 
-    has_gradient = is_smooth = has_one_root = True
+    has_gradient = is_smooth = has_one_root = is_defined_everywhere = True
 
     def __init__(self, columns: Array, variances: bool) -> None:
         self.columns = columns

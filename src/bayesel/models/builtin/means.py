@@ -25,6 +25,7 @@ def mean(
     names: Any = None,
     prior: Any = None,
     likelihood: str = "el",
+    calibrate: bool = True,
     counts: Any = None,
     survey_weights: Any = None,
     clusters: Any = None,
@@ -43,7 +44,7 @@ def mean(
         The parameters' names, means first. By default, the columns'.
     prior : optional
         As for `Model`. A dict replaces only the default priors that it names.
-    likelihood, counts, survey_weights, clusters, blocks, known_means : optional
+    likelihood, calibrate, counts, survey_weights, clusters, blocks, known_means : optional
         As for `Model`. A column's name can stand for its values.
 
     Returns
@@ -73,7 +74,7 @@ def mean(
     title = "means and variances" if variances else "means"
     prior = chosen_prior(prior, labels, defaults)
     return Model.from_source(
-        title, MeanSource(columns, variances), observations, initial, labels, prior, likelihood
+        title, MeanSource(columns, variances), observations, initial, labels, prior, likelihood, calibrate
     )
 
 

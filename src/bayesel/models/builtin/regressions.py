@@ -19,6 +19,7 @@ def glm(
     *,
     prior: Any = None,
     likelihood: str = "el",
+    calibrate: bool = True,
     counts: Any = None,
     survey_weights: Any = None,
     clusters: Any = None,
@@ -43,7 +44,7 @@ def glm(
         Added to the linear predictor: a column's name, an expression such as ``"log(t)"``, or values.
     prior : optional
         As for `Model`. A dict replaces only the default priors that it names.
-    likelihood, counts, survey_weights, clusters, blocks, known_means : optional
+    likelihood, calibrate, counts, survey_weights, clusters, blocks, known_means : optional
         As for `Model`. A column's name can stand for its values.
 
     Returns
@@ -51,7 +52,9 @@ def glm(
     Model
     """
     request = Request("glm", formula, Family.checked(family, link), callers_variables(), offset=offset)
-    return build(request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means)
+    return build(
+        request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means
+    ).replacing(calibrate=calibrate)
 
 
 def iv(
@@ -61,6 +64,7 @@ def iv(
     *,
     prior: Any = None,
     likelihood: str = "el",
+    calibrate: bool = True,
     counts: Any = None,
     survey_weights: Any = None,
     clusters: Any = None,
@@ -79,7 +83,7 @@ def iv(
         The right-hand side of a formula with all the instruments, exogenous predictors included.
     prior : optional
         As for `Model`. A dict replaces only the default priors that it names.
-    likelihood, counts, survey_weights, clusters, blocks, known_means : optional
+    likelihood, calibrate, counts, survey_weights, clusters, blocks, known_means : optional
         As for `Model`. A column's name can stand for its values.
 
     Returns
@@ -87,7 +91,9 @@ def iv(
     Model
     """
     request = Request("iv", formula, Family(), callers_variables(), instruments=instruments)
-    return build(request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means)
+    return build(
+        request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means
+    ).replacing(calibrate=calibrate)
 
 
 def quantile_regression(
@@ -97,6 +103,7 @@ def quantile_regression(
     *,
     prior: Any = None,
     likelihood: str = "el",
+    calibrate: bool = True,
     counts: Any = None,
     survey_weights: Any = None,
     clusters: Any = None,
@@ -117,7 +124,7 @@ def quantile_regression(
         Between 0 and 1.
     prior : optional
         As for `Model`. A dict replaces only the default priors that it names.
-    likelihood, counts, survey_weights, clusters, blocks, known_means : optional
+    likelihood, calibrate, counts, survey_weights, clusters, blocks, known_means : optional
         As for `Model`. A column's name can stand for its values.
 
     Returns
@@ -129,4 +136,6 @@ def quantile_regression(
     if not 0 < quantile < 1:
         raise ValueError(f"quantile must be strictly between 0 and 1, not {quantile!r}")
     request = Request("quantile_regression", formula, Family(), callers_variables(), quantile=float(quantile))
-    return build(request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means)
+    return build(
+        request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means
+    ).replacing(calibrate=calibrate)

@@ -12,7 +12,7 @@ from bayesel.compiled.routine import routine
 from bayesel.compiled.struct import Struct, Vector
 
 
-class Stretch(Struct):
+class RowBlock(Struct):
     """Some consecutive rows."""
 
     response: Vector
@@ -23,7 +23,7 @@ class Stretch(Struct):
 
 
 @inlined
-def _parts(rows: Stretch) -> tuple[Vector, Vector, Vector, Vector]:
+def _parts(rows: RowBlock) -> tuple[Vector, Vector, Vector, Vector]:
     return rows.response, rows.index, rows.residuals, rows.slopes
 
 
@@ -33,7 +33,7 @@ def _positive(x: float) -> float:
 
 
 @routine
-def quantile_indicator(rows: Stretch) -> None:
+def quantile_indicator(rows: RowBlock) -> None:
     y, index, residuals, _ = _parts(rows)
     quantile = rows.quantile
     for i in range(index.size):
@@ -41,14 +41,14 @@ def quantile_indicator(rows: Stretch) -> None:
 
 
 @routine
-def gaussian_identity(rows: Stretch) -> None:
+def gaussian_identity(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         residuals[i], slopes[i] = y[i] - index[i], -1.0
 
 
 @routine
-def gaussian_log(rows: Stretch) -> None:
+def gaussian_log(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         # Residuals that underflow to zero would look like a perfect fit.
@@ -57,7 +57,7 @@ def gaussian_log(rows: Stretch) -> None:
 
 
 @routine
-def gaussian_inverse(rows: Stretch) -> None:
+def gaussian_inverse(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         mean = 1.0 / index[i]
@@ -66,7 +66,7 @@ def gaussian_inverse(rows: Stretch) -> None:
 
 
 @routine
-def poisson_log(rows: Stretch) -> None:
+def poisson_log(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         mean = exp(index[i])
@@ -74,7 +74,7 @@ def poisson_log(rows: Stretch) -> None:
 
 
 @routine
-def poisson_identity(rows: Stretch) -> None:
+def poisson_identity(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         inverse = 1.0 / _positive(index[i])
@@ -82,7 +82,7 @@ def poisson_identity(rows: Stretch) -> None:
 
 
 @routine
-def poisson_sqrt(rows: Stretch) -> None:
+def poisson_sqrt(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         inverse = 1.0 / _positive(index[i])
@@ -90,7 +90,7 @@ def poisson_sqrt(rows: Stretch) -> None:
 
 
 @routine
-def gamma_inverse(rows: Stretch) -> None:
+def gamma_inverse(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         mean = 1.0 / _positive(index[i])
@@ -98,7 +98,7 @@ def gamma_inverse(rows: Stretch) -> None:
 
 
 @routine
-def gamma_log(rows: Stretch) -> None:
+def gamma_log(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         ratio = y[i] * exp(-index[i])
@@ -106,7 +106,7 @@ def gamma_log(rows: Stretch) -> None:
 
 
 @routine
-def gamma_identity(rows: Stretch) -> None:
+def gamma_identity(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         inverse = 1.0 / _positive(index[i])
@@ -115,7 +115,7 @@ def gamma_identity(rows: Stretch) -> None:
 
 
 @routine
-def binomial_logit(rows: Stretch) -> None:
+def binomial_logit(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         odds = exp(-abs(index[i]))
@@ -137,7 +137,7 @@ def _binomial(y: float, rise: float, hazard: float, bend: float) -> tuple[float,
 
 
 @routine
-def binomial_probit(rows: Stretch) -> None:
+def binomial_probit(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         z = abs(index[i])
@@ -157,14 +157,14 @@ def _cloglog(y: float, index: float) -> tuple[float, float]:
 
 
 @routine
-def binomial_cloglog(rows: Stretch) -> None:
+def binomial_cloglog(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         residuals[i], slopes[i] = _cloglog(y[i], index[i])
 
 
 @routine
-def binomial_loglog(rows: Stretch) -> None:
+def binomial_loglog(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         mirrored, slopes[i] = _cloglog(1.0 - y[i], -index[i])
@@ -172,7 +172,7 @@ def binomial_loglog(rows: Stretch) -> None:
 
 
 @routine
-def binomial_cauchit(rows: Stretch) -> None:
+def binomial_cauchit(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         density = 1.0 / (1.0 + index[i] * index[i])
@@ -181,14 +181,14 @@ def binomial_cauchit(rows: Stretch) -> None:
 
 
 @routine
-def binomial_log(rows: Stretch) -> None:
+def binomial_log(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         residuals[i], slopes[i] = _binomial(y[i], 1.0, 1.0 / math.expm1(_positive(-index[i])), 1.0)
 
 
 @routine
-def binomial_identity(rows: Stretch) -> None:
+def binomial_identity(rows: RowBlock) -> None:
     y, index, residuals, slopes = _parts(rows)
     for i in range(index.size):
         rise, hazard = 1.0 / _positive(index[i]), 1.0 / _positive(1.0 - index[i])

@@ -1,0 +1,1 @@
+"""Chooses the constants of the calibrated likelihood, from the maximum of the textbook one."""

@@ -1,0 +1,98 @@
+"""What the posterior and the estimate both need to know in order to be calibrated."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesel.arguments import Array
+from bayesel.inference.calibration.axes import Axes, axes_of
+from bayesel.inference.calibration.jackknife import Jackknife
+from bayesel.inference.calibration.maximum import Maximum
+from bayesel.inference.calibration.weak import weak_parameters
+from bayesel.models.model import Model
+from bayesel.results.checks import listed
+
+# Where one factor must stand for Student's t, it is the one that makes 95% intervals agree.
+_MATCHED_LEVEL = 0.975
+# Skewness is left whole only when it rests on this many degrees of freedom.
+_DEGREES_FOR_SKEWNESS = 25
+# Beyond this the cubic terms are of no account, and more damping would only magnify the solver's error.
+_STRONGEST_DAMPING = 0.04
+_FAIR_PART = 0.2
+_FEW_DEGREES, _TOO_FEW_DEGREES = 30, 1.95  # the last would print as 2.0
+
+
+def widening(degrees: Array | float) -> Array:
+    """Return how much longer Student's interval is than a normal one."""
+    return special.stdtrit(degrees, _MATCHED_LEVEL) / special.ndtri(_MATCHED_LEVEL)
+
+
+class Assessment:
+    """The jackknife at a smooth maximum, and which corrections the likelihood's shape allows.
+
+    Attributes
+    ----------
+    marginal : Uncertainty
+        Of the parameters themselves.
+    weak : list of int
+        The parameters along which the likelihood levels off.
+    """
+
+    def __init__(self, maximum: Maximum) -> None:
+        self.maximum, self.names = maximum, maximum.surface.model.names
+        self.jackknife = Jackknife(maximum.surface, maximum.top)
+        self.marginal = self.jackknife.uncertainty(self.jackknife.factor)
+        self.weak = [] if maximum.on_bounds.any() else weak_parameters(maximum, self.jackknife, self.marginal)
+
+    @cached_property
+    def axes(self) -> Axes:
+        # Rounding keeps the order of equal degrees from hanging on the last digit.
+        fewest_first = np.argsort(np.round(np.log(self.marginal.degrees), 3), kind="stable").tolist()
+        return axes_of(self.jackknife, list(dict.fromkeys([*self.weak, *fewest_first])))
+
+    @cached_property
+    def irregularity(self) -> str | None:
+        """Why the likelihood can only be tempered, since a stretch about one maximum would distort it."""
+        if self.maximum.on_bounds.any():
+            return "the maximum is on a bound of the prior"
+        return None if self.weak else self.maximum.irregularity(self.maximum.top.factor)
+
+    @property
+    def damping(self) -> float:
+        """The factor on the likelihood's cubic terms, whose noise adds up over the parameters."""
+        fewest = self.axes.uncertainty.design_degrees.min()
+        return max(min(1 / len(self.names), fewest / _DEGREES_FOR_SKEWNESS), _STRONGEST_DAMPING)
+
+    def levels_off(self, functions: Array) -> bool:
+        """Say whether any of these functions owes a fair part of its variance to the weak parameters."""
+        parts = np.square(functions @ self.axes.directions)
+        return bool((parts[:, : len(self.weak)].sum(axis=1) > _FAIR_PART * parts.sum(axis=1)).any())
+
+    def variance_ratio(self, parameters: list[int]) -> float:
+        """Return by how much the textbook variance of these parameters is too small, on average."""
+        functions = self.jackknife.factor[parameters]
+        textbook = np.einsum("ja,ab,jb->j", functions, self.jackknife.curvature_inverse, functions)
+        wanted = (self.marginal.variance * widening(self.marginal.degrees) ** 2)[parameters]
+        return max(float(np.exp(np.log(wanted / textbook).mean())), 1.0)
+
+    def notes(self) -> list[str]:
+        degrees = self.marginal.degrees
+        few = [f"{self.names[j]} {degrees[j]:.1f}" for j in np.argsort(degrees) if degrees[j] < _FEW_DEGREES]
+        return [f"Effective degrees of freedom, where they are few: {listed(few, most=20)}."] if few else []
+
+    def problems(self) -> list[str]:
+        lone = [self.names[j] for j in np.flatnonzero(self.marginal.degrees < _TOO_FEW_DEGREES)]
+        unit = self.maximum.surface.model.observations.rows.unit
+        text = (
+            f"Fewer than two degrees of freedom support {listed(lone)}: one or two {unit} decide the value, so "
+            "no interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the term."
+        )
+        return [text] if lone else []
+
+
+def step_variance_ratio(model: Model) -> tuple[float, float]:
+    """Return the factor on the variance, and the degrees of freedom, for moments that have no slope."""
+    units = model.unit_count
+    degrees = max(units - len(model.names), 1.0)
+    return max(units / degrees, 1.0), degrees

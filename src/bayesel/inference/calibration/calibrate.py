@@ -1,0 +1,69 @@
+"""Gives a model its `Calibration`."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from bayesel.errors import EstimationError, SupportError
+from bayesel.inference.calibration.assessment import Assessment, step_variance_ratio, widening
+from bayesel.inference.calibration.maximum import Maximum
+from bayesel.inference.calibration.misfit import summit_of
+from bayesel.inference.calibration.stretches import partialled, stretched
+from bayesel.models.calibration import Calibration, Summit
+from bayesel.models.model import Model
+
+AnyTarget = TypeVar("AnyTarget")
+_UNCALIBRATED = "The likelihood could not be calibrated, so intervals may be too narrow in a small sample."
+
+
+def calibrated(target: AnyTarget) -> AnyTarget:
+    """Return a model whose evaluators are calibrated, if it asks for that. The result needs no seed."""
+    if not isinstance(target, Model) or not target.calibrate or target.calibration:
+        return target
+    with np.errstate(all="ignore"):
+        model = target.allowing_for_ties()
+        return model.replacing(calibration=_calibration(model))
+
+
+def textbook_summit(model: Model) -> Summit:
+    """Return the top of the uncalibrated likelihood, or the most that it can be if there is no maximum."""
+    maximum = _maximum(model)
+    return summit_of(maximum) if maximum else Summit.of_root(model.moment_count)
+
+
+def _maximum(model: Model) -> Maximum | None:
+    # The top of a step function is dear to find, and with no spare moments it has nothing to tell.
+    if model.moment_count < len(model.names) + (model.source.is_smooth is False):
+        return None
+    try:
+        return Maximum.nearest(model)
+    except (EstimationError, SupportError):
+        return None
+
+
+def _calibration(model: Model) -> Calibration:
+    maximum, names = _maximum(model), model.names
+    summit = summit_of(maximum) if maximum else Summit.of_root(model.moment_count)
+    if model.source.is_smooth is False or (maximum and not maximum.is_smooth):
+        ratio, degrees = step_variance_ratio(model)
+        return _tempered(summit, ratio * float(widening(degrees)) ** 2, "the moments are step functions")
+    if maximum is None:
+        is_short = model.moment_count < len(names)
+        cause = "there are fewer moments than parameters" if is_short else "the moments have no sharp maximum"
+        return Calibration(f"none, since {cause}", summit, notes=[_UNCALIBRATED])
+    assessment = Assessment(maximum)
+    if assessment.irregularity:
+        ratio = assessment.variance_ratio(list(range(len(names))))
+        calibration = _tempered(summit, ratio, assessment.irregularity)
+    else:
+        calibration = (partialled if assessment.weak else stretched)(assessment, summit)
+    problems = [*calibration.problems, *assessment.problems()]
+    return replace(calibration, problems=problems, notes=assessment.notes())
+
+
+def _tempered(summit: Summit, variance_ratio: float, cause: str) -> Calibration:
+    """A power alone moves no mode, and keeps the shares of modes that are equally high."""
+    power = 1 / variance_ratio
+    text = f"the power {power:.3g} alone, since {cause}"
+    return Calibration(text, replace(summit, height=power * summit.height), power)

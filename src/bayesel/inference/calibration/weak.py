@@ -1,0 +1,85 @@
+"""Parameters that weak instruments identify, along which the likelihood levels off and never falls to zero.
+
+The room for the other parameters grows along that plateau, and would draw the posterior out onto it. So
+they are partialled out of the moments, which leaves the Anderson-Rubin form of the likelihood.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from bayesel.arguments import Array
+from bayesel.inference.calibration.axes import uncorrelated
+from bayesel.inference.calibration.jackknife import Jackknife, Uncertainty
+from bayesel.inference.calibration.maximum import Maximum
+from bayesel.models.calibration import WeakAxes
+
+# About a first-stage F of 100, above which the plateau is too low to matter (Lee et al. 2022).
+_LEAST_CANCELLATION = 1 / 400
+
+
+def weak_parameters(maximum: Maximum, jackknife: Jackknife, marginal: Uncertainty) -> list[int]:
+    """Return them weakest first. Each is still weak once those before it are known."""
+    chosen: list[int] = []
+    candidates = maximum.surface.model.source.instrumented(maximum.top.point.size)
+    cancellations = marginal.cancellation[candidates]
+    while candidates and cancellations.max() > _LEAST_CANCELLATION:
+        order = [j for j in np.argsort(-cancellations) if cancellations[j] > _LEAST_CANCELLATION]
+        weakest, *candidates = (candidates[j] for j in order)
+        direction = jackknife.curvature_inverse @ _given(jackknife, chosen, weakest)
+        if not maximum.is_linear_along(jackknife.factor @ direction):
+            return []
+        chosen.append(weakest)
+        if candidates:
+            remainders = np.array([_given(jackknife, chosen, j) for j in candidates])
+            cancellations = jackknife.uncertainty(remainders).cancellation
+    return chosen
+
+
+def _given(jackknife: Jackknife, known: list[int], parameter: int) -> Array:
+    return uncorrelated(jackknife.curvature_inverse, jackknife.factor[[*known, parameter]])[-1]
+
+
+def weak_axes(jackknife: Jackknife, directions: Array, parameters: list[int]) -> WeakAxes:
+    """Partial out all but the first of ``directions``, and measure how the moments grow along those.
+
+    Their mean square is a quadratic, whose power is the Cauchy density that the volume factor tends to. For
+    one endogenous regressor it is centred near least squares, with the scale sd(residual) / sd(regressor).
+    """
+    count, own = len(parameters), jackknife.surface.model.source.moments
+    weights = np.sqrt(jackknife.counts)
+    moments = jackknife.moments[:own] * weights
+    whitening = _whitening(moments)
+    nuisance = whitening @ jackknife.jacobian[:own] @ directions[:, count:]
+    projection = np.linalg.qr(nuisance, mode="complete")[0][:, nuisance.shape[1] :].T @ whitening
+    slopes = [projection @ jackknife.slopes(axis)[:own] * weights for axis in directions.T[:count]]
+    parts = np.array([*slopes, projection @ moments]).reshape(count + 1, -1)
+    triangle = np.linalg.qr(parts.T, mode="r")
+    root, shift, least = triangle[:count, :count], triangle[:count, count], triangle[count, count]
+    return WeakAxes(parameters, projection, -linalg.solve_triangular(root, shift), root / abs(least))
+
+
+def _whitening(moments: Array) -> Array:
+    """Return the matrix that makes the rows orthonormal, with a row for each independent one."""
+    sizes = np.linalg.norm(moments, axis=1) + 1e-300
+    _, values, vectors = np.linalg.svd(np.linalg.qr((moments / sizes[:, None]).T, mode="r"))
+    kept = np.flatnonzero(values > 1e-11 * values[0])
+    return vectors[kept] / values[kept, None] / sizes
+
+
+def growth(axes: WeakAxes, coordinates: Array) -> Array:
+    """Return the moments' mean square at each row of ``coordinates``, over its least value."""
+    return 1 + np.square((coordinates - axes.cauchy_centre) @ axes.cauchy_inverse_root.T).sum(axis=-1)
+
+
+def typical_coordinates(axes: WeakAxes) -> Array:
+    """Return roughly the mode. With a very weak instrument the estimate, at zero, is far from any mass."""
+    reach = np.linalg.norm(axes.cauchy_inverse_root @ axes.cauchy_centre) + 1e-300
+    path = np.outer(1 - np.tan(np.linspace(0, np.arctan(reach), 100)) / reach, axes.cauchy_centre)
+    growths = growth(axes, path)
+    misfits = np.square(path).sum(axis=1) * growths[-1] / growths
+    return path[np.argmin(misfits + (path.shape[1] + 1) * np.log(growths))]
+
+
+def weakest_direction(axes: WeakAxes) -> Array:
+    """Return the unit vector of coordinates along which the moments grow fastest."""
+    return np.linalg.svd(axes.cauchy_inverse_root)[2][0]
