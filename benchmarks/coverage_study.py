@@ -1,120 +1,83 @@
-"""How well 95% intervals cover: the tables of docs/coverage.md.
+"""The main table of docs/coverage.md: the designs of calibration.py, at three levels and for more quantities.
 
-Usage: python benchmarks/coverage_study.py [--jobs 2] [--cases mean quantile] [--sizes 20 100]
+    python benchmarks/coverage_study.py [--replicates 1000] [--textbook-replicates 200] [--designs PATTERN]
 
-Rows go to standard output. Each failed, flagged or slow replicate goes to standard error, with its seed.
+The data and the seeds are those of calibration.py, and so is the rule for whether a design is met.
 """
 
 import argparse
-import itertools
-import math
-import sys
-import time
+import re
 import warnings
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
+from calibration import DESIGNS, SHORTFALL, WIDENING
 
 import bayesel as bel
 
-CLUSTER_SIZE = 5
-SLOW_SECONDS = 1.0
+LEVELS = np.array([0.8, 0.95, 0.99])
+HEADINGS = "Design|Textbook|Reference|Calibrated|Width|80%, 99%|Difference|Prediction|Met"
 
 
-def skewed(n, rng):
-    return rng.lognormal(size=n)
+def covers(draws, truth):
+    lower, upper = np.quantile(draws, [(1 - LEVELS) / 2, (1 + LEVELS) / 2])
+    return (lower <= truth) & (truth <= upper)
 
 
-def heteroskedastic(n, rng):
-    x, noise = rng.standard_normal((2, n))
-    return {"x": x, "y": 1 + x + np.sqrt((1 + x**2) / 2) * noise}
+def one_replicate(label, replicate, is_textbook):
+    """Return the widths of ours and the reference, whether that covers, and whether our three quantities do."""
+    case, missing = DESIGNS[label](np.random.default_rng([0, replicate])), [np.nan] * len(LEVELS)
+    low, high = case.reference
+    try:
+        model = case.build().textbook() if is_textbook else case.build()
+        fit = bel.sample(model, chains=1, seed=replicate, cores=1, progress=False, diagnose=False)
+    except ValueError:
+        return [np.nan, high - low, low <= case.truth <= high, *[False] * len(LEVELS), *missing, *missing]
+    # Only x1 has an effect, and the prediction is of the linear predictor with every x at 1.
+    intercept = -0.5 if label.startswith("logistic") else 1.0
+    return [
+        np.ptp(np.quantile(fit[case.name], [0.025, 0.975])),
+        high - low,
+        low <= case.truth <= high,
+        *covers(fit[case.name], case.truth),
+        *(covers(fit["x1"] - fit["x2"], case.truth) if "x2" in fit else missing),
+        *(covers(fit.draws.sum(axis=2), intercept + case.truth) if "x1" in fit else missing),
+    ]
 
 
-def clustered(n, rng):
-    """Half of the variance of both the predictor and the noise is shared within a cluster."""
-    group = np.arange(n) // CLUSTER_SIZE
-    shared = rng.standard_normal((2, group[-1] + 1))[:, group]
-    x, noise = (shared + rng.standard_normal((2, n))) / math.sqrt(2)
-    return {"x": x, "y": 1 + x + noise, "group": group}
-
-
-def weakly_instrumented(n, rng):
-    """The concentration parameter is 4 at every n, so the first stage's F averages about 5."""
-    z, confounder, noise = rng.standard_normal((3, n))
-    x = 2 / math.sqrt(n) * z + confounder
-    return {"z": z, "x": x, "y": 1 + x + 0.8 * confounder + 0.6 * noise}
-
-
-def exponential(n, rng):
-    return {"y": rng.exponential(size=n)}
-
-
-class Case(NamedTuple):
-    simulate: Callable[..., Any]
-    build: Callable[..., Any]
-    truth: dict[str, float]
-
-
-CASES = {
-    "mean": Case(skewed, bel.mean, {"mean": math.exp(0.5)}),
-    "regression": Case(heteroskedastic, partial(bel.glm, "y ~ x"), {"x": 1}),
-    "clusters": Case(clustered, partial(bel.glm, "y ~ x", clusters="group"), {"x": 1}),
-    "quantile": Case(
-        exponential, partial(bel.quantile_regression, "y ~ 1", quantile=0.75), {"Intercept": math.log(4)}
-    ),
-    "instrument": Case(weakly_instrumented, partial(bel.iv, "y ~ x", instruments="z"), {"x": 1}),
-}
-
-
-def study(name, n, likelihood, arguments):
-    case, started = CASES[name], []
-
-    def simulate(rng):
-        started.append(time.process_time())
-        return case.simulate(n, rng)
-
-    # EL and ETEL have the same seed, and so the same data sets.
-    result = bel.coverage(
-        simulate,
-        partial(case.build, likelihood=likelihood),
-        case.truth,
-        replicates=arguments.replicates,
-        seed=10_000 * list(CASES).index(name) + n,
-        jobs=arguments.jobs,
-        draws=arguments.draws,
-        cores=1,
+def percentages(values):
+    return (
+        "" if np.isnan(values).all() else ", ".join(f"{100 * share:.1f}" for share in np.nanmean(values, 0))
     )
-    # Times are known only when the fits ran in this process.
-    seconds = np.diff([*started, time.process_time()])
-    slow = {i: f"took {seconds[i]:.1f} s" for i in np.flatnonzero(seconds > SLOW_SECONDS)}
-    for i, what in [*result.failures.items(), *result.problems.items(), *slow.items()]:
-        print(f"{name} n={n} {likelihood} seed={result.seeds[i]}: {what}", file=sys.stderr, flush=True)
-    return result.table.iloc[0]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--sizes", nargs="+", type=int, default=[20, 100, 1000])
-    parser.add_argument("--replicates", type=int, default=1000)
-    parser.add_argument("--draws", type=int, default=500)
-    parser.add_argument("--jobs", type=int, default=1)
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", bel.FitWarning)
-    print("| Case | n | Likelihood | Coverage, % | Too low, % | Too high, % | Width | Failed | Flagged |")
-    print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
-    for name, n, likelihood in itertools.product(arguments.cases, arguments.sizes, ("el", "etel")):
-        row = study(name, n, likelihood, arguments)
-        print(
-            f"| {name} | {n:,} | {likelihood.upper()} "
-            f"| {100 * row.coverage:.1f} ({100 * row.coverage_se:.1f}) "
-            f"| {100 * row.too_low:.1f} | {100 * row.too_high:.1f} | {row.width:.3f} ({row.width_se:.3f}) "
-            f"| {row.failed:.0f} | {row.flagged:.0f} |",
-            flush=True,
-        )
+def row(label, replicates, textbook_replicates):
+    ours = np.array([one_replicate(label, k, False) for k in range(replicates)], float)
+    textbook = [one_replicate(label, k, True)[4] for k in range(textbook_replicates)]
+    width, reference = np.nanmedian(ours[:, 0]) / np.median(ours[:, 1]), ours[:, 2].mean()
+    is_met = ours[:, 4].mean() >= min(reference, 0.95) - SHORTFALL and width <= WIDENING
+    is_quantile = label.startswith("quantile")
+    return [
+        label,
+        f"{100 * np.mean(textbook):.0f}" if textbook else "",
+        "" if is_quantile else f"{100 * reference:.1f}",
+        f"**{percentages(ours[:, [4]])}**",
+        f"{width:.2f}",
+        percentages(ours[:, [3, 5]]),
+        percentages(ours[:, 6:9]),
+        "" if is_quantile else percentages(ours[:, 9:12]),
+        "Yes" if is_met else "No",
+    ]
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replicates", type=int, default=1000)
+    parser.add_argument("--textbook-replicates", type=int, default=200)
+    parser.add_argument("--designs", default="^(?!design:)")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", bel.FitWarning)
+    print(f"| {HEADINGS.replace('|', ' | ')} |\n|---{'|--:' * HEADINGS.count('|')}|")
+    for label in filter(re.compile(arguments.designs).search, DESIGNS):
+        print(
+            f"| {' | '.join(row(label, arguments.replicates, arguments.textbook_replicates))} |", flush=True
+        )
