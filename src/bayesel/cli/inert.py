@@ -4,12 +4,13 @@ import ast
 
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
-from formulaic.utils.code import sanitize_variable_names
 
-_ARITHMETIC = ("log", "log2", "log10", "log1p", "exp", "sqrt")
+from bayesel.models.builtin.quoting import Quoted
+
+_ARITHMETIC = ("log", "log2", "log10", "log1p", "exp", "exp2", "sqrt")
 _TRANSFORMS = {
     *("C", "I", "Q", "Treatment", "contr.treatment", "contr.sum"),
-    *("center", "scale", "standardize", "poly", "bs", "cr", "cc", "lag"),
+    *("center", "scale", "standardize", "poly", "bs", "cr", "cc", "lag", "exp10"),
     *_ARITHMETIC,
     *(f"np.{name}" for name in (*_ARITHMETIC, "abs", "sin", "cos")),
 }
@@ -23,16 +24,18 @@ def is_inert_formula(text: str) -> bool:
     """Say whether a formula holds only column names, constants, operators and known transforms."""
     # Tokens rather than terms: what a dot expands to, and so which terms there are, depends on the table.
     try:
-        tokens = list(DefaultFormulaParser().get_tokens(text))
+        quoted = Quoted(text, (), hide_strings=True)
+        # To add the intercept, formulaic would evaluate parts of the response.
+        tokens = list(DefaultFormulaParser(include_intercept=False).get_tokens(quoted.text))
     except (FormulaicError, SyntaxError, RecursionError):
         return False
-    return all(is_inert_code(token.token) for token in tokens if token.kind is token.Kind.PYTHON)
+    return all(is_inert_code(quoted.restored(t.token)) for t in tokens if t.kind is t.Kind.PYTHON)
 
 
 def is_inert_code(text: str) -> bool:
     """Say the same of one expression, such as an offset."""
     try:
-        return _is_inert(ast.parse(sanitize_variable_names(text, {}, {}), mode="eval").body)
+        return _is_inert(ast.parse(Quoted(text, ()).text, mode="eval").body)
     except (SyntaxError, RecursionError):
         return False
 

@@ -75,11 +75,13 @@ class Observations:
 def arrange(count: int, options: RowOptions, columns: Sequence[Array] | None = None) -> Observations:
     """Apply the options to ``count`` rows. Given the ``columns`` that define them, equal rows may merge."""
     rows = plan_rows(count, options.counts, options.survey_weights, options.clusters, options.blocks)
-    known = np.array([_known_moment(*entry, count) for entry in options.known_means]).reshape(-1, count)
+    used = rows.members if rows.members.size else slice(None)
+    known = np.array([_known_moment(*entry, count, used) for entry in options.known_means])
+    known = known.reshape(-1, count)
     text = (
         f"{rows.total_count:,.0f}"
         if rows.unit == "rows"
-        else f"{count:,}, in {rows.observations:,} {rows.unit}"
+        else f"{rows.members.size:,}, in {rows.observations:,} {rows.unit}"
     )
     text += ", with survey weights" if options.survey_weights is not None else ""
     weights = [rows.weights] if rows.weights.size else []
@@ -96,7 +98,7 @@ def arrange(count: int, options: RowOptions, columns: Sequence[Array] | None = N
     return Observations(merged, np.ascontiguousarray(known[:, kept]), text, kept, merged_into, counts)
 
 
-def _known_moment(name: Any, column: Any, mean: Any, count: int) -> Array:
+def _known_moment(name: Any, column: Any, mean: Any, count: int, used: Integers | slice) -> Array:
     values, known = (
         finite_array(f"column {name!r} in known_means", column),
         finite_array(f"the known mean of {name!r}", mean),
@@ -105,9 +107,10 @@ def _known_moment(name: Any, column: Any, mean: Any, count: int) -> Array:
         raise ValueError(
             f"known_means needs one number for {name!r}, and a value in each of the {count} rows"
         )
-    if not values.min() < known < values.max():
+    least, most = values[used].min(), values[used].max()
+    if not least < known < most:
         raise ValueError(
             f"the known mean of {name!r} is {known:g}, but no weights on its values, which run from "
-            f"{values.min():g} to {values.max():g}, can give that. Check its units"
+            f"{least:g} to {most:g}, can give that. Check its units"
         )
     return values - known

@@ -59,6 +59,11 @@ def plan_rows(
                 "blocks need one row for each time, in order, so they cannot go with clusters or counts"
             )
         return _in_blocks(rows, weights, blocks)
+    if not weights.all():
+        # A row of weight zero is no observation, any more than one that occurs no times.
+        frequencies = np.where(weights > 0, frequencies if frequencies.size else 1.0, 0.0)
+        if not frequencies.any():
+            raise ValueError("every row has a count or a survey weight of zero")
     if clusters is not None:
         return _in_clusters(rows, weights, frequencies, clusters)
     if not frequencies.all():
@@ -121,6 +126,10 @@ def _in_blocks(rows: int, weights: Array, blocks: Any) -> Rows:
         raise ValueError(f"blocks of length {length} need at least {2 * length} rows, but there are {rows}")
     starts = np.arange(0, rows - length + 1, step)
     power = rows / (len(starts) * length)
+    if not weights.all():
+        # A block of no weight is no observation. The first stays, since its end gives the blocks' length.
+        weighted = np.append(0, np.cumsum(weights > 0))
+        starts = starts[(weighted[starts + length] > weighted[starts]) | (starts == 0)]
     return Rows(
         len(starts),
         "blocks",

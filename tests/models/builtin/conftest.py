@@ -4,7 +4,12 @@ import pytest
 
 
 @pytest.fixture
-def table():
+def table(shared_table):
+    return shared_table.copy()
+
+
+@pytest.fixture(scope="session")
+def shared_table():
     """Return rows, more than one compiled block of them, with a response for every family."""
     rng, n = np.random.default_rng(1), 600
     x, z, noise = rng.uniform(-1, 1, (3, n))

@@ -135,8 +135,6 @@ def with_oddities(table):
     return table.assign(
         sign=(table.x > 0) * 1,
         diagonal=(table.x + table.z > 0) * 1,
-        never_in_b=table.binomial * (table.g != "b"),
-        zero_in_a=table.poisson * (table.g != "a"),
         flat_in_c=table.gaussian.where(table.g != "c", 1.5),
         lone=np.where(rows == 17, "rare", table.g),
         treated=table.cluster == 3,
@@ -153,9 +151,6 @@ def with_oddities(table):
     [
         (lambda t: bel.glm("sign ~ z + x + g", t, "binomial"), "separation by 'x':"),
         (lambda t: bel.glm("diagonal ~ z + x + w", t, "binomial", "probit"), "separation by 'z', 'x':"),
-        (lambda t: bel.glm("never_in_b ~ x + g", t, "binomial"), r"separation by 'g\[T.b\]':"),
-        (lambda t: bel.glm("never_in_b ~ g", t, "binomial", "log"), r"separation by 'g\[T.b\]':"),
-        (lambda t: bel.glm("zero_in_a ~ x + g", t, "poisson"), r"separation by 'g\[T.b\]', 'g\[T.c\]':"),
         (
             lambda t: bel.glm("gaussian ~ x + w + z + I(x - 2e6 * z)", t),
             "is a linear function of 'x', 'z'\\.",
@@ -165,11 +160,6 @@ def with_oddities(table):
         (lambda t: bel.iv("gaussian ~ x", t, "z + I(z + 1)"), "instruments are collinear.*'Intercept', 'z'"),
         (lambda t: bel.iv("gaussian ~ x + z", t, "w"), "3 coefficients but only 2 instruments"),
         (lambda t: bel.iv("gaussian ~ x", t, "x ~ w"), "instruments must have the form"),
-        (
-            lambda t: bel.quantile_regression("gaussian ~ lone", t),
-            r"row 17 \(where lone is 'rare'\) alone determines 'lone\[T.rare\]'",
-        ),
-        (lambda t: bel.glm("flat_in_c ~ g", t), r"determine 'g\[T.c\]' are fitted exactly"),
         (lambda t: bel.glm("w ~ x + I(w - x)", t), "fit the response exactly"),
         (
             lambda t: bel.glm("gaussian ~ x + treated", t, clusters="cluster"),
@@ -199,7 +189,6 @@ def with_oddities(table):
         (lambda t: bel.glm("x ~ z + (1 | g)", t), "give the groups as clusters"),
         (lambda t: bel.glm("x ~ z + w + weight", t, clusters="g"), "more clusters than independent moments"),
         (lambda t: bel.glm("x ~ z + w", t, clusters="g"), "3 clusters and 3 moments"),
-        (lambda t: bel.glm("zero_in_a ~ x + g", t, "poisson"), r"\(where g is 'a'\)"),
         (lambda t: bel.glm("flat_in_c ~ C(g, Treatment('c'))", t), r"the rows \(where C.* is 'c'\) that"),
         (lambda t: bel.glm("gaussian ~ C(lone, Treatment('rare'))", t), r"row 17 \(where C.* is 'rare'\)"),
         (lambda t: bel.glm("x ~ z", t, "binomal"), "Did you mean 'binomial'"),

@@ -9,9 +9,10 @@ import pandas as pd
 
 from bayesel.arguments import Array, real_array
 from bayesel.likelihood.matrix import checked_counts
-from bayesel.models.builtin.design import column_gaps, evaluate, without
-from bayesel.models.builtin.expressions import Expression, Table, floats, present
-from bayesel.models.builtin.transforms import Mask
+from bayesel.models.builtin.design import Gaps, States, Values, column_gaps, evaluate, without
+from bayesel.models.builtin.expressions import Expression
+from bayesel.models.builtin.table import Table, floats, present
+from bayesel.models.builtin.transforms import Mask, Sample
 from bayesel.models.data import require_aligned
 from bayesel.models.observations import RowOptions
 from bayesel.models.rows import Integers, checked_weights
@@ -21,8 +22,9 @@ from bayesel.tables.columns import refuse_numbers_as_text
 @dataclass(frozen=True)
 class CompleteRows:
     positions: Integers
-    values: dict[str, Any]  # of each expression, on all rows
-    state: dict[str, Any]  # of the transforms
+    sample: Sample
+    values: Values
+    states: States
     options: RowOptions  # on the complete rows
     notes: tuple[str, ...]
     units: tuple[Integers, int]  # which of the table's rows, or else clusters, remain, and of how many
@@ -51,35 +53,52 @@ def numbers_by_row(name: str, values: Any, frame: pd.DataFrame) -> Array:
 
 
 def complete_rows(
-    expressions: Sequence[Expression], frame: pd.DataFrame, options: RowOptions, offset: Array | None
+    expressions: Sequence[Expression], table: Table, options: RowOptions, offset: Array | None, left_out: Mask
 ) -> CompleteRows:
     """Evaluate the expressions, and keep the rows in which they and the options are all finite."""
-    table, options = Table(frame), _as_columns(options, frame)
-    columns = {
-        f"the {name.replace('_', ' ')}": getattr(options, name)
+    options = _as_columns(options, table.frame)
+    columns = [
+        (f"the {name.replace('_', ' ')}", getattr(options, name))
         for name in ("counts", "survey_weights", "clusters")
-    }
-    columns |= {"the offset": offset} | {str(name): column for name, column, _ in options.known_means}
-    gaps = {name: ~present(column) for name, column in columns.items() if column is not None}
-    gaps |= column_gaps(expressions, table)
+    ]
+    columns += [("the offset", offset), *((str(name), column) for name, column, _ in options.known_means)]
+    gaps = [(name, ~present(column)) for name, column in columns if column is not None]
+    gaps += column_gaps(expressions, table)
     for expression in expressions:
-        table.refuse_doubtful_text(expression)
-    # A row that occurs no times must not add a level to a factor.
-    occurs = np.ones(len(frame), bool) if options.counts is None else options.counts != 0
-    state: dict[str, Any] = {}
-    values, made = evaluate(expressions, table, _remaining(occurs, gaps), state, options.counts)
-    gaps |= made
-    if made and state:
-        state = {}
-        values, made = evaluate(expressions, table, _remaining(occurs, gaps), state, options.counts)
-        gaps |= {name: rows | gaps.get(name, False) for name, rows in made.items()}
-    positions = np.flatnonzero(_remaining(occurs, gaps))
+        expression.refuse_doubtful_text(table)
+        if options.clusters is not None:
+            expression.refuse_crossing_clusters()
+    occurs = _occurring(options, table.length)
+
+    def sample() -> Sample:
+        return Sample(_remaining(occurs & ~left_out, gaps), options.counts, options.clusters)
+
+    states: States = {}
+    values, made = evaluate(expressions, table, sample(), states)
+    gaps += made
+    if made and any(states.values()):
+        states = {}
+        values, made = evaluate(expressions, table, sample(), states)
+        gaps += made
+    used = sample()
+    positions = np.flatnonzero(used.usable)
     notes = _notes(occurs, gaps, positions, options)
-    units = positions, len(frame)
+    units = positions, table.length
     if options.clusters is not None:
         codes, labels = pd.factorize(options.clusters)
         units = pd.unique(codes[positions]), len(labels)
-    return CompleteRows(positions, values, state, _on_rows(options, positions), notes, units)
+    return CompleteRows(positions, used, values, states, _on_rows(options, positions), notes, units)
+
+
+def _occurring(options: RowOptions, length: int) -> Mask:
+    """Return the rows that count. Any other must not add a level to a factor, or move a spline's knots."""
+    occurs = np.ones(length, bool) if options.counts is None else options.counts != 0
+    # In a time series, a row of weight zero still keeps its neighbours apart.
+    if options.survey_weights is not None and options.blocks is None:
+        occurs &= options.survey_weights != 0
+    if not occurs.any():
+        raise ValueError("every row has a count or a survey weight of zero")
+    return occurs
 
 
 def _as_columns(options: RowOptions, frame: pd.DataFrame) -> RowOptions:
@@ -108,7 +127,7 @@ def _on_rows(options: RowOptions, rows: Integers) -> RowOptions:
     )
 
 
-def _remaining(occurs: Mask, gaps: dict[str, Mask]) -> Mask:
+def _remaining(occurs: Mask, gaps: Gaps) -> Mask:
     rows = without(occurs, gaps)
     if not rows.any():
         raise ValueError(
@@ -117,19 +136,19 @@ def _remaining(occurs: Mask, gaps: dict[str, Mask]) -> Mask:
     return rows
 
 
-def _tally(occurs: Mask, gaps: dict[str, Mask]) -> str:
-    totals = {name: np.count_nonzero(missing & occurs) for name, missing in gaps.items()}
-    return ", ".join(f"{name} ({total:,})" for name, total in totals.items() if total)
+def _tally(occurs: Mask, gaps: Gaps) -> str:
+    by_name: dict[str, Mask] = {}
+    for name, missing in gaps:
+        by_name[name] = by_name.get(name, False) | (missing & occurs)
+    return ", ".join(f"{name} ({np.count_nonzero(rows):,})" for name, rows in by_name.items() if rows.any())
 
 
-def _notes(occurs: Mask, gaps: dict[str, Mask], positions: Integers, options: RowOptions) -> tuple[str, ...]:
-    total = np.count_nonzero(occurs)
-    if len(positions) == total:
-        return ()
-    note = (
-        f"Dropped {total - len(positions):,} of {total:,} rows for missing or infinite values in "
-        f"{_tally(occurs, gaps)}."
-    )
+def _notes(occurs: Mask, gaps: Gaps, positions: Integers, options: RowOptions) -> tuple[str, ...]:
+    total, notes = np.count_nonzero(occurs), []
+    if dropped := total - np.count_nonzero(without(occurs, gaps)):
+        notes.append(
+            f"Dropped {dropped:,} of {total:,} rows for missing or infinite values in {_tally(occurs, gaps)}."
+        )
     if options.blocks is not None and positions[-1] - positions[0] >= len(positions):
-        note += " Blocks are formed from the remaining rows in order, across the gaps."
-    return (note,)
+        notes.append("Blocks are formed from the remaining rows in order, across the gaps.")
+    return (" ".join(notes),) if notes else ()

@@ -1,97 +1,103 @@
-"""Refuses designs whose coefficients are not determined, or whose likelihood is zero almost everywhere."""
+"""Finds designs whose coefficients are not determined, or whose likelihood is zero almost everywhere."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from scipy import linalg
 
 from bayesel.arguments import Array
+from bayesel.models.builtin.places import Cells, Places
 from bayesel.models.builtin.span import Span, listed
-from bayesel.models.rows import Integers, Rows
+from bayesel.models.builtin.transforms import Mask
+from bayesel.models.rows import Rows
 
 _CONSEQUENCE = "so the empirical likelihood is zero almost everywhere"
 _REMEDY = "Merge rare levels, remove the term, or leave out"
+# A constant arm or a single treated cluster is a contrast that other methods do estimate, and that the model
+# is likely to be about. So such a level is left out only where its factor has others to compare.
+_FEWEST_LEVELS = 3
 
 
-@dataclass(frozen=True)
-class Places:
-    """Where a source's rows are in the table, so that a message can name even a level with no column."""
-
-    positions: Integers
-    labels: dict[str, pd.Series]  # of each factor, on the table's rows
-
-    def levels(self, values: Array) -> str:
-        """Name the levels, of one factor or two, that hold just the rows where ``values`` is not zero."""
-        inside = np.abs(values) > 1e-6 * np.abs(values).max()
-        table = pd.DataFrame({text: part.iloc[self.positions].array for text, part in self.labels.items()})
-        for factors in [] if inside.all() else [*combinations(table, 1), *combinations(table, 2)]:
-            cells = table.loc[inside, list(factors)].drop_duplicates()
-            if len(cells) <= 3 and len(table[list(factors)].merge(cells)) == inside.sum():
-                named = [
-                    " and ".join(f"{text} is {level!r}" for text, level in cell.items())
-                    for cell in cells.to_dict("records")
-                ]
-                return f" (where {', or '.join(named)})"
-        return ""
+class Collinear(ValueError):
+    """Some columns are combinations of others."""
 
 
-def refuse_collinear(span: Span, names: Sequence[str], what: str) -> None:
-    columns = span.dependence()
-    if columns is None:
-        return
+class SparseLevels(ValueError):
+    """Some rows make the likelihood zero. ``cells`` are the levels among them, which could be left out."""
+
+    def __init__(self, message: str, cells: Cells, reason: str) -> None:
+        super().__init__(message)
+        self.cells, self.reason = cells, reason
+
+
+def collinearity(names: Sequence[str], columns: Sequence[int], what: str) -> str:
+    """Say that the last of these columns is a combination of the others."""
     last = names[columns[-1]]
     if len(columns) == 1:
-        raise ValueError(
-            f"{last!r}, one of the {what}, is zero in every row that is used, as when a "
-            "combination of levels never occurs. Remove the term, or merge levels"
-        )
+        return f"{last!r}, one of the {what}, is zero in every row that is used. Remove the term"
     others = [names[j] for j in columns[:-1]]
     relation = (
         "is constant" if others == ["Intercept"] else f"is a linear function of {listed(names, columns[:-1])}"
     )
-    raise ValueError(f"the {what} are collinear: {last!r} {relation}. Remove one of the terms")
+    return f"the {what} are collinear: {last!r} {relation}. Remove one of the terms"
 
 
-def refuse_lone_row(span: Span, names: Sequence[str], places: Places) -> None:
-    """Raise if some combination of the columns is zero in every row but one."""
+def refuse_collinear(span: Span, names: Sequence[str], what: str) -> None:
+    if (columns := span.dependence()) is not None:
+        raise Collinear(collinearity(names, columns.tolist(), what))
+
+
+def refuse_lone_row(span: Span, names: Sequence[str], rows: Rows, places: Places) -> None:
+    """Raise if some combination of the columns is zero in every row but one, or but the copies of one."""
+    is_lone = np.zeros(len(span.weights), bool)
     for chunk, block in span.whitened():
-        leverages = np.einsum("ji,ji->i", block, block) * span.weights[chunk]
-        if leverages.max() < 1 - 1e-6:
-            continue
-        row = chunk.start + leverages.argmax()
-        is_row = np.arange(len(span.weights)) == row
-        columns = _without(span, is_row).dependence()
-        if columns is not None:
-            raise ValueError(
-                f"row {places.positions[row]}{places.levels(1.0 * is_row)} alone determines "
-                f"{listed(names, columns)}, as when a level of a factor has one row. "
-                f"Its residual cannot average to zero, {_CONSEQUENCE}. "
-                f"{_REMEDY} the row"
-            )
+        is_lone[chunk] = np.einsum("ji,ji->i", block, block) * span.weights[chunk] > 1 - 1e-6
+    is_single = is_lone & (rows.counts == 1) if rows.counts.size == len(is_lone) else is_lone
+    if (lone := _determining(span, is_single)).any():
+        first = np.arange(len(lone)) == lone.argmax()
+        raise SparseLevels(
+            f"row {places.rows(first)[0]}{places.where(first)} alone determines "
+            f"{_determined(span, names, first)}, as when a level of a factor has one row. "
+            f"Its residual cannot average to zero, {_CONSEQUENCE}. {_REMEDY} the row",
+            places.cells_within(lone),
+            "a level needs more rows than it has coefficients",
+        )
+    refuse_exact_fit(span, names, is_lone, places)
 
 
-def refuse_exact_fit(span: Span, names: Sequence[str], is_exact: NDArray[np.bool_], places: Places) -> None:
+def refuse_exact_fit(span: Span, names: Sequence[str], is_exact: Mask, places: Places) -> None:
     """Raise if some combination of the columns is zero in every row that the estimate misses."""
-    if not is_exact.any():
-        return
     if is_exact[span.weights > 0].all():
         raise ValueError(f"the predictors fit the response exactly, {_CONSEQUENCE}")
-    rest = _without(span, is_exact)
-    if (columns := rest.dependence()) is not None:
-        sizes = span.sizes[columns]
-        combination = linalg.svd(rest.triangle[:, columns] / sizes)[2][-1] / sizes
-        raise ValueError(
-            f"the rows{places.levels(combination @ span.matrix[columns])} that determine "
-            f"{listed(names, columns)} are fitted exactly, as when the response is "
-            f"constant within a level of a factor, {_CONSEQUENCE}. {_REMEDY} those rows"
+    if (exact := _determining(span, is_exact)).any():
+        raise SparseLevels(
+            f"the rows{places.where(exact)} that determine {_determined(span, names, exact)} are fitted "
+            "exactly, as when the response is constant within a level of a factor, "
+            f"{_CONSEQUENCE}. {_REMEDY} those rows",
+            places.cells_within(exact, _FEWEST_LEVELS),
+            "the response is fitted exactly there, as when it is constant",
         )
 
 
-def _without(span: Span, left_out: NDArray[np.bool_]) -> Span:
+def _determining(span: Span, candidates: Mask) -> Mask:
+    """Return the candidate rows that have a part in some combination which is zero in all other rows."""
+    rows = np.zeros(len(candidates), bool)
+    if candidates.any():
+        combinations = _without(span, candidates).dependences().combinations
+        rows[candidates] = _not_all_zero(combinations @ span.matrix[:, candidates])
+    return rows
+
+
+def _not_all_zero(values: Array) -> Mask:
+    """Return where any row of a matrix is more than rounding error, beside its largest entry."""
+    return (np.abs(values) > 1e-6 * np.abs(values).max(axis=1, keepdims=True)).any(axis=0)
+
+
+def _determined(span: Span, names: Sequence[str], rows: Mask) -> str:
+    return listed(names, np.flatnonzero(_without(span, rows).dependences().combinations.any(axis=0)))
+
+
+def _without(span: Span, left_out: Mask) -> Span:
     return Span(span.matrix, np.where(left_out, 0.0, span.weights))
 
 
@@ -105,12 +111,12 @@ def refuse_lone_cluster(
         return  # The model itself refuses too few clusters.
     sums = [np.add.reduceat((column * weighted)[rows.members], rows.starts) for column in span.matrix]
     directions, sizes, _ = linalg.svd(by_row.whitener @ sums, full_matrices=False)
-    if sizes[-1] < 1e-7:
-        combination = directions[:, -1] @ by_row.whitener
-        parts = np.abs(combination) * by_row.sizes
-        columns = listed(names, np.flatnonzero(parts > 1e-4 * parts.max()))
-        raise ValueError(
-            f"one cluster{places.levels(combination @ span.matrix)} alone determines {columns}, "
-            "as when a level of a factor occurs in one cluster, "
-            f"{_CONSEQUENCE}. {_REMEDY} the cluster"
+    if len(combinations := directions.T[sizes < 1e-7] @ by_row.whitener):
+        columns = listed(names, np.flatnonzero(_not_all_zero(combinations * by_row.sizes)))
+        lone = _not_all_zero(combinations @ span.matrix)
+        raise SparseLevels(
+            f"one cluster alone determines {columns}{places.where(lone)}, "
+            f"as when a level of a factor occurs in one cluster, {_CONSEQUENCE}. {_REMEDY} the cluster",
+            places.cells_within(lone, _FEWEST_LEVELS),
+            "a level needs more clusters than it has coefficients",
         )

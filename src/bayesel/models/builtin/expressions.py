@@ -4,41 +4,28 @@ import ast
 import copy
 import sys
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import FactorValues
-from formulaic.utils.code import sanitize_variable_names
-from formulaic.utils.stateful_transforms import stateful_eval
 
-from bayesel.models.builtin.transforms import Mask, Transforms, map_columns
-from bayesel.tables.columns import is_text, refuse_dates, refuse_doubtful_factor, require_column
+from bayesel.models.builtin.table import Table, floats
+from bayesel.models.builtin.term_code import AS_NUMBER, Code, as_number, column_alias, function_name
+from bayesel.models.builtin.transforms import FUNCTIONS, Transforms, map_columns
+from bayesel.tables.columns import refuse_dates, refuse_doubtful_factor, require_column
 
-# A row is not incomplete for a gap in a column that only these functions see.
-_GAP_HANDLERS = {"lag", "shift", "fillna", "isna", "notna", "isnull", "notnull", "isnan", "nan_to_num"}
-_SUMMARIES = {
-    "mean",
-    "median",
-    "std",
-    "var",
-    "min",
-    "max",
-    "sum",
-    "quantile",
-    "percentile",
-    "rank",
-    "average",
-    "qcut",
-}
-_NUMBERS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
-_CONSTANTS = Transforms(np.zeros(0, bool))
 _FROM_R = {
     "offset": "Give it as the offset option instead",
     "factor": "Write a factor as C(...)",
     "cbind": "Give the proportion as the response, and the number of trials as survey weights",
+    "ns": "Write a natural spline as cr(x, df=4, constraints='center')",
+}
+_ALONG_ROWS = {
+    *("shift", "diff", "pct_change", "roll", "rolling", "expanding", "ewm"),
+    *("cumsum", "cumprod", "cummax", "cummin", "ffill", "bfill", "interpolate"),
 }
 _DATA = (list, tuple, dict, np.ndarray, pd.Series, pd.DataFrame)
 
@@ -57,73 +44,98 @@ def callers_variables() -> Mapping[str, Any]:
 
 @dataclass(frozen=True)
 class Expression:
-    """A column's name, or Python code on columns."""
+    """A column, or Python code on columns."""
 
     text: str
-    is_code: bool
     columns: tuple[str, ...]
     needed_columns: tuple[str, ...]  # those in which a gap makes a row incomplete
-    other_names: tuple[str, ...] = ()
+    code: str | None = None  # as `Code` rewrote it
+    functions: frozenset[str] = frozenset()  # the names in it that formulas know
+    calls: frozenset[str] = frozenset()  # the functions and methods that it calls
     is_declared_factor: bool = False
-    summary: str | None = None  # a function it calls whose result depends on other rows
+    is_plain: bool = True  # whether it is known to take the rows one at a time, but for ``lag``
     borrowed: dict[str, Any] = field(default_factory=dict, compare=False)  # the caller's variables
+    dtypes: tuple[Any, ...] = field(default=(), compare=False)  # of the columns
+
+    @property
+    def is_code(self) -> bool:
+        return self.code is not None
 
     @staticmethod
     def parse(text: str, is_code: bool, frame: pd.DataFrame, variables: Mapping[str, Any]) -> "Expression":
         if not is_code:
             if text not in frame.columns:
                 _refuse_loose_column(text, variables.get(text), frame)
-            return Expression(text, False, (text,), (text,))
-        aliases: dict[str, str] = {}
-        tree = ast.parse(sanitize_variable_names(text, {}, aliases), mode="eval").body
-        calls = {_function_name(node) for node in ast.walk(tree)}
-        for name, remedy in _FROM_R.items():
-            if _function_name(tree) == name and not callable(variables.get(name)):
-                raise ValueError(f"{text} cannot be a term of the formula. {remedy}")
-        local = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-        local |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
-        uses = [(aliases.get(name, name), needed) for name, needed in _values(tree) if name not in local]
-        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-        free = names - local - {name for name, _ in uses if name in frame.columns}
-        borrowed = _borrowed({name for name in free if not _is_known(name)}, variables, frame)
-        uses = [
-            (name, needed)
-            for name, needed in uses
-            if name in frame.columns or not (_is_known(name) or name in borrowed)
-        ]
+            require_column(frame, text)
+            return Expression(text, (text,), (text,))
+        code = Code(text, frame.columns, variables)
+        outermost = function_name(code.tree)
+        if outermost in _FROM_R and not callable(variables.get(outermost)):
+            raise ValueError(f"{text} cannot be a term of the formula. {_FROM_R[outermost]}.")
         return Expression(
             text,
-            True,
-            columns=tuple(dict.fromkeys(name for name, _ in uses)),
-            needed_columns=tuple(name for name, needed in uses if needed),
-            other_names=tuple(names),
-            is_declared_factor=_function_name(tree) == "C",
-            summary=min(calls & _SUMMARIES, default=None),  # type: ignore[type-var]
-            borrowed=borrowed,
+            tuple(code.columns),
+            code.needed_columns,
+            ast.unparse(code.tree),
+            frozenset(code.names & FUNCTIONS.keys()),
+            code.calls,
+            outermost == "C",
+            code.is_plain,
+            _borrowed(code.names - FUNCTIONS.keys(), variables, frame),
+            tuple(require_column(frame, name).dtype for name in code.columns),
         )
 
-    def evaluate(self, table: "Table", transforms: Transforms, state: dict[str, Any]) -> Any:
+    def refuse_doubtful_text(self, table: Table) -> None:
+        for name in () if self.is_declared_factor else self.columns:
+            if isinstance(column := table.widened(name), pd.Series):
+                # Code such as I(day > "2024-01-01") uses dates without making a level of each.
+                if self.code in (None, column_alias(0)):
+                    refuse_dates(name, column)
+                refuse_doubtful_factor(name, column)
+
+    def refuse_crossing_clusters(self) -> None:
+        if "groupby" not in self.calls and (crossing := self.calls & _ALONG_ROWS):
+            raise ValueError(
+                f"in {self.text}, {min(crossing)}() would run on from one cluster into the next. "
+                "Use lag(), which stays within a cluster, or groupby(), or compute the column beforehand"
+            )
+
+    def evaluate(self, table: Table, transforms: Transforms) -> Any:
         """Return float64 columns, or a series of labels, with what formulaic needs to name them."""
-        if not self.is_code:
-            return self._settled(table.widened(self.text), table.length)
+        if self.code is None:
+            return self._settled(table.widened(self.columns[0]), table.length)
         read = table.labels if self.is_declared_factor else table.series
-        scope = {name: known for name in self.other_names if (known := transforms.named(name)) is not None}
-        scope |= self.borrowed | {"Q": read} | {name: read(name) for name in self.columns}
+        scope = {name: transforms.named(name) for name in self.functions} | {AS_NUMBER: as_number}
+        scope |= {name: transforms.with_state(value) for name, value in self.borrowed.items()}
+        for place, (name, dtype) in enumerate(zip(self.columns, self.dtypes, strict=True)):
+            scope[column_alias(place)] = _coded_like(read(name), dtype)
         try:
             with np.errstate(all="ignore"):
-                value = stateful_eval(self.text, scope, None, state, None)
+                value = eval(self.code, scope)
         except Exception as error:
-            hint = ". Write a power with **" if "^" in self.text else ""
+            hint = ". Write a power with **" if "^" in self.code else ""
             raise ValueError(f"cannot evaluate {self.text} in the formula: {error}{hint}") from error
         if isinstance(value, FactorValues) and value.__formulaic_metadata__.kind.value == "categorical":
-            return map_columns(pd.Series, value)
+            return map_columns(lambda part: pd.Series(self._by_row(part, table.length)), value)
         if isinstance(value, pd.DataFrame):
             value = dict(value.items())
         return map_columns(lambda part: self._settled(part, table.length), value)
 
-    def _settled(self, values: Any, length: int) -> Any:
+    def _by_row(self, values: Any, length: int) -> Any:
         if np.shape(values)[:1] != (length,):
             raise ValueError(f"{self.text} in the formula must have one value for each of the {length} rows")
+        if self.is_code and isinstance(values, pd.Series):
+            # Methods such as groupby().rolling() sort the rows, and only their index tells.
+            rows = values.index.get_level_values(-1)
+            if not rows.is_monotonic_increasing and rows.sort_values().equals(pd.RangeIndex(length)):
+                raise ValueError(
+                    f"{self.text} in the formula gives the rows in another order. "
+                    "Compute the column beforehand"
+                )
+        return values
+
+    def _settled(self, values: Any, length: int) -> Any:
+        values = self._by_row(values, length)
         values = values if hasattr(values, "dtype") else np.asarray(values)
         if values.dtype.kind in "OUST":
             return pd.Series(values)
@@ -149,86 +161,17 @@ def _refuse_loose_column(name: str, value: Any, frame: pd.DataFrame) -> None:
     if isinstance(shape, tuple) and shape[:1] == (len(frame),):
         raise ValueError(
             f"the table has no column {name!r}. Your variable of that name has a value for each row, "
-            "and such values must be columns of the table"
+            "and such values must be columns of the table."
         )
 
 
-def _function_name(node: ast.AST) -> str | None:
-    return getattr(node.func, "id", getattr(node.func, "attr", None)) if isinstance(node, ast.Call) else None
-
-
-def _values(node: ast.AST, needed: bool = True) -> Iterator[tuple[str, bool]]:
-    """Yield the names that are used as values, and whether a gap in each spoils the result."""
-    if isinstance(node, ast.Name):
-        yield node.id, needed
-    elif isinstance(node, ast.Call) and _function_name(node) == "Q" and node.args:
-        yield ast.literal_eval(node.args[0]), needed
-    else:
-        for child in ast.iter_child_nodes(node):
-            if not (isinstance(child, ast.Name) and child is getattr(node, "func", None)):
-                yield from _values(child, needed and _function_name(node) not in _GAP_HANDLERS)
-
-
-def _is_known(name: str) -> bool:
-    return _CONSTANTS.named(name) is not None or name in ("int", "float", "str", "bool")
-
-
-def floats(values: Any) -> Any:
-    """Return numbers as a float64 array, with NaN for missing ones, and with no copy if they are one."""
-    if isinstance(values, np.ndarray):
-        return values.astype(float, copy=False)
-    return (
-        values.to_numpy(float)
-        if isinstance(values.dtype, np.dtype)
-        else values.to_numpy(float, na_value=np.nan)
-    )
-
-
-def present(values: Any) -> Mask:
-    """Return which rows of an array or series are neither missing nor infinite."""
-    if values.dtype.kind == "f":
-        finite = np.isfinite(floats(values))
-        return finite if finite.ndim == 1 else finite.all(axis=1)
-    return ~np.asarray(pd.isna(values))
-
-
-class Table:
-    """A frame's columns as formulas see them, each converted once."""
-
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame, self.length = frame, len(frame)
-        self._widened: dict[str, Any] = {}
-
-    def widened(self, name: str) -> Any:
-        """Return numbers as a float64 array, whose powers cannot overflow, and the rest as a series."""
-        if name not in self._widened:
-            column = require_column(self.frame, name)
-            if column.dtype.kind in "biuf":
-                column = floats(column)
-            elif is_text(column) and pd.api.types.infer_dtype(column) in _NUMBERS:
-                column = column.to_numpy(float, na_value=np.nan)
-            self._widened[name] = column
-        return self._widened[name]
-
-    def series(self, name: str) -> pd.Series:
-        column = self.widened(name)
-        if not isinstance(column, np.ndarray) or self.frame[name].dtype == bool:
-            return self.labels(name)
-        return pd.Series(np.where(np.isinf(column), np.nan, column), copy=False)
-
-    def labels(self, name: str) -> pd.Series:
-        """Return a column for ``C``, in which whole numbers keep their names."""
-        column = require_column(self.frame, name).reset_index(drop=True)
-        return (
-            column.astype(np.int64)
-            if column.dtype.kind in "iu" and column.dtype.itemsize < 8 and not column.hasnans
-            else column
-        )
-
-    def refuse_doubtful_text(self, expression: Expression) -> None:
-        for name in () if expression.is_declared_factor else expression.columns:
-            if isinstance(column := self.widened(name), pd.Series):
-                # Code such as I(day > "2024-01-01") uses dates without making a level of each.
-                if not expression.is_code or set(expression.other_names) <= {"Q"}:
-                    refuse_dates(name, column)
-                refuse_doubtful_factor(name, column)
+def _coded_like(column: pd.Series, dtype: Any) -> pd.Series:
+    """Give a new table's categories and times the numbers that they had, which code can see."""
+    if isinstance(dtype, pd.CategoricalDtype) and isinstance(column.dtype, pd.CategoricalDtype):
+        known, given = dtype.categories, column.cat.categories
+        if known.equals(given) and dtype.ordered == column.cat.ordered:
+            return column
+        return column.cat.set_categories([*known, *given[~given.isin(known)]], ordered=dtype.ordered)
+    if dtype.kind in "mM" and column.dtype.kind == dtype.kind and column.dtype != dtype:
+        return column.astype(dtype)
+    return column

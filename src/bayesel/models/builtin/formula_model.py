@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,13 @@ from numpy.typing import ArrayLike
 from bayesel.arguments import Array, one_of, real_array
 from bayesel.likelihood.dual import KINDS
 from bayesel.limits import require_memory
-from bayesel.models.builtin import design
-from bayesel.models.builtin.degeneracy import Places
-from bayesel.models.builtin.design import Recipe
-from bayesel.models.builtin.expressions import Expression
+from bayesel.models.builtin.estimable import estimable_part
 from bayesel.models.builtin.families import Family
 from bayesel.models.builtin.index_source import IndexSource
+from bayesel.models.builtin.prediction import Predictor
 from bayesel.models.builtin.priors import chosen_prior
-from bayesel.models.builtin.request import Request, numeric, read
-from bayesel.models.builtin.starts import Problem, find_start
-from bayesel.models.builtin.witness import Witness
+from bayesel.models.builtin.request import Reader, Reading, Request
+from bayesel.models.builtin.starts import Problem, Start, find_start
 from bayesel.models.model import Model
 from bayesel.models.observations import Observations, RowOptions, arrange
 from bayesel.models.rows import Integers
@@ -37,7 +35,7 @@ class FormulaModel(Model):
     Attributes
     ----------
     used_rows : ndarray
-        The positions in the table of the rows that were complete.
+        The positions in the table of the rows that are used.
     moment_names : list of str
         The columns that multiply the residual.
     weighted_units : (ndarray, int)
@@ -51,10 +49,7 @@ class FormulaModel(Model):
     family: Family
     row_options: RowOptions
     weighted_units: tuple[Integers, int]
-    _recipe: Recipe
-    _state: dict[str, Any]
-    _offset: Expression | None
-    _witnesses: tuple[Witness, ...]
+    _predictor: Predictor
 
     def predict(self, draws: ArrayLike, table: Any) -> Array:
         """Return the conditional mean, or quantile, of the response.
@@ -70,32 +65,25 @@ class FormulaModel(Model):
         -------
         ndarray
             Shaped like ``draws``, with the table's rows on the last axis. It is NaN in rows with a
-            missing value, and where a draw gives a mean outside the family's range.
+            missing value or a level that was left out, and where a draw gives a mean outside the
+            family's range.
         """
         theta, frame = real_array("draws", draws), as_pandas(table)
         if theta.shape[-1:] != (len(self.names),):
             raise ValueError(
                 f"draws must have {len(self.names)} parameters on the last axis, not shape {theta.shape}"
             )
-        if self.source.offset.size and self._offset is None:
+        if self.source.offset.size and self._predictor.offset is None:
             raise ValueError(
                 "the offset was given as values, so it is unknown for new rows. Give it as a column's name"
             )
-        for witness in self._witnesses:
-            witness.require_repeatable(self._state)
         flat = theta.reshape(-1, theta.shape[-1])
         require_memory(8 * len(flat) * len(frame), f"predicting {len(frame):,} rows for {len(flat):,} draws")
-        expressions = [*self._recipe.expressions, *([self._offset] if self._offset else [])]
-        values, rows = design.evaluate_again(expressions, frame, self._state)
-        offset = numeric("the offset", values[self._offset.text]) if self._offset and rows.size else None
         out = np.full((len(flat), len(frame)), np.nan)
-        done, step = 0, max(2**18 // max(len(flat), 1), 1)
-        for block, _ in self._recipe.blocks(values, rows):
-            for start in range(0, len(block), step):
-                part = block[start : start + step]
-                places = rows[done : done + len(part)]
-                out[:, places] = self._mean(flat @ part.T + (0.0 if offset is None else offset[places]))
-                done += len(part)
+        step = max(2**18 // max(len(flat), 1), 1)
+        for rows, design, offset in self._predictor.blocks(frame):
+            for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+                out[:, rows[part]] = self._mean(flat @ design[part].T + offset[part])
         return out.reshape(*theta.shape[:-1], len(frame))
 
     def _mean(self, index: Array) -> Array:
@@ -122,20 +110,9 @@ def build(
         lambda name, _: require_column(frame, name), counts, survey_weights, clusters, blocks, known_means
     )
     taken = [name for name in (counts, survey_weights, clusters, request.offset) if isinstance(name, str)]
-    data = read(request, frame, options, [name for name in frame.columns if name not in taken])
-    source, observations = merged(data.source, data.rows.options)
-    positions = data.rows.positions if observations.kept is None else data.rows.positions[observations.kept]
-    start = find_start(
-        Problem(
-            source,
-            request.family,
-            observations.rows,
-            observations.known,
-            data.response_name,
-            data.names,
-            data.moment_names,
-            Places(positions, data.labels),
-        )
+    data, (source, observations, start) = estimable_part(
+        Reader(request, frame, options, taken, clusters if isinstance(clusters, str) else None),
+        partial(_started, request.family),
     )
     # Weak instruments can give a likelihood a second peak although its equations have one root.
     has_one_root = request.kind == "glm" and request.family.is_concave and start.converged
@@ -154,11 +131,24 @@ def build(
         family=request.family,
         row_options=data.rows.options,
         weighted_units=data.rows.units,
-        _recipe=data.recipe,
-        _state=data.rows.state,
-        _offset=data.offset,
-        _witnesses=data.witnesses,
+        _predictor=data.predictor,
     )
+
+
+def _started(family: Family, data: Reading) -> tuple[IndexSource, Observations, Start]:
+    """Return the source on merged rows, its observations, and the start that checking its design finds."""
+    source, observations = merged(data.source, data.rows.options)
+    problem = Problem(
+        source,
+        family,
+        observations.rows,
+        observations.known,
+        data.response_name,
+        data.names,
+        data.moment_names,
+        replace(data.places, merged_into=observations.merged_into),
+    )
+    return source, observations, find_start(problem)
 
 
 def merged(source: IndexSource, options: RowOptions) -> tuple[IndexSource, Observations]:

@@ -1,21 +1,28 @@
 """Reads what a formula model asks for out of its table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import SimpleFormula
 
 from bayesel.arguments import Array
 from bayesel.models.builtin.complete_rows import CompleteRows, complete_rows, numbers_by_row
-from bayesel.models.builtin.design import Recipe, expressions_of, in_order, labels_in, parse
+from bayesel.models.builtin.design import Column, Recipe, numeric
 from bayesel.models.builtin.expressions import Expression
 from bayesel.models.builtin.families import Family
 from bayesel.models.builtin.index_source import IndexSource
-from bayesel.models.builtin.witness import Witness
+from bayesel.models.builtin.parsing import expressions_in, parse_formula, parse_instruments
+from bayesel.models.builtin.places import Places
+from bayesel.models.builtin.prediction import Predictor, witnesses_of
+from bayesel.models.builtin.responses import response_of
+from bayesel.models.builtin.table import Table, with_text_names
+from bayesel.models.builtin.transforms import parts_of
 from bayesel.models.observations import RowOptions
+from bayesel.models.rows import Integers
+
+_FIRST_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -38,74 +45,107 @@ class Reading:
     source: IndexSource
     rows: CompleteRows
     response_name: str
-    names: list[str]
-    moment_names: list[str]
-    recipe: Recipe
-    offset: Expression | None
+    columns: list[Column]
+    moment_columns: list[Column]
+    predictor: Predictor
+    places: Places
     notes: tuple[str, ...]
-    witnesses: tuple[Witness, ...]
-    labels: dict[str, Any]  # of each factor, on all rows
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def moment_names(self) -> list[str]:
+        return [column.name for column in self.moment_columns]
 
 
-def read(request: Request, frame: pd.DataFrame, options: RowOptions, free_columns: list[Any]) -> Reading:
-    """Build the matrices. A dot in the formula stands for ``free_columns``, less the response."""
-    response, sides = _parse(request, frame, free_columns)
-    factors = [expressions_of(side, frame, request.variables) for side in sides]
-    named_offset, offset = _offset(request.offset, frame, request.variables)
-    offsets = [named_offset] if named_offset else []
-    everything = [response, *(e for side in factors for e in side), *offsets]
-    rows = complete_rows(list(dict.fromkeys(everything)), frame, options, offset)
-    if named_offset:
-        offset = numeric("the offset", rows.values[named_offset.text])
-    y, notes = _response(request.family, response.text, rows)
-    recipes = [Recipe.learn(*pair, rows.values, rows.positions) for pair in zip(sides, factors, strict=True)]
-    matrices, names = zip(*(recipe.matrix(rows.values, rows.positions) for recipe in recipes), strict=True)
-    source = IndexSource(
-        request.family.residual if request.quantile is None else "quantile_indicator",
-        matrices[0],
-        matrices[-1],
-        y,
-        np.zeros(0) if offset is None else offset[rows.positions],
-        request.quantile,
-    )
-    notes = (*rows.notes, *notes)
-    if instrumented := [name for name in names[0] if name not in names[-1]]:
-        notes += (
-            f"Treated as endogenous, as they are not among the instruments: {', '.join(instrumented)}.",
+class Reader:
+    """A parsed request and its table. A dot in a formula stands for the columns that are not ``taken``."""
+
+    def __init__(
+        self,
+        request: Request,
+        frame: pd.DataFrame,
+        options: RowOptions,
+        taken: Sequence[str],
+        cluster_column: str | None,
+    ) -> None:
+        frame = with_text_names(frame)
+        self.request, self.frame, self.options, self.cluster_column = request, frame, options, cluster_column
+        free = [name for name in frame.columns if name not in taken]
+        self.response, predictors = parse_formula(request.formula, frame, request.variables, free)
+        self.sides = [predictors]
+        if request.kind == "iv":
+            free = [name for name in free if name not in self.response.columns]
+            self.sides.append(parse_instruments(request.instruments, frame, request.variables, free))
+        self.offset, self.offset_values = _offset(request.offset, frame, request.variables)
+        self.predictors = [*expressions_in(predictors), *([self.offset] if self.offset else [])]
+
+    def read(self, left_out: Integers | None = None) -> Reading:
+        """Build the matrices, without the rows that are incomplete or ``left_out``."""
+        table, is_left_out = Table(self.frame), np.zeros(len(self.frame), bool)
+        is_left_out[[] if left_out is None else left_out] = True
+        everything = dict.fromkeys([self.response, *self.predictors, *expressions_in(self.sides[-1])])
+        rows = complete_rows(list(everything), table, self.options, self.offset_values, is_left_out)
+        offset = numeric("the offset", rows.values[self.offset]) if self.offset else self.offset_values
+        response, notes = response_of(self.request.family, self.response, rows)
+        recipes = [Recipe.learn(side, rows.values, rows.positions) for side in self.sides]
+        for recipe in recipes if left_out is None else []:
+            recipe.refuse_single_levels()
+        matrices, columns = zip(*(r.matrix(rows.values, rows.positions) for r in recipes), strict=True)
+        source = IndexSource(
+            self.request.family.residual if self.request.quantile is None else "quantile_indicator",
+            matrices[0],
+            matrices[-1],
+            response,
+            np.zeros(0) if offset is None else offset[rows.positions],
+            self.request.quantile,
         )
-    witnesses = tuple(
-        Witness.of(e, frame, rows.values[e.text], rows.positions)
-        for e in (*factors[0], *offsets)
-        if e.borrowed
-    )
-    labels = {text: labels_in(rows.values[text]) for recipe in recipes for text in recipe.levels}
-    rows = replace(rows, values={})
-    return Reading(
-        source, rows, response.text, names[0], names[-1], recipes[0], named_offset, notes, witnesses, labels
-    )
+        return Reading(
+            source,
+            replace(rows, values={}),
+            self.response.text,
+            columns[0],
+            columns[-1],
+            self._predictor(recipes[0], table, rows),
+            _places(recipes, [*columns[0], *columns[-1]], rows),
+            (*rows.notes, *notes, *_endogenous_notes(columns[0], columns[-1])),
+        )
+
+    def _predictor(self, recipe: Recipe, table: Table, rows: CompleteRows) -> Predictor:
+        has_lags = any("lag" in expression.functions for expression in self.predictors)
+        return Predictor(
+            recipe,
+            self.offset,
+            {expression: rows.states[expression] for expression in self.predictors},
+            witnesses_of(self.predictors, table, rows.sample, rows.states),
+            has_lags and self.options.clusters is not None,
+            self.cluster_column,
+        )
 
 
-def _parse(
-    request: Request, frame: pd.DataFrame, columns: list[Any]
-) -> tuple[Expression, list[SimpleFormula]]:
-    """Return the response, and the terms of the predictors and of any instruments."""
-    formula = parse("formula", request.formula, columns)
-    left, right = getattr(formula, "lhs", None), getattr(formula, "rhs", None)
-    if not isinstance(left, SimpleFormula) or not isinstance(right, SimpleFormula):
-        raise ValueError(f"formula must have the form 'y ~ x1 + x2', not {request.formula!r}")
-    responses = expressions_of(left, frame, request.variables)
-    if len(left) != 1 or len(left[0].factors) != 1 or not responses:
-        raise ValueError(f"formula must have one response, not '{left}'. Write arithmetic inside I(...)")
-    if not right:
-        raise ValueError(f"formula {request.formula!r} has no coefficients")
-    if request.kind != "iv":
-        return responses[0], [right]
-    instruments = parse(
-        "instruments", request.instruments, [c for c in columns if c not in responses[0].columns]
-    )
-    if not isinstance(instruments, SimpleFormula) or not instruments:
-        raise ValueError(f"instruments must have the form 'z1 + z2', not {request.instruments!r}")
-    return responses[0], [right, instruments]
+def _endogenous_notes(predictors: Sequence[Column], instruments: Sequence[Column]) -> list[str]:
+    exogenous = {column.name for column in instruments}
+    names = ", ".join(column.name for column in predictors if column.name not in exogenous)
+    return [f"Treated as endogenous, as they are not among the instruments: {names}."] if names else []
+
+
+def _places(recipes: Sequence[Recipe], columns: Sequence[Column], rows: CompleteRows) -> Places:
+    labels = {}
+    for recipe in recipes:
+        for expression in recipe.expressions:
+            first, *others = parts_of(rows.values[expression])
+            if expression in recipe.levels or (not others and _has_two_values(first, rows.positions)):
+                labels[expression.text] = pd.Series(first, copy=False)
+    terms = [tuple(factor for factor in column.factors if factor in labels) for column in columns]
+    return Places(rows.positions, labels, list(dict.fromkeys([*zip(labels), *filter(None, terms)])))
+
+
+def _has_two_values(values: Array, rows: Integers) -> bool:
+    if values.ndim > 1 or len(np.unique(values[rows[:_FIRST_ROWS]])) > 2:
+        return False
+    return len(pd.unique(values[rows])) == 2
 
 
 def _offset(
@@ -120,26 +160,3 @@ def _offset(
         raise ValueError(
             f"offset {offset!r} is neither a column nor an expression such as 'log(t)'"
         ) from None
-
-
-def numeric(what: str, value: Any) -> Array:
-    """Return an evaluated expression that must be one column of numbers."""
-    value = getattr(value, "__wrapped__", value)
-    if not isinstance(value, np.ndarray) or value.ndim != 1:
-        raise ValueError(f"{what} must be one column of numbers")
-    return value
-
-
-def _response(family: Family, name: str, rows: CompleteRows) -> tuple[Array, tuple[str, ...]]:
-    labels = labels_in(rows.values[name])
-    if labels is None or family.name != "binomial":
-        response = numeric(f"the response {name!r}", rows.values[name])[rows.positions]
-        family.check_response(name, response, rows.positions)
-        return response, ()
-    labels = labels.iloc[rows.positions]
-    distinct = labels.unique()
-    if len(distinct) != 2:
-        raise ValueError(f"a binomial response must have two levels, but {name!r} has {len(distinct):,}")
-    failure, success = in_order(distinct).tolist()
-    note = f"The model is of the probability that {name} is {success!r} rather than {failure!r}."
-    return (labels == success).to_numpy(float, copy=True), (note,)

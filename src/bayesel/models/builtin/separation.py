@@ -1,14 +1,18 @@
 """Finds predictors that fit some responses perfectly, by a linear program."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.models.builtin.degeneracy import Places
+from bayesel.models.builtin.degeneracy import SparseLevels
+from bayesel.models.builtin.places import Places
 from bayesel.models.builtin.span import Span, listed
+from bayesel.models.builtin.transforms import Mask
 
 _SLACK = 1e-7
+_SEPARATED = 1e-4
 _ROWS_A_ROUND = 200
 _MOST_PRUNED = 30
 
@@ -25,6 +29,7 @@ def refuse_separation(
     direction = _separating(span, signs, list(range(len(names)))) if signs.any() else None
     if direction is None:
         return
+    cells = places.cells_within(_separated_rows(span, signs, direction))
     # The program's answer takes in columns that it could do without.
     columns = _support(span, direction)
     for j in columns[::-1] if len(columns) <= _MOST_PRUNED else []:
@@ -33,12 +38,28 @@ def refuse_separation(
             direction = simpler
     columns = _support(span, direction)
     columns = [j for j in columns if names[j] != "Intercept"] or columns
-    raise ValueError(
+    raise SparseLevels(
         f"there is separation by {listed(names, columns)}: the response is predicted perfectly in some or "
-        f"all rows{places.levels(direction @ span.matrix)}. No finite coefficients solve the equations, so "
-        "the empirical likelihood is zero whatever the prior. "
-        "Remove the predictor, merge its levels, or leave out those rows"
+        f"all rows{places.where(_reached(span, signs, direction))}. No finite coefficients solve the "
+        "equations, so the empirical likelihood is zero whatever the prior. "
+        "Remove the predictor, merge its levels, or leave out those rows",
+        cells,
+        "the response is predicted perfectly there",
     )
+
+
+def _reached(span: Span, signs: Array, direction: Array) -> Mask:
+    return signs * (direction @ span.matrix) > _SEPARATED
+
+
+def _separated_rows(span: Span, signs: Array, first: Array) -> Mask:
+    """Return the rows that any direction separates. One answer of the program may miss some of them."""
+    rows, direction = np.zeros(len(signs), bool), first
+    while True:
+        rows |= _reached(span, signs, direction)
+        if (further := _separating(span, signs, list(range(len(first))), ~rows)) is None:
+            return rows
+        direction = further
 
 
 def _support(span: Span, direction: Array) -> list[int]:
@@ -46,16 +67,19 @@ def _support(span: Span, direction: Array) -> list[int]:
     return np.flatnonzero(parts > 1e-9 * parts.max()).tolist()
 
 
-def _separating(span: Span, signs: Array, columns: list[int]) -> Array | None:
-    """Return separating coefficients on these columns. Rows join the program only when they are violated."""
+def _separating(span: Span, signs: Array, columns: list[int], among: Any = True) -> Array | None:
+    """Return coefficients on these columns that separate some of the rows ``among``, ignoring the rest.
+
+    Rows join the program only when they are violated.
+    """
     from scipy.optimize import linprog
 
     whitener = np.zeros((len(columns), len(span.matrix)))
     whitener[:, columns] = span.of(columns).whitener
-    gain = whitener @ (span.matrix @ (signs * span.weights))
+    gain = whitener @ (span.matrix @ (signs * span.weights * among))
     if not gain.any():
         return None
-    constraints, is_open = np.zeros((0, len(columns))), span.weights > 0
+    constraints, is_open = np.zeros((0, len(columns))), (span.weights > 0) & among
     while True:
         result = linprog(-gain / np.abs(gain).max(), constraints, np.zeros(len(constraints)), bounds=(-1, 1))
         if not result.success or np.abs(result.x).max() < 0.5:
@@ -66,7 +90,7 @@ def _separating(span: Span, signs: Array, columns: list[int]) -> Array | None:
         worst = np.argsort(-violations)[:_ROWS_A_ROUND]
         worst = worst[violations[worst] > _SLACK]
         if not worst.size:
-            return direction if (signs * index).max() > 1e3 * _SLACK else None
+            return direction if (_reached(span, signs, direction) & among).any() else None
         added = whitener @ span.matrix[:, worst] * np.sign(index[worst])
         constraints = np.vstack([constraints, added.T])
         # A row with no sign is held from both sides, one at a time.

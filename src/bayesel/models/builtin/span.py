@@ -1,10 +1,12 @@
 """Weighted least squares on a long matrix, in any units and without a copy of it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from bayesel.arguments import Array
@@ -12,6 +14,8 @@ from bayesel.models.rows import Integers, Rows
 
 # A column is dependent when what is left of it is this small a part of the terms that cancelled.
 _DEPENDENT = 1e-11
+# A column that makes up this small a part of a combination is in it only by rounding.
+_ROUNDING = 1e-7
 _CHUNK_ENTRIES = 2**15
 _MOST_LISTED = 8
 
@@ -30,6 +34,21 @@ def row_shares(rows: Rows, count: int) -> Array:
     if rows.counts.size:
         shares *= np.bincount(rows.members, rows.counts, count) if rows.members.size else rows.counts
     return shares / shares.sum()
+
+
+@dataclass(frozen=True)
+class Dependences:
+    """For each dependent column, a combination of it and the independent ones that is zero in a span."""
+
+    independent: list[int]
+    dependent: list[int]
+    combinations: Array  # one a row
+    sizes: Array  # of the dependent columns
+
+    def hold_in(self, rows: Array) -> NDArray[np.bool_]:
+        """Return which rows of a (rows, columns) matrix make every combination zero too."""
+        scales = np.abs(rows) @ np.abs(self.combinations.T) + self.sizes
+        return (np.abs(rows @ self.combinations.T) <= 10 * _ROUNDING * scales).all(axis=1)
 
 
 class Span:
@@ -62,7 +81,7 @@ class Span:
         """Return the first columns with a combination that is zero, or None if all are independent."""
         for combination in np.abs(self._unit_inverse.T):
             if combination.sum() > 1 / _DEPENDENT:
-                return np.flatnonzero(combination > 1e-7 * combination.max())
+                return np.flatnonzero(combination > _ROUNDING * combination.max())
         return None
 
     def of(self, columns: Any) -> "Span":
@@ -71,10 +90,22 @@ class Span:
 
     def independent_columns(self) -> list[int]:
         """Return the columns that are not combinations of earlier ones."""
-        columns = list(range(len(self.matrix)))
-        while (dependent := self.of(columns).dependence()) is not None:
+        columns = np.flatnonzero(self.sizes).tolist()
+        while columns and (dependent := self.of(columns).dependence()) is not None:
             del columns[dependent[-1]]
         return columns
+
+    def dependences(self) -> "Dependences":
+        """Return how each column that is a combination of earlier ones follows from those that are not."""
+        independent = self.independent_columns()
+        dependent = sorted(set(range(len(self.matrix))) - set(independent))
+        combinations = np.eye(len(self.matrix))[dependent]
+        if independent and dependent:
+            basis = self.of(independent)
+            coefficients = basis.coordinates(self.triangle[:, dependent].T).T @ basis.whitener
+            is_rounding = np.abs(coefficients) * basis.sizes <= _ROUNDING * self.sizes[dependent, None]
+            combinations[:, independent] = np.where(is_rounding, 0.0, -coefficients)
+        return Dependences(independent, dependent, combinations, self.sizes[dependent])
 
     def whitened(self) -> Iterator[tuple[slice, Array]]:
         """Yield stretches of rows, and the orthonormal columns on them."""

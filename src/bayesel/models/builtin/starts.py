@@ -12,6 +12,7 @@ from bayesel.models.builtin import degeneracy
 from bayesel.models.builtin.classical import calibrated, newton, quantile_fit
 from bayesel.models.builtin.families import LINKS, Family
 from bayesel.models.builtin.index_source import IndexSource
+from bayesel.models.builtin.places import Places
 from bayesel.models.builtin.priors import normal_priors
 from bayesel.models.builtin.separation import refuse_separation
 from bayesel.models.builtin.span import Span, listed, row_shares
@@ -33,7 +34,7 @@ class Problem:
     response_name: str
     names: Sequence[str]
     moment_names: Sequence[str]
-    places: degeneracy.Places
+    places: Places
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def _checked_start(problem: Problem) -> Start:
     if not source.offset.size and np.ptp(source.response[span.weights > 0]) == 0:
         raise ValueError(f"the response {problem.response_name!r} is the same in every row that is used")
     start = _start(problem, span, moment_span)
-    degeneracy.refuse_lone_row(moment_span, problem.moment_names, problem.places)
+    degeneracy.refuse_lone_row(moment_span, problem.moment_names, problem.rows, problem.places)
     if start.converged and source.quantile is None:
         _check_residuals(problem, moment_span, start.estimate)
     if len(problem.known) and (weights := calibrated(problem.known, span.weights)) is not None:

@@ -1,0 +1,84 @@
+"""Finds the levels that some rows make up, so that they can be named or left out."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesel.models.builtin.transforms import Mask
+from bayesel.models.rows import Integers
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some levels of factors, or combinations of levels, and their rows in the table."""
+
+    names: list[str]
+    rows: Integers
+
+
+def either(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", or ".join(names[:_MOST_NAMED]) + (f", or in {more:,} more such cases" if more > 0 else "")
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where a source's rows are in the table. A column of two values counts as a factor here."""
+
+    positions: Integers  # of the rows that are used
+    labels: dict[str, pd.Series]  # of each factor, on the table's rows
+    terms: list[tuple[str, ...]]  # the factors of each term, and each factor alone
+    merged_into: Integers | None = None  # the source's row for each of ``positions``
+
+    def rows(self, inside: Mask) -> Integers:
+        """Return the table's rows for these rows of the source."""
+        return self.positions[self._unmerged(inside)]
+
+    def where(self, inside: Mask) -> str:
+        """Name the levels that hold just these rows of the source, if there are such levels."""
+        cells = self.cells_within(inside)
+        is_named = len(cells.rows) == len(self.rows(inside)) and cells.names and not inside.all()
+        return f" (where {either(cells.names)})" if is_named else ""
+
+    def cells_within(self, inside: Mask, fewest_levels: int = 1) -> Cells:
+        """Return the cells whose rows are all ``inside``, in terms with a factor of so many levels."""
+        inside, found = self._unmerged(inside), []
+        for factors in self.terms:
+            table = self._table(factors)
+            if table.nunique().max() >= fewest_levels:
+                cells = table.groupby(list(factors), observed=True).ngroup().to_numpy()
+                found.append((table, cells, np.bincount(cells, ~inside)[cells] == 0))
+        names, covered = [], np.zeros(len(inside), bool)
+        # The term that accounts for most rows is the cause, and cells of others may lie within its own.
+        for table, cells, whole in sorted(found, key=lambda term: (-term[2].sum(), term[0].shape[1])):
+            new = np.flatnonzero(whole & ~covered)
+            firsts = table.iloc[new[np.unique(cells[new], return_index=True)[1]]]
+            names += [_named(cell) for cell in firsts.to_dict("records")]
+            covered |= whole
+        return Cells(names, self.positions[covered])
+
+    def empty_cells(self, factors: Sequence[str]) -> list[str]:
+        """Name the combinations of these factors' levels that no row has."""
+        table = self._table(factors).drop_duplicates()
+        occurring = set(table.itertuples(index=False, name=None))
+        cells = itertools.product(*(table[factor].unique().tolist() for factor in factors))
+        return [_named(dict(zip(factors, cell, strict=True))) for cell in cells if cell not in occurring]
+
+    def _unmerged(self, inside: Mask) -> Mask:
+        return inside if self.merged_into is None else inside[self.merged_into]
+
+    def _table(self, factors: Sequence[str]) -> pd.DataFrame:
+        return pd.DataFrame({factor: self.labels[factor].iloc[self.positions].array for factor in factors})
+
+
+def _named(cell: dict[Any, Any]) -> str:
+    return " and ".join(
+        f"{factor} is {f'{level:.15g}' if isinstance(level, float) else repr(level)}"
+        for factor, level in cell.items()
+    )
