@@ -2,13 +2,14 @@
 
 import pickle
 
+import formulaic
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import special
 
 import bayesel as bel
 
@@ -79,7 +80,7 @@ def test_levels_with_one_row_are_left_out(table, build):
     table.loc[[17, 40], "g"] = "A rare one", "rare"
     model = build(table)
     assert_is_model_of(model, build, table, table.index.isin([17, 40]))
-    assert "2 rows where g is 'A rare one', or g is 'rare'" in model.notes[0]
+    assert "2 rows where g is 'A rare one', or g is 'rare'" in model.notes[-2]
 
 
 def test_an_instruments_level_with_one_row_is_left_out(table):
@@ -158,21 +159,51 @@ def test_instruments_may_have_an_empty_cell(table):
     np.testing.assert_allclose(model.initial, bel.iv("gaussian ~ x", table, "I(g + h)").initial)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
-@given(st.integers(0, 10**6), st.sampled_from(["x + a + b", "x + a * b"]))
-@pytest.mark.filterwarnings("ignore:::statsmodels", "ignore:The design matrix is rank-deficient")
-def test_the_slope_is_that_of_maximum_likelihood_on_all_rows(seed, terms):
+def barely_penalised_fit(design, y, mean, variance):
+    """Return coefficients close to the limit of maximum likelihood, in which some may be infinite."""
+    theta, penalty = np.zeros(design.shape[1]), 1e-9
+    for _ in range(60):
+        means = mean(design @ theta)
+        curvature = (design.T * variance(means)) @ design + penalty * np.eye(len(theta))
+        step = np.linalg.solve(curvature, (y - means) @ design - penalty * theta)
+        theta += step / max(1, np.abs(design @ step).max() / 2)
+    return theta
+
+
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@given(st.integers(0, 10**6), st.sampled_from(["a + b", "a * b", "a * dose"]), st.booleans())
+def test_the_slope_is_that_of_maximum_likelihood_on_all_rows(seed, terms, is_binary):
     rng = np.random.default_rng(seed)
-    x, (a, b) = rng.normal(size=200), rng.geometric(0.5, (2, 200)).astype(str)
+    x, (a, b) = rng.normal(size=200), rng.geometric(0.6, (2, 200)).astype(str)
     table = pd.DataFrame({"x": x, "a": np.char.add("a", a), "b": np.char.add("b", b)})
-    table["y"] = rng.poisson(np.exp(0.5 * x - 0.5))
-    model = bel.glm(f"y ~ {terms}", table, "poisson")
-    peer = smf.glm(f"y ~ {terms}", table, family=sm.families.Poisson()).fit(tol=1e-11)
-    assert model.initial[model.names.index("x")] == pytest.approx(peer.params["x"], abs=1e-6)
+    events = rng.poisson(np.exp(0.5 * x - 0.5))
+    table = table.assign(dose=rng.integers(0, 3, 200), y=np.minimum(events, 1) if is_binary else events)
+    model = bel.glm(f"y ~ x + {terms}", table, "binomial" if is_binary else "poisson")
+    design = formulaic.model_matrix(f"x + {terms}", table).to_numpy(float)
+    mean, variance = (special.expit, lambda p: p * (1 - p)) if is_binary else (np.exp, np.positive)
+    theta = barely_penalised_fit(design, table.y.to_numpy(), mean, variance)
+    assert model.initial[1] == pytest.approx(theta[1], abs=1e-5)
     assert model.log_likelihood(model.initial * 1.0001) > -1
     predicted = model.predict(model.initial, table)
     np.testing.assert_array_equal(np.flatnonzero(np.isfinite(predicted)), model.used_rows)
-    np.testing.assert_allclose(predicted[model.used_rows], peer.mu[model.used_rows], rtol=1e-5)
+    np.testing.assert_allclose(predicted[model.used_rows], mean(design @ theta)[model.used_rows], atol=1e-5)
+
+
+def test_two_rare_levels_may_share_their_rows(table):
+    table["h"] = np.where(table.z > 0, "u", "v")
+    table.loc[:4, ["g", "h"]] = "rare", "w"
+    model = bel.glm("gaussian ~ x + g + h", table)
+    assert len(model.used_rows) == 600
+    assert "absorbed by 'g[T.rare]'" in model.notes[0]
+    assert np.isnan(model.predict(model.initial, {"x": [0, 0], "g": ["rare", "a"], "h": ["u", "w"]})).all()
+
+
+def test_one_row_of_a_level_may_be_all_that_gives_its_slope(table):
+    table.loc[:3, ["g", "x"]] = [["rare", 0], ["rare", 0], ["rare", 0], ["rare", 0.5]]
+    model = bel.glm("gaussian ~ x * g", table)
+    assert model.notes[0].startswith("Left out row 3 (counting from 0)")
+    predicted = model.predict(model.initial, table[:4])
+    np.testing.assert_allclose(predicted, [*[table.gaussian[:3].mean()] * 3, np.nan])
 
 
 def test_a_trial_with_a_site_that_has_no_events():
@@ -220,6 +251,12 @@ def test_a_constant_arm_is_named(build, named):
         (lambda t: bel.glm("gaussian ~ lone", t, known_means={"z": 0}), "row 17 .* known means"),
         (lambda t: bel.glm("gaussian ~ lone + I(g == 'a')", t.assign(g=t.lone)), "collinear"),
         (lambda t: bel.glm("gaussian ~ g + h", t.assign(h=t.g)), "collinear"),
+        (lambda t: bel.glm("gaussian ~ I(g == 'a') + g", t), "collinear"),
+        (
+            lambda t: bel.glm("gaussian ~ C(count) + C(age) + C(count + age)", t.assign(age=t.cluster % 5)),
+            "collinear",
+        ),
+        (lambda t: bel.glm("I(binomial * (x < 0.5)) ~ bs(x, knots=[0.5])", t, "binomial"), "separation"),
         (lambda t: bel.glm("gaussian ~ x * g + I(2 * x)", t), "collinear"),
     ],
 )

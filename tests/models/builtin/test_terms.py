@@ -85,7 +85,7 @@ def test_otherwise_the_error_suggests_them(table, name, term):
     if (name, term) == ("lambda", "x + {}"):
         term = "I(x + {})"
     if (name, term) == ("2020", "log({})"):
-        term = "x / {}"
+        term = "x:{}"
     with pytest.raises(ValueError, match=f"`{name}` in backticks"):
         bel.glm(f"gaussian ~ {term.format(name)}", table.rename(columns={"weight": name}))
 
@@ -132,6 +132,9 @@ def test_a_level_is_itself_whatever_its_label(table, label):
         ("gaussian ~ (x - 1)", "within brackets does nothing"),
         ("gaussian ~ z * (x - 1)", "within brackets does nothing"),
         ("gaussian ~ (x + z) / 2", "/ is not arithmetic"),
+        ("gaussian ~ 1 / x", "/ is not arithmetic"),
+        ("gaussian ~ 2 * x", r"\* is not arithmetic"),
+        ("gaussian ~ x**0.5", "Write a power as"),
         ("gaussian ~ x + x * x", "crosses a term with itself"),
         ("gaussian ~ z:x:x", "crosses a term with itself"),
         ("gaussian ~ (x)**2", r"I\(x\*\*2\)"),
@@ -141,7 +144,7 @@ def test_a_level_is_itself_whatever_its_label(table, label):
         ("gaussian ~ scale(x, z)", "takes one column"),
         ("gaussian ~ bs(x, knots=[0.5, -0.5])", "increasing order"),
         ("gaussian ~ bs(x, knots=[0, 7])", "within the range"),
-        ("gaussian ~ hashed(g, 2, hash_func=len)", "hash_func"),
+        ("gaussian ~ hashed(g, 2, hash_func=int)", "hash_func"),
         ("gaussian ~ ns(x, df=3)", r"natural spline as cr\("),
         ("gaussian ~ I(x.groupby(g).rolling(2).mean())", "rows in another order"),
         ("gaussian ~ C(mixed)", "written alike"),
@@ -283,7 +286,7 @@ def test_a_rows_prediction_does_not_depend_on_its_neighbours(shared_table, term,
         "I(x.rolling(3).mean())",
         "x.clip(upper=x.quantile(0.998))",
         "gappy.fillna(gappy.mean())",
-        "x.groupby(g).transform('mean')",
+        "I(x.groupby(g).transform('mean'))",
         "I(x * (x @ z))",
         "I(x - x[0])",
         "np.arange(len(x))",

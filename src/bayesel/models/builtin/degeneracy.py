@@ -6,28 +6,30 @@ import numpy as np
 from scipy import linalg
 
 from bayesel.arguments import Array
-from bayesel.models.builtin.places import Cells, Places
+from bayesel.models.builtin.places import Places
 from bayesel.models.builtin.span import Span, listed
 from bayesel.models.builtin.transforms import Mask
-from bayesel.models.rows import Rows
+from bayesel.models.rows import Integers, Rows
 
 _CONSEQUENCE = "so the empirical likelihood is zero almost everywhere"
 _REMEDY = "Merge rare levels, remove the term, or leave out"
-# A constant arm or a single treated cluster is a contrast that other methods do estimate, and that the model
-# is likely to be about. So such a level is left out only where its factor has others to compare.
-_FEWEST_LEVELS = 3
 
 
 class Collinear(ValueError):
     """Some columns are combinations of others."""
 
 
-class SparseLevels(ValueError):
-    """Some rows make the likelihood zero. ``cells`` are the levels among them, which could be left out."""
+class DegenerateRows(ValueError):
+    """These rows of the table make the likelihood zero, and they alone determine some coefficients.
 
-    def __init__(self, message: str, cells: Cells, reason: str) -> None:
+    ``is_estimable_otherwise`` says that other methods give those coefficients a value and a standard error.
+    """
+
+    def __init__(
+        self, message: str, rows: Integers, reason: str, is_estimable_otherwise: bool = False
+    ) -> None:
         super().__init__(message)
-        self.cells, self.reason = cells, reason
+        self.rows, self.reason, self.is_estimable_otherwise = rows, reason, is_estimable_otherwise
 
 
 def collinearity(names: Sequence[str], columns: Sequence[int], what: str) -> str:
@@ -55,12 +57,12 @@ def refuse_lone_row(span: Span, names: Sequence[str], rows: Rows, places: Places
     is_single = is_lone & (rows.counts == 1) if rows.counts.size == len(is_lone) else is_lone
     if (lone := _determining(span, is_single)).any():
         first = np.arange(len(lone)) == lone.argmax()
-        raise SparseLevels(
+        raise DegenerateRows(
             f"row {places.rows(first)[0]}{places.where(first)} alone determines "
             f"{_determined(span, names, first)}, as when a level of a factor has one row. "
             f"Its residual cannot average to zero, {_CONSEQUENCE}. {_REMEDY} the row",
-            places.cells_within(lone),
-            "a level needs more rows than it has coefficients",
+            places.rows(lone),
+            "one row alone would determine a coefficient",
         )
     refuse_exact_fit(span, names, is_lone, places)
 
@@ -70,12 +72,13 @@ def refuse_exact_fit(span: Span, names: Sequence[str], is_exact: Mask, places: P
     if is_exact[span.weights > 0].all():
         raise ValueError(f"the predictors fit the response exactly, {_CONSEQUENCE}")
     if (exact := _determining(span, is_exact)).any():
-        raise SparseLevels(
+        raise DegenerateRows(
             f"the rows{places.where(exact)} that determine {_determined(span, names, exact)} are fitted "
             "exactly, as when the response is constant within a level of a factor, "
             f"{_CONSEQUENCE}. {_REMEDY} those rows",
-            places.cells_within(exact, _FEWEST_LEVELS),
+            places.rows(exact),
             "the response is fitted exactly there, as when it is constant",
+            is_estimable_otherwise=True,
         )
 
 
@@ -114,9 +117,10 @@ def refuse_lone_cluster(
     if len(combinations := directions.T[sizes < 1e-7] @ by_row.whitener):
         columns = listed(names, np.flatnonzero(_not_all_zero(combinations * by_row.sizes)))
         lone = _not_all_zero(combinations @ span.matrix)
-        raise SparseLevels(
+        raise DegenerateRows(
             f"one cluster alone determines {columns}{places.where(lone)}, "
             f"as when a level of a factor occurs in one cluster, {_CONSEQUENCE}. {_REMEDY} the cluster",
-            places.cells_within(lone, _FEWEST_LEVELS),
-            "a level needs more clusters than it has coefficients",
+            places.rows(lone),
+            "one cluster alone would determine a coefficient",
+            is_estimable_otherwise=True,
         )

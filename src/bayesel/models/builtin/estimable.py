@@ -2,139 +2,164 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.models.builtin.degeneracy import Collinear, SparseLevels, collinearity
-from bayesel.models.builtin.design import Column, in_order
-from bayesel.models.builtin.places import Places, either
+from bayesel.models.blas import one_blas_thread
+from bayesel.models.builtin import omission_notes
+from bayesel.models.builtin.degeneracy import Collinear, DegenerateRows, collinearity
+from bayesel.models.builtin.design import Column
+from bayesel.models.builtin.places import Places
 from bayesel.models.builtin.request import Reader, Reading
-from bayesel.models.builtin.span import Dependences, Span, listed, row_shares
+from bayesel.models.builtin.span import Span, row_shares
 from bayesel.models.observations import arrange
 
 Checked = TypeVar("Checked")
 
-_WITH_KNOWN_MEANS = (
-    ". They are not left out for you, since the known means would not be those of the remaining rows"
-)
-
 
 def estimable_part(reader: Reader, check: Callable[[Reading], Checked]) -> tuple[Reading, Checked]:
-    """Return the reading that passes ``check``, and what that returned.
+    """Return a reading that passes ``check``, and what that returned.
 
-    Where it blames whole levels, the table is read again without their rows. The model is then that of the
-    shorter table, whichever level was the reference. If that fails too, the first fault is raised.
+    Where the check blames the rows of sparse levels, the table is read again without them. The model is then
+    that of the shorter table, whichever level was the reference. If that fails, the first fault is raised.
     """
     data = reader.read()
-    places, names = data.places, data.names
-    faults: list[SparseLevels] = []
+    places, names, moments = data.places, data.names, len(data.moment_columns)
+    faults: list[DegenerateRows] = []
     while True:
         try:
             if faults:
-                data = reader.read(np.concatenate([fault.cells.rows for fault in faults]))
-            data, checked = _on_independent_columns(data, check, places, bool(faults))
-            break
-        except SparseLevels as fault:
-            if not fault.cells.names:
-                raise ValueError(str(faults[0] if faults else fault)) from None
-            if reader.options.known_means:
-                raise ValueError(f"{fault}{_WITH_KNOWN_MEANS}") from None
-            faults.append(fault.with_traceback(None))
+                data = reader.read(np.concatenate([fault.rows for fault in faults]))
+            data, outcome = _checked_on_independent_columns(data, check, places, is_first=not faults)
         except ValueError as error:
             if not faults:
                 raise
             raise ValueError(f"{faults[0]}. Without those rows, {error}") from None
+        # A spline that is learnt again can hide the dependence that leaving out the rows must bring.
+        if faults and len(data.moment_columns) >= moments:
+            raise ValueError(str(faults[-1]))
+        if not isinstance(outcome, DegenerateRows):
+            break
+        moments = len(data.moment_columns)
+        faults.append(outcome)
+        if not _is_of_sparse_levels(outcome, data, places):
+            raise ValueError(str(outcome))
+        if reader.options.known_means:
+            raise ValueError(f"{outcome}. That is not done for you, since known means are those of all rows")
     if not faults:
-        return data, checked
+        return data, outcome
     if not np.ptp(data.source.design, axis=1).any():
         raise ValueError(str(faults[0]))
     predictor = replace(data.predictor, left_out_levels=_lost_levels(data, places))
-    notes = (*data.notes, *_row_notes(faults), *_coefficient_notes(data, places, names))
-    return replace(data, predictor=predictor, notes=notes), checked
+    notes = (
+        omission_notes.on_rows(faults, places),
+        data.omissions,
+        omission_notes.on_names(names, data, places),
+    )
+    return replace(data, predictor=predictor, omissions=tuple(chain(*notes))), outcome
 
 
-def _on_independent_columns(
-    data: Reading, check: Callable[[Reading], Checked], places: Places, has_lost_rows: bool
-) -> tuple[Reading, Checked]:
-    """Return the reading without the columns that sparse levels make redundant, and its check."""
+def _checked_on_independent_columns(
+    data: Reading, check: Callable[[Reading], Checked], places: Places, is_first: bool
+) -> tuple[Reading, Checked | DegenerateRows]:
+    """Return the reading without the columns that sparse levels make redundant, and its check or fault."""
     try:
-        return data, check(data)
+        return data, _outcome(check, data)
     except Collinear:
-        source, notes = data.source, list(data.notes)
-    weights = row_shares(arrange(source.rows, data.rows.options).rows, source.rows)
-    places = replace(places, positions=data.rows.positions)
-
-    def reduced(matrix: Array, columns: list[Column], what: str) -> tuple[Array, list[Column], Dependences]:
-        found = Span(matrix, weights).dependences()
-        _require_sparse_levels_as_cause(found, columns, what, places, has_lost_rows)
-        notes.extend(_column_notes(found, columns, what, places))
-        return matrix[found.independent], [columns[j] for j in found.independent], found
-
-    design, columns, dependences = reduced(source.design, data.columns, "predictors")
-    instruments, moment_columns = design, columns
+        source, weights = data.source, _shares(data)
+    sides = [_Redundancy(source.design, weights, data.columns, "predictors", places)]
     if source.instruments is not source.design:
-        instruments, moment_columns, _ = reduced(source.instruments, data.moment_columns, "instruments")
+        sides.append(_Redundancy(source.instruments, weights, data.moment_columns, "instruments", places))
+    for side in sides:
+        if not side.found.independent:
+            raise ValueError(collinearity([side.columns[0].name], [0], side.what))
+        side.refuse(side.among_numbers() or (side.of_whole_terms() if is_first else []))
+    matrices = [side.matrix[side.found.independent] for side in sides]
+    columns = [[side.columns[j] for j in side.found.independent] for side in sides]
+    used = replace(places, positions=data.rows.positions)
+    notes = [note for s in sides for note in omission_notes.on_columns(s.found, s.columns, s.what, used)]
     data = replace(
         data,
-        source=replace(source, design=design, instruments=instruments),
-        columns=columns,
-        moment_columns=moment_columns,
-        predictor=replace(data.predictor, dependences=dependences),
-        notes=tuple(notes),
+        source=replace(source, design=matrices[0], instruments=matrices[-1]),
+        columns=columns[0],
+        moment_columns=columns[-1],
+        predictor=replace(data.predictor, dependences=sides[0].found),
+        omissions=tuple(notes),
     )
-    return data, check(data)
+    outcome = _outcome(check, data)
+    # Leaving out more rows may yet do away with these.
+    for side in [] if isinstance(outcome, DegenerateRows) else sides:
+        side.refuse(side.among_many_factors())
+    return data, outcome
 
 
-def _require_sparse_levels_as_cause(
-    found: Dependences, columns: Sequence[Column], what: str, places: Places, has_lost_rows: bool
-) -> None:
-    """Refuse a dependent column unless it is of an interaction with a factor, or of levels that lost rows."""
-    is_discrete = np.array([set(column.factors) <= places.labels.keys() for column in columns])
-    for j, combination in zip(found.dependent, found.combinations, strict=True):
-        factors, involved = columns[j].factors, np.flatnonzero(combination)
-        is_interaction = len(factors) > 1 and not places.labels.keys().isdisjoint(factors)
-        if not found.independent or not (is_interaction or (has_lost_rows and is_discrete[involved].all())):
-            names = [column.name for column in columns]
-            raise ValueError(collinearity(names, [*involved[involved != j], j], what))
+def _outcome(check: Callable[[Reading], Checked], data: Reading) -> Checked | DegenerateRows:
+    try:
+        return check(data)
+    except DegenerateRows as fault:
+        return fault.with_traceback(None)  # Its frames hold the matrices.
 
 
-def _column_notes(found: Dependences, columns: Sequence[Column], what: str, places: Places) -> list[str]:
-    if not found.dependent:
+def _shares(data: Reading) -> Array:
+    return row_shares(arrange(data.source.rows, data.rows.options).rows, data.source.rows)
+
+
+def _is_of_sparse_levels(fault: DegenerateRows, data: Reading, places: Places) -> bool:
+    """Say whether what the faulty rows alone determine is the coefficients of levels, not of a number."""
+    weights = np.where(np.isin(data.rows.positions, fault.rows), 0.0, _shares(data))
+    rest = _Redundancy(data.source.instruments, weights, data.moment_columns, "predictors", places)
+    if not rest.found.independent or not rest.found.dependent or rest.among_numbers():
+        return False
+    # A constant arm, or a single treated cluster, is likely to be the very contrast that the model is for.
+    factors = {factor for j in rest.found.dependent for factor in rest.columns[j].factors}
+    has_other_levels = any(places.level_count(factor) > 2 for factor in factors & places.labels.keys())
+    return has_other_levels or not fault.is_estimable_otherwise
+
+
+class _Redundancy:
+    """The columns of a matrix that are combinations of earlier ones.
+
+    Empty cells make that usual in an interaction with a factor. Each method returns the other dependences
+    that sparse levels do not explain, each as the columns in it.
+    """
+
+    def __init__(
+        self, matrix: Array, weights: Array, columns: Sequence[Column], what: str, places: Places
+    ) -> None:
+        self.matrix, self.columns, self.what, self.factors = matrix, columns, what, places.labels.keys()
+        with one_blas_thread():
+            self.found = Span(matrix, weights).dependences()
+        terms = [columns[j].factors for j in self.found.dependent]
+        is_usual = np.array([len(term) > 1 and not self.factors.isdisjoint(term) for term in terms], bool)
+        self.combinations = self.found.combinations[~is_usual]
+        self.involved: list[list[int]] = [
+            np.flatnonzero(combination).tolist() for combination in self.combinations
+        ]
+
+    def _terms(self, involved: list[int]) -> set[tuple[str, ...]]:
+        return {self.columns[j].factors for j in involved} - {()}
+
+    def among_numbers(self) -> list[list[int]]:
+        return [c for c in self.involved if not all(set(term) <= self.factors for term in self._terms(c))]
+
+    def among_many_factors(self) -> list[list[int]]:
+        """Two factors may share some rare levels. More are tied by design, like age, year and cohort."""
+        return [columns for columns in self.involved if len(self._terms(columns)) > 2]
+
+    def of_whole_terms(self) -> list[list[int]]:
+        """Return the dependences of a term that the others span, as when one factor is nested in another."""
+        for term in dict.fromkeys(self.columns[j].factors for columns in self.involved for j in columns):
+            own = [j for j, column in enumerate(self.columns) if column.factors == term]
+            if term and np.linalg.matrix_rank(self.combinations[:, own], rtol=1e-7) == len(own):
+                return [columns for columns in self.involved if term in self._terms(columns)]
         return []
-    names = [column.name for column in columns]
-    terms = dict.fromkeys(columns[j].factors for j in found.dependent)
-    empty = [cell for term in terms if set(term) <= places.labels.keys() for cell in places.empty_cells(term)]
-    cause = (
-        f"there is no row where {either(empty)}" if empty else "the rows that are used do not determine it"
-    )
-    note = f"Left {listed(names, found.dependent)} out of the {what}, since {cause}."
-    changed = [j for j in found.independent if found.combinations[:, j].any()]
-    if what == "predictors" and changed:
-        note += f" What is left out is absorbed by {listed(names, changed)}, whose meaning changes."
-    return [note]
 
-
-def _row_notes(faults: Sequence[SparseLevels]) -> list[str]:
-    notes = []
-    for reason in dict.fromkeys(fault.reason for fault in faults):
-        cells = [fault.cells for fault in faults if fault.reason == reason]
-        count, names = sum(len(part.rows) for part in cells), [name for part in cells for name in part.names]
-        notes.append(f"Left out {count:,} row{'s' * (count > 1)} where {either(names)}, since {reason}.")
-    return notes
-
-
-def _coefficient_notes(data: Reading, places: Places, first_names: Sequence[str]) -> list[str]:
-    """Name the coefficients that went with the rows, and any factor whose reference may have changed."""
-    remaining = set(data.names)
-    lost = [j for j, name in enumerate(first_names) if name not in remaining]
-    notes = [f"So there is no coefficient for {listed(first_names, lost)}."] if lost else []
-    for expression, levels in data.predictor.recipe.levels.items():
-        before = in_order(places.labels[expression.text].iloc[places.positions].unique())
-        if len(levels) > 1 and before[0] != levels[0]:
-            notes.append(f"The first level of {expression.text} is now {levels.tolist()[0]!r}.")
-    return [" ".join(notes)] if notes else []
+    def refuse(self, dependences: list[list[int]]) -> None:
+        if dependences:
+            raise ValueError(collinearity([c.name for c in self.columns], dependences[0], self.what))
 
 
 def _lost_levels(data: Reading, places: Places) -> dict[Any, list[Any]]:

@@ -124,7 +124,7 @@ def build(
         data.names,
         chosen_prior(prior, data.names, start.priors),
         likelihood,
-        notes=(*data.notes, *([] if start.converged else [_NO_ROOT])),
+        notes=(*data.notes, *data.omissions, *([] if start.converged else [_NO_ROOT])),
         used_rows=data.rows.positions,
         moment_names=data.moment_names,
         kind=request.kind,

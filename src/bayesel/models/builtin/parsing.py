@@ -58,8 +58,8 @@ class _Formula:
         if not isinstance(text, str):
             raise TypeError(f"{what} must be a string, not {type(text).__name__}")
         self.what, self.text, self.frame, self.variables = what, text, frame, variables
+        quoted = self._quoted = Quoted(text, frame.columns, hide_strings=True)
         with self._parsing():
-            quoted = Quoted(text, frame.columns, hide_strings=True)
             root: Any = DefaultFormulaParser().get_ast(quoted.text)
         for token in _walk(root):
             if isinstance(token, Token) and token.kind is Token.Kind.NAME:
@@ -79,10 +79,8 @@ class _Formula:
         try:
             yield
         except (FormulaicError, SyntaxError) as error:
-            reason = getattr(error, "msg", str(error)).splitlines()[0].rstrip(".")
+            reason = self._quoted.restored(getattr(error, "msg", str(error)).splitlines()[0].rstrip("."))
             hint = " There are no random effects: give the groups as clusters." if "|" in self.text else ""
-            if "_quoted" in reason:
-                reason = "an operator is missing or misplaced"
             raise ValueError(
                 f"{self.what} {self.text!r} cannot be parsed: {reason}.{self.hint or hint}"
             ) from None
@@ -95,16 +93,23 @@ class _Formula:
         except ValueError as error:
             raise ValueError(f"{error}{self.hint}") from None
 
+    def _number(self, factor: Any) -> str:
+        if factor.expr != "1" and factor.expr in self.frame.columns:
+            raise ValueError(f"in {self.text!r}, {factor.expr} is a number and not the column.{self.hint}")
+        return factor.expr
+
     def terms(self, side: Any, dotted: Sequence[str]) -> Terms:
         context = {
             "__formulaic_variables_available__": [f"`{name}`" for name in dotted],
             "__formulaic_variables_used_lhs__": [],
         }
         with self._parsing():
-            terms: Any = DefaultFormulaParser().get_terms_from_ast(side, context=context).root
             self._refuse_idle_operators(side, context)
+            terms: Any = DefaultFormulaParser().get_terms_from_ast(side, context=context).root
         factors = dict.fromkeys(factor for term in terms for factor in term.factors)
-        found = {f: f.expr if f.eval_method.value == "literal" else self.expression(f) for f in factors}
+        found = {
+            f: self._number(f) if f.eval_method.value == "literal" else self.expression(f) for f in factors
+        }
         return _named_apart(tuple(tuple(found[f] for f in term.factors) for term in SimpleFormula(terms)))
 
     def _refuse_idle_operators(self, side: Any, context: dict[str, Any]) -> None:
@@ -112,45 +117,51 @@ class _Formula:
         outermost = [side]
         while _symbol(outermost[-1]) in ("+", "-"):
             outermost.append(outermost[-1].args[0])
-        for node in _walk(side):
+        for node in reversed(list(_walk(side))):
             if (symbol := _symbol(node)) in (None, "+", "."):
                 continue
-            *others, last = (set(part.to_terms(context=context)) for part in node.args)
-            first = others[0] if others else set()
+            operands = [set(part.to_terms(context=context)) for part in node.args]
             if symbol == "-":
-                absent = last - first - ({"1"} if node in outermost else set())
-                # A dot has already left out the response and the options' columns.
-                if any(_symbol(part) == "." for part in _walk(node.args[0])):
-                    absent = {term for term in absent if _shown(term) not in self.frame.columns}
-                if absent:
-                    self._refuse_idle_removal(min(map(_shown, absent)))
+                fault = self._idle_removal(node, operands, node in outermost)
             elif symbol in ("^", "**"):
-                if len(first) == 1:
-                    base = _shown(*first)
-                    raise ValueError(
-                        f"in a formula, {symbol} makes interactions and leaves {base} as it is. "
-                        f"Write a power as I({base}**2)"
-                    )
-            elif symbol != ":" and any(term.degree == 0 for term in last - {"1"}):
-                raise ValueError(
-                    f"in {self.text!r}, {symbol} is not arithmetic. Write that inside I(...).{self.hint}"
-                )
-            elif set(node.to_terms(context=context)) in (first, last) and {"1"} not in (first, last):
-                raise ValueError(
-                    f"in {self.text!r}, {symbol} crosses a term with itself, which leaves it as it is. "
-                    f"Write a product inside I(...).{self.hint}"
-                )
+                fault = _idle_power(symbol, operands[0])
+            else:
+                fault = _idle_product(symbol, operands, set(node.to_terms(context=context)))
+            if fault:
+                raise ValueError(f"in {self.text!r}, {fault}.{self.hint}")
 
-    def _refuse_idle_removal(self, term: str) -> None:
-        if term == "1":
-            raise ValueError(
-                f"in {self.text!r}, a 0 or - 1 within brackets does nothing. To remove the intercept, "
-                "write it outside them. Write arithmetic inside I(...)"
+    def _idle_removal(self, node: Any, operands: list[set[Any]], is_outermost: bool) -> str | None:
+        absent = operands[-1] - (operands[0] if len(operands) == 2 else set())
+        if "1" in absent and not is_outermost:
+            return (
+                "a 0 or - 1 within brackets does nothing. To remove the intercept, write it outside them. "
+                "Write arithmetic inside I(...)"
             )
-        raise ValueError(
-            f"in {self.text!r}, - removes a term, but {term} is not among those before it. "
-            f"Write a difference inside I(...).{self.hint}"
+        names = {_shown(term) for term in absent - {"1"}}
+        # A dot has already left out the response and the options' columns.
+        if any(_symbol(part) == "." for part in _walk(node.args[0])):
+            names -= set(self.frame.columns)
+        if not names:
+            return None
+        return (
+            f"- removes a term, but {min(names)} is not among those before it. "
+            "Write a difference inside I(...)"
         )
+
+
+def _idle_power(symbol: str, base: set[Any]) -> str | None:
+    if len(base) != 1:
+        return None
+    name = _shown(*base)
+    return f"{symbol} makes interactions and leaves {name} as it is. Write a power as I({name}**2)"
+
+
+def _idle_product(symbol: str | None, operands: list[set[Any]], result: set[Any]) -> str | None:
+    if symbol != ":" and any(all(term.degree == 0 for term in operand) for operand in operands):
+        return f"{symbol} is not arithmetic. Write that inside I(...)"
+    if result in operands and {"1"} not in operands:
+        return f"{symbol} crosses a term with itself, which leaves it as it is. Write a product inside I(...)"
+    return None
 
 
 def _symbol(node: Any) -> str | None:

@@ -1,7 +1,7 @@
-"""Finds the levels that some rows make up, so that they can be named or left out."""
+"""Finds the levels that some rows make up, so that a message can name them."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from bayesel.models.builtin.transforms import Mask
 from bayesel.models.rows import Integers
 
-_MOST_NAMED = 5
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Cells:
 
 def either(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMED
-    return ", or ".join(names[:_MOST_NAMED]) + (f", or in {more:,} more such cases" if more > 0 else "")
+    return ", or ".join(names[:_MOST_NAMED]) + (f" (and {more:,} more)" if more > 0 else "")
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,23 @@ class Places:
 
     def rows(self, inside: Mask) -> Integers:
         """Return the table's rows for these rows of the source."""
-        return self.positions[self._unmerged(inside)]
+        return self.positions[inside if self.merged_into is None else inside[self.merged_into]]
 
     def where(self, inside: Mask) -> str:
         """Name the levels that hold just these rows of the source, if there are such levels."""
-        cells = self.cells_within(inside)
-        is_named = len(cells.rows) == len(self.rows(inside)) and cells.names and not inside.all()
-        return f" (where {either(cells.names)})" if is_named else ""
+        rows = self.rows(inside)
+        if inside.all() or len((cells := self.cells_within(rows)).rows) < len(rows):
+            return ""
+        return f" (where {either(cells.names)})"
 
-    def cells_within(self, inside: Mask, fewest_levels: int = 1) -> Cells:
-        """Return the cells whose rows are all ``inside``, in terms with a factor of so many levels."""
-        inside, found = self._unmerged(inside), []
+    def cells_within(self, rows: Integers) -> Cells:
+        """Return the cells of the terms whose rows are all among these rows of the table."""
+        is_outside, found = ~np.isin(self.positions, rows), []
         for factors in self.terms:
             table = self._table(factors)
-            if table.nunique().max() >= fewest_levels:
-                cells = table.groupby(list(factors), observed=True).ngroup().to_numpy()
-                found.append((table, cells, np.bincount(cells, ~inside)[cells] == 0))
-        names, covered = [], np.zeros(len(inside), bool)
+            cells = _numbered(table)
+            found.append((table, cells, np.bincount(cells, is_outside)[cells] == 0))
+        names, covered = [], np.zeros(len(self.positions), bool)
         # The term that accounts for most rows is the cause, and cells of others may lie within its own.
         for table, cells, whole in sorted(found, key=lambda term: (-term[2].sum(), term[0].shape[1])):
             new = np.flatnonzero(whole & ~covered)
@@ -63,6 +63,16 @@ class Places:
             covered |= whole
         return Cells(names, self.positions[covered])
 
+    def cell_numbers(self) -> Iterator[Integers]:
+        """Yield, for each term, the cell of each row of the source."""
+        for factors in self.terms:
+            cells = _numbered(self._table(factors))
+            yield (
+                cells
+                if self.merged_into is None
+                else cells[np.unique(self.merged_into, return_index=True)[1]]
+            )
+
     def empty_cells(self, factors: Sequence[str]) -> list[str]:
         """Name the combinations of these factors' levels that no row has."""
         table = self._table(factors).drop_duplicates()
@@ -70,11 +80,15 @@ class Places:
         cells = itertools.product(*(table[factor].unique().tolist() for factor in factors))
         return [_named(dict(zip(factors, cell, strict=True))) for cell in cells if cell not in occurring]
 
-    def _unmerged(self, inside: Mask) -> Mask:
-        return inside if self.merged_into is None else inside[self.merged_into]
+    def level_count(self, factor: str) -> int:
+        return self.labels[factor].iloc[self.positions].nunique()
 
     def _table(self, factors: Sequence[str]) -> pd.DataFrame:
         return pd.DataFrame({factor: self.labels[factor].iloc[self.positions].array for factor in factors})
+
+
+def _numbered(table: pd.DataFrame) -> Integers:
+    return table.groupby(list(table.columns), observed=True).ngroup().to_numpy()
 
 
 def _named(cell: dict[Any, Any]) -> str:

@@ -5,6 +5,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Collection
+from contextlib import suppress
 
 _PIECES = re.compile(
     r"""`(?P<name>[^`]*)`
@@ -16,7 +17,11 @@ _NUMBER = re.compile(r"[\d_.]*(?:(?<=[\d.])[eE]\d*)?")
 _IN_EXPRESSIONS = {"and", "or", "not", "in", "is", "if", "else", "for", "lambda", "None", "True", "False"}
 
 
-def is_plain_name(name: str) -> bool:
+def _needs_backticks(name: str) -> bool:
+    return name in _IN_EXPRESSIONS or bool(_NUMBER.fullmatch(name)) or not re.fullmatch(r"[\w.]+", name)
+
+
+def _is_plain_name(name: str) -> bool:
     """Say whether Python reads a name as itself. It would turn a micro sign into a mu, for one."""
     return name.isidentifier() and not keyword.iskeyword(name) and unicodedata.is_normalized("NFKC", name)
 
@@ -45,14 +50,16 @@ class Quoted:
         if piece["name"] is not None:
             return f" {self._placeholder(piece[0], piece['name'])} "
         if piece["string"]:
-            is_hidden = self._hide_strings and not piece["prefix"]
-            return f" {self._placeholder(repr(ast.literal_eval(piece[0])))} " if is_hidden else piece[0]
+            if self._hide_strings and not piece["prefix"]:
+                with suppress(SyntaxError):  # The parser reports it.
+                    return f" {self._placeholder(repr(ast.literal_eval(piece[0])))} "
+            return piece[0]
         # In Petal.Length.clip(0), the name is the longest start that is a column.
         parts = piece["word"].split(".")
         for end in range(len(parts) - (piece["called"] is not None), 0, -1):
             name = ".".join(parts[:end])
-            if name in self._columns and name not in _IN_EXPRESSIONS and not _NUMBER.fullmatch(name):
-                hidden = name if is_plain_name(name) else self._placeholder(name, name)
+            if name in self._columns and not _needs_backticks(name):
+                hidden = name if _is_plain_name(name) else self._placeholder(name, name)
                 return ".".join([hidden, *parts[end:]])
         return piece[0]
 
@@ -70,6 +77,6 @@ def backtick_hint(text: str, columns: Collection[str]) -> str:
     awkward = [
         name
         for name in columns
-        if name.strip() and not is_plain_name(name) and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", bare)
+        if name.strip() and _needs_backticks(name) and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", bare)
     ]
     return f" Write a name such as `{max(awkward, key=len)}` in backticks." if awkward else ""

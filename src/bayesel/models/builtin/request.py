@@ -50,6 +50,7 @@ class Reading:
     predictor: Predictor
     places: Places
     notes: tuple[str, ...]
+    omissions: tuple[str, ...] = ()  # notes on the rows and columns that were left out
 
     @property
     def names(self) -> list[str]:

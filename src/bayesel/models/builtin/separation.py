@@ -1,4 +1,4 @@
-"""Finds predictors that fit some responses perfectly, by a linear program."""
+"""Finds predictors that fit some responses perfectly."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.models.builtin.degeneracy import SparseLevels
+from bayesel.models.builtin.degeneracy import DegenerateRows
 from bayesel.models.builtin.places import Places
 from bayesel.models.builtin.span import Span, listed
 from bayesel.models.builtin.transforms import Mask
@@ -26,26 +26,51 @@ def refuse_separation(
     hull of the moments, whatever the coefficients.
     """
     signs = ((response >= bounds[1]) * 1.0 - (response <= bounds[0])) * (span.weights > 0)
-    direction = _separating(span, signs, list(range(len(names)))) if signs.any() else None
-    if direction is None:
+    if not signs.any():
         return
-    cells = places.cells_within(_separated_rows(span, signs, direction))
-    # The program's answer takes in columns that it could do without.
+    # With hundreds of levels a linear program takes a minute, so the usual case is found without it.
+    if (separated := _in_separated_cells(span, signs, places)).any():
+        direction = span.regress(signs * separated)
+    elif (found := _separating(span, signs, list(range(len(names))))) is not None:
+        separated, direction = _separated_rows(span, signs, found), _simplified(span, signs, found, names)
+    else:
+        return
+    columns = _support(span, direction)
+    columns = [j for j in columns if names[j] != "Intercept"] or columns
+    raise DegenerateRows(
+        f"there is separation by {listed(names, columns)}: the response is predicted perfectly in some or "
+        f"all rows{places.where(_reached(span, signs, direction))}. No finite coefficients solve the "
+        "equations, so the empirical likelihood is zero whatever the prior. "
+        "Remove the predictor, merge its levels, or leave out those rows",
+        places.rows(separated),
+        "the response is predicted perfectly there",
+    )
+
+
+def _in_separated_cells(span: Span, signs: Array, places: Places) -> Mask:
+    """Return the rows of the cells that have one sign, and a coefficient or combination of their own."""
+    rows = np.zeros(len(signs), bool)
+    for cells in places.cell_numbers():
+        shares = np.bincount(cells, span.weights)
+        has_one_sign = np.abs(np.bincount(cells, signs)) == np.bincount(cells, span.weights > 0)
+        if has_one_sign.any():
+            sums = np.array(
+                [np.bincount(cells, column * span.weights)[has_one_sign] for column in span.matrix]
+            )
+            explained = ((span.whitener @ sums) ** 2).sum(axis=0)
+            has_one_sign[has_one_sign] = explained > (1 - 1e-9) * shares[has_one_sign]
+            rows |= has_one_sign[cells]
+    return rows
+
+
+def _simplified(span: Span, signs: Array, direction: Array, names: Sequence[str]) -> Array:
+    """Return a direction without the columns that the program's answer could do without."""
     columns = _support(span, direction)
     for j in columns[::-1] if len(columns) <= _MOST_PRUNED else []:
         others = [k for k in _support(span, direction) if k != j]
         if names[j] != "Intercept" and others and (simpler := _separating(span, signs, others)) is not None:
             direction = simpler
-    columns = _support(span, direction)
-    columns = [j for j in columns if names[j] != "Intercept"] or columns
-    raise SparseLevels(
-        f"there is separation by {listed(names, columns)}: the response is predicted perfectly in some or "
-        f"all rows{places.where(_reached(span, signs, direction))}. No finite coefficients solve the "
-        "equations, so the empirical likelihood is zero whatever the prior. "
-        "Remove the predictor, merge its levels, or leave out those rows",
-        cells,
-        "the response is predicted perfectly there",
-    )
+    return direction
 
 
 def _reached(span: Span, signs: Array, direction: Array) -> Mask:
