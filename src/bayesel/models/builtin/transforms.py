@@ -129,7 +129,9 @@ class Transforms:
             result = self.known_lags[len(self.lags)]
         else:
             rows, clusters = pd.Series(np.arange(len(self.sample.usable))), self.sample.clusters
-            groups = rows if clusters is None else rows.groupby(clusters.array, observed=True, sort=False)
+            groups = (
+                rows if clusters is None else rows.groupby(clusters.reset_index(drop=True), observed=True)
+            )
             earlier = groups.shift(offset).fillna(-1).to_numpy(np.int64)
             result = map_columns(lambda part: _taken(part, earlier), values)
         self.lags.append(Lag(values, result))
