@@ -24,7 +24,7 @@ def covers(draws, truth):
 
 
 def one_replicate(label, replicate, is_textbook):
-    """Return the widths of ours and the reference, whether that covers, and whether our three quantities do."""
+    """Return our width and the reference's, whether that covers, and whether our three quantities do."""
     case, missing = DESIGNS[label](np.random.default_rng([0, replicate])), [np.nan] * len(LEVELS)
     low, high = case.reference
     try:

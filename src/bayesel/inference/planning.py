@@ -34,13 +34,14 @@ class Plan:
     starts: Array
     geometries: list[Geometry]
     modes: list[Mode] | None  # if they were searched for
+    notes: list[str]
 
 
 def plan_run(
     explorer: Explorer, terrain: Terrain, sampler: Sampler | None, chains: int, warmup: int | None
 ) -> Plan:
     reason, modes, proposal = "It was asked for.", None, None
-    homes = [terrain.mode] * chains
+    homes, notes = [terrain.mode] * chains, []
     if sampler is None:
         modes = find_modes(explorer, terrain)
         proposal = fit_proposal(explorer, terrain, modes, fitting_rounds(terrain, modes))
@@ -55,7 +56,7 @@ def plan_run(
     if isinstance(sampler, independence.Independence) and _starts_from_proposal(explorer):
         starts = _proposal_starts(explorer, terrain, sampler, chains)
     elif warmup == 0:
-        starts = np.tile(terrain.start, (chains, 1))
+        starts, notes = np.tile(terrain.start, (chains, 1)), _moved_start_notes(explorer, terrain)
     elif proposal is not None and isinstance(sampler, MixtureJumps):
         starts = _resampled_starts(explorer, proposal, chains)
     else:
@@ -64,8 +65,16 @@ def plan_run(
     has_edge = isinstance(explorer.workers.target, Model)
     geometries = [Geometry(home.factor, terrain.near_normal, has_edge) for home in homes]
     warmup = sampler.default_warmup(geometries[0]) if warmup is None else warmup
-    plan = Plan(sampler, reason, warmup, starts, geometries, modes)
+    plan = Plan(sampler, reason, warmup, starts, geometries, modes, notes)
     return plan if sampler.unconstrained else _in_natural_units(plan, explorer, terrain)
+
+
+def _moved_start_notes(explorer: Explorer, terrain: Terrain) -> list[str]:
+    evaluator, initial = explorer.workers.evaluator, explorer.workers.target.initial
+    if np.array_equal(evaluator.to_free(initial), terrain.start):
+        return []
+    start = np.array2string(evaluator.to_parameters(terrain.start), precision=6, threshold=10)
+    return [f"The density is zero at initial, so the chains start from {start} instead."]
 
 
 def fitting_rounds(terrain: Terrain, modes: list[Mode]) -> int:

@@ -87,6 +87,8 @@ class Session:
                 self.workers.try_threads(terrain.nearby_points())
             self._start(self.plan).complete(self._after_slice)
         fit = self._fit_so_far()
+        if self.plan and self.plan.notes:
+            fit = replace(fit, notes=[*fit.notes, *self.plan.notes])
         try:
             fit = examined(fit, self.run, self.plan, terrain, settings.diagnose, self.workers)
         except KeyboardInterrupt:

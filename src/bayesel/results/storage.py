@@ -104,7 +104,9 @@ def is_model_of(fit: Fit, model: Any) -> bool:
 
 
 def _is_described_alike(fit: Fit, model: Any) -> bool:
-    is_same = all(fit.description.get(fact, text) == text for fact, text in model.description.items())
+    is_same = all(
+        fit.description.get(fact) == model.description.get(fact) for fact in ("Model", "Likelihood")
+    )
     return is_same and hasattr(model, "predict") and (fit.names, fit.priors) == (model.names, model.priors)
 
 

@@ -30,6 +30,10 @@ def implied_weights(model: Model, theta: Array) -> Array:
         weights[rows.members] = ratios * rows.counts
     else:
         weights = ratios * rows.counts if rows.counts.size else ratios
+    if rows.unit == "rows" and rows.weights.size:
+        weights *= (
+            rows.weights if observations.merged_into is None else rows.weights[observations.merged_into]
+        )
     if isinstance(model, FormulaModel) and rows.unit != "blocks":
         places, count = model.weighted_units
         weights = np.bincount(places, weights, count).astype(float)

@@ -56,6 +56,7 @@ def _unfreed(model: Model) -> Model:
 
 def _traits(model: Model) -> Iterator[tuple[str, Any]]:
     yield "likelihood", model.likelihood
+    yield "calibrate", model.calibrate
     yield "number of moments", model.moment_count
     yield "rows", model.source.rows
     yield "counts, weights, clusters, blocks or known means", digest(model.observations.identity())

@@ -14,10 +14,12 @@ def first_stage_statistics(source: IndexSource, rows: Rows) -> dict[int, float]:
     With several it is Sanderson and Windmeijer's (2016), which asks whether the instruments move that
     regressor once the others are accounted for.
     """
+    if not (endogenous := source.instrumented(len(source.design))):
+        return {}
     instruments = Span(source.instruments, row_shares(rows, source.rows))
     fitted = instruments.coordinates(source.design)
     statistics = {}
-    for j in source.instrumented(len(source.design)):
+    for j in endogenous:
         others = np.delete(np.arange(len(source.design)), j)
         turn, triangle = np.linalg.qr(fitted[:, others], mode="complete")
         slopes = np.linalg.solve(triangle[: others.size], turn[:, : others.size].T @ fitted[:, j])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,19 +13,27 @@ from bayesel.likelihood.dual import KINDS
 from bayesel.limits import require_memory
 from bayesel.models.builtin.estimable import estimable_part
 from bayesel.models.builtin.families import Family
+from bayesel.models.builtin.first_stage import first_stage_statistics
 from bayesel.models.builtin.index_source import IndexSource
 from bayesel.models.builtin.prediction import Predictor
 from bayesel.models.builtin.priors import chosen_prior
 from bayesel.models.builtin.request import Reader, Reading, Request
 from bayesel.models.builtin.starts import Problem, Start, find_start
+from bayesel.models.builtin.tied_quantiles import allowing_for_ties
 from bayesel.models.model import Model
 from bayesel.models.observations import Observations, RowOptions, arrange
+from bayesel.models.prior import build_prior, with_jax_if_used
 from bayesel.models.rows import Integers
 from bayesel.tables.columns import as_pandas, require_column
 
 _NO_ROOT = (
     "No coefficients were found that solve the equations with a valid mean in every row, so the "
     "posterior may press against that limit. Another link may suit the data better."
+)
+
+_TIES = (
+    "The response has ties, so a quantile is one of its values, and a fitted quantile stands for the value "
+    "nearest to it. Each value is spread evenly over the cell around it."
 )
 
 
@@ -40,6 +48,8 @@ class FormulaModel(Model):
         The columns that multiply the residual.
     weighted_units : (ndarray, int)
         The positions of the rows or clusters that were used among all the table's, and the number of those.
+    first_stage : dict of str to float
+        For `iv`, the robust first-stage F of each endogenous predictor.
     """
 
     source: IndexSource
@@ -49,7 +59,29 @@ class FormulaModel(Model):
     family: Family
     row_options: RowOptions
     weighted_units: tuple[Integers, int]
+    first_stage: dict[str, float]
     _predictor: Predictor
+    _textbook_prior: Any
+
+    @property
+    def description(self) -> dict[str, str]:
+        strengths = ", ".join(f"{value:.1f} for {name}" for name, value in self.first_stage.items())
+        return super().description | ({"Robust first-stage F": strengths} if strengths else {})
+
+    def textbook(self) -> Self:
+        model = super().textbook()
+        if self._textbook_prior is None:
+            return model
+        prior = with_jax_if_used(build_prior(self._textbook_prior, self.names), self.initial)
+        return model.replacing(prior=prior, _textbook_prior=None)
+
+    def allowing_for_ties(self) -> Self:
+        if self.source.quantile is None:
+            return self
+        source, start = allowing_for_ties(self.source, self.observations.rows, self.initial)
+        if source is self.source:
+            return self
+        return self.replacing(source=source, initial=start, notes=(*self.notes, _TIES))
 
     def predict(self, draws: ArrayLike, table: Any) -> Array:
         """Return the conditional mean, or quantile, of the response.
@@ -96,6 +128,7 @@ def build(
     table: Any,
     prior: Any,
     likelihood: str,
+    calibrate: bool,
     counts: Any,
     survey_weights: Any,
     clusters: Any,
@@ -116,7 +149,7 @@ def build(
     )
     # Weak instruments can give a likelihood a second peak although its equations have one root.
     has_one_root = request.kind == "glm" and request.family.is_concave and start.converged
-    return FormulaModel.from_source(
+    model = FormulaModel.from_source(
         _title(request),
         replace(source, has_one_root=has_one_root),
         observations,
@@ -124,6 +157,7 @@ def build(
         data.names,
         chosen_prior(prior, data.names, start.priors),
         likelihood,
+        calibrate,
         notes=(*data.notes, *data.omissions, *([] if start.converged else [_NO_ROOT])),
         used_rows=data.rows.positions,
         moment_names=data.moment_names,
@@ -132,7 +166,13 @@ def build(
         row_options=data.rows.options,
         weighted_units=data.rows.units,
         _predictor=data.predictor,
+        _textbook_prior=start.textbook_priors and chosen_prior(prior, data.names, start.textbook_priors),
+        first_stage={data.names[j]: f for j, f in first_stage_statistics(source, observations.rows).items()},
     )
+    if not calibrate:
+        return model.textbook()
+    model.allowing_for_ties()  # refuses now what cannot be fitted
+    return model
 
 
 def _started(family: Family, data: Reading) -> tuple[IndexSource, Observations, Start]:

@@ -53,8 +53,8 @@ def glm(
     """
     request = Request("glm", formula, Family.checked(family, link), callers_variables(), offset=offset)
     return build(
-        request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means
-    ).replacing(calibrate=calibrate)
+        request, table, prior, likelihood, calibrate, counts, survey_weights, clusters, blocks, known_means
+    )
 
 
 def iv(
@@ -81,6 +81,7 @@ def iv(
         Incomplete rows are dropped, and ``notes`` says how many.
     instruments : str
         The right-hand side of a formula with all the instruments, exogenous predictors included.
+        The summary gives the robust first-stage F of each other predictor.
     prior : optional
         As for `Model`. A dict replaces only the default priors that it names.
     likelihood, calibrate, counts, survey_weights, clusters, blocks, known_means : optional
@@ -92,8 +93,8 @@ def iv(
     """
     request = Request("iv", formula, Family(), callers_variables(), instruments=instruments)
     return build(
-        request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means
-    ).replacing(calibrate=calibrate)
+        request, table, prior, likelihood, calibrate, counts, survey_weights, clusters, blocks, known_means
+    )
 
 
 def quantile_regression(
@@ -113,6 +114,7 @@ def quantile_regression(
     """Return a linear model of a quantile, whose moments are ``x * (quantile - (y < x @ theta))``.
 
     The indicator is not smoothed, so the likelihood is a step function and has no gradient.
+    Ratings, counts and other tied responses can be fitted in one sample or by groups.
 
     Parameters
     ----------
@@ -137,5 +139,5 @@ def quantile_regression(
         raise ValueError(f"quantile must be strictly between 0 and 1, not {quantile!r}")
     request = Request("quantile_regression", formula, Family(), callers_variables(), quantile=float(quantile))
     return build(
-        request, table, prior, likelihood, counts, survey_weights, clusters, blocks, known_means
-    ).replacing(calibrate=calibrate)
+        request, table, prior, likelihood, calibrate, counts, survey_weights, clusters, blocks, known_means
+    )

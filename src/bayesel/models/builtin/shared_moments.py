@@ -37,6 +37,9 @@ def on_shared_moments(models: Iterable[Model]) -> list[Model]:
     for model, source in zip(checked[1:], sources[1:], strict=True):
         _require_alike(checked[0], sources[0], model, source)
     union, names = _union(checked, sources)
+    for model in checked:
+        if model.kind == "iv" and len(union) > len(model.moment_names):
+            _require_same_instruments(model, checked)
     return [_rebuilt(model, source, union, names) for model, source in zip(checked, sources, strict=True)]
 
 
@@ -57,6 +60,7 @@ def _traits(model: FormulaModel, source: IndexSource) -> Iterator[tuple[str, Any
         "link": model.family.link,
         "quantile": source.quantile,
         "likelihood": model.likelihood,
+        "calibrate": model.calibrate,
         "rows": model.used_rows,
         "response": source.response,
         "offset": source.offset,
@@ -81,11 +85,23 @@ def _require_alike(
         detail = f" ({expected} and {found})" if isinstance(expected, str | float) else ""
         if trait == "rows":
             detail = f" (they use {len(expected):,} and {len(found):,}). "
-            detail += "Drop the rows that are incomplete for any model first"
+            detail += "Drop the rows that any model leaves out first"
         raise ValueError(
             f"the evidence of '{first.title}' and '{other.title}' cannot be compared, "
             f"as they differ in {trait}{detail}"
         )
+
+
+def _require_same_instruments(model: FormulaModel, models: Sequence[FormulaModel]) -> None:
+    """A model that omits a predictor claims its moment. One that omits an instrument does not."""
+    for other in models:
+        for name in other.moment_names:
+            if name not in model.moment_names and (name in model.names or name not in other.names):
+                raise ValueError(
+                    f"{name!r} is an instrument in '{other.title}' but not in '{model.title}', and evidence needs "
+                    "the same moments. To test an instrument, build one model with all of them, and compare it "
+                    f"with free_moments(model, {name!r})"
+                )
 
 
 def _union(models: Sequence[FormulaModel], sources: Sequence[IndexSource]) -> tuple[Array, list[str]]:

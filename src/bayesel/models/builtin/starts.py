@@ -42,6 +42,7 @@ class Start:
     estimate: Array
     priors: list[Marginal]
     converged: bool = True
+    textbook_priors: list[Marginal] | None = None  # where they differ
 
 
 def find_start(problem: Problem) -> Start:
@@ -123,7 +124,7 @@ def _quantile_start(problem: Problem, span: Span, quantile: float) -> Start:
 
 
 def _iv_start(problem: Problem, span: Span, instruments: Span) -> Start:
-    """Use two-stage least squares, whose first stage also widens the priors as instruments weaken."""
+    """Use two-stage least squares. Only the textbook priors widen as the instruments weaken."""
     y, names = problem.source.response, problem.names
     if len(problem.moment_names) < len(names):
         raise ValueError(
@@ -142,7 +143,10 @@ def _iv_start(problem: Problem, span: Span, instruments: Span) -> Start:
     centre = _constant(span, names) * (span.weights @ y)
     deviations = y - centre @ span.matrix
     estimate = centre + first_stage.regress(instruments.coordinates(deviations))
-    return Start(estimate, _priors(first_stage, centre, span.size_of(deviations)))
+    priors, textbook_priors = (
+        _priors(each, centre, span.size_of(deviations)) for each in (span, first_stage)
+    )
+    return Start(estimate, priors, textbook_priors=textbook_priors)
 
 
 def _glm_start(problem: Problem, span: Span) -> Start:
