@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from bayesel import glm
 from bayesel.tables.columns import as_pandas, refuse_doubtful_factor, refuse_numbers_as_text, require_column
 
 COLUMNS = {"x": [1.5, 2.5], "g": ["a", "b"]}
@@ -27,13 +28,22 @@ def test_other_tables_are_converted(make):
         (np.ones((2, 2)), TypeError, "data frame or a dict of columns, not ndarray"),
         ("cars.csv", TypeError, "read_table reads a file"),
         ({"x": [1], "y": [1, 2]}, ValueError, "equally long"),
-        ({"x": np.ones((2, 2))}, ValueError, "'x' must be one-dimensional"),
+        ({"x": np.ones((2, 2))}, ValueError, "one-dimensional .*'x': .2, 2"),
         (pd.DataFrame([[1, 2]], columns=["x", "x"]), ValueError, "more than one column named 'x'"),
     ],
 )
 def test_what_is_no_table_is_refused(table, error, message):
     with pytest.raises(error, match=message):
         as_pandas(table)
+
+
+@pytest.mark.parametrize("make", [dict, pl.DataFrame, lambda columns: pl.DataFrame(columns).to_dict()])
+def test_long_identifiers_with_a_gap_give_all_their_clusters(make):
+    y = np.random.default_rng(0).normal(size=121)
+    long, short = ([start + k // 2 for k in range(120)] + [None] for start in (10**18, 0))
+    assert as_pandas(make({"id": long}))["id"].nunique() == 60
+    first, second = (glm("y ~ 1", make({"y": y, "id": ids}), clusters="id") for ids in (long, short))
+    assert first.log_likelihood([0.1]) == second.log_likelihood([0.1])
 
 
 def test_a_misspelt_column_gets_a_suggestion():

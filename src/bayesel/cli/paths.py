@@ -32,6 +32,7 @@ class Layout:
     sheet: str | None = None
     encoding: str | None = None
     missing: list[str] = field(default_factory=list)
+    last_row: int | None = None
 
     def given(self) -> list[str]:
         return [name for name, value in vars(self).items() if value not in (None, [])]

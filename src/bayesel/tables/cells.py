@@ -2,77 +2,123 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+import warnings
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from bayesel.tables.numerals import parse_numbers
-
-# Both sets are in lower case. The second holds words that may also be real categories.
-MISSING_ANYWHERE = frozenset(
-    {"", ".", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "\\n"}
-)
+# Both sets are in lower case. The second adds words that may also be real categories.
+MISSING_ANYWHERE = {"", ".", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "\\n"}
 MISSING_AMONG_NUMBERS = MISSING_ANYWHERE | {"none", "missing", "?", "-", "--", "..", "\u2013", "\u2014"}
-_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+INEXACT = 2**53  # From here on, a float cannot hold every whole number.
+
+_SIGN, _GAPS = "[-+\u2212]?", " '\u2019\u00a0\u2009\u202f"
+_PLAIN = r"(\d+([{0}]\d*)?|[{0}]\d+)([eE][+-]?\d+)?|(?i:inf|infinity)"
+_GROUPED = r"[1-9]\d?\d?([{1}]\d\d\d)+([{0}]\d*)?"
+NUMBER = {m[0]: re.compile(f"{_SIGN}({_PLAIN}|{_GROUPED})".format(m[0], m[1] + _GAPS)) for m in (".,", ",.")}
+# 1,234 and 1.234: the mark may be a decimal mark or may separate thousands.
+AMBIGUOUS = re.compile(rf"{_SIGN}[1-9]\d?\d?[.,]\d\d\d")
+# What a person reads as a number, such as $5 or 12%, and as a measurement, such as 5 mg or <0.1.
+_DIGITS = r"(\d{1,3}([,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3}([.,]\d*)?|\d+([.,]\d*)?|[.,]\d+)"
+_SYMBOLS = r"[-+\u2212\u2013\s$\u00a2-\u00a5\u20a0-\u20bf%\u2030()'\"=*]{0,20}"
+NUMERAL = re.compile(rf"{_SYMBOLS}{_DIGITS}([eEdD][+-]?\d+)?{_SYMBOLS}")
+MEASUREMENT = re.compile(rf"([<>~\u2264\u2265]|[A-Z]{{3}}\s|R\$)?{NUMERAL.pattern}\D{{0,8}}")
+YEAR = re.compile(r"\s*(1[89]|20)\d\d\s*")
+_NON_ANSWER = re.compile(r"(?i)missing|refus|know|applicable|no answer|^(dk|na|n/a)$")
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Dialect(NamedTuple):
     """How a file writes its values."""
 
+    delimiter: str | None = None
     decimal: str | None = None
     missing: tuple[str, ...] = ()
-    # The decimal marks seen in the file, which settle a column of numbers such as 1,234.
-    usual_marks: frozenset[str] = frozenset(".")
-    # R quotes all text and leaves NA bare, so its NA is never a code such as Namibia's.
-    na_may_be_code: bool = True
+    usual_mark: str = "."  # the one decimal mark that the file shows, which settles 1,234
+    quotes_text: bool = False  # as R does, whose bare NA is never a code such as Namibia's
 
 
 def tidy(text: str) -> str:
     """Remove the differences between two texts that nobody can see."""
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
+    return unicodedata.normalize("NFC", re.sub("[\u200b\u2060\ufeff]", "", text)).strip()
 
 
-def column_values(column: pd.Series, spelling: Spelling, *, find_numbers: bool = True) -> pd.Series:
-    """Return what a column of numbers or strings stands for. Text that is not surely numeric stays text."""
-    if column.dtype.kind not in "iuf":
-        codes, distinct = pd.factorize(column)
-        values = _distinct_values(pd.Series(distinct, dtype=str), spelling, find_numbers)
-        column = values.reindex(codes).set_axis(column.index)
-        if values.isna().all() or (values.dtype.kind == "b" and column.hasnans):
-            column = column.astype("float64")
-    if spelling.missing and column.dtype.kind in "iuf":
-        markers = pd.to_numeric(pd.Series(spelling.missing).str.replace(",", "."), errors="coerce")
-        column = column.mask(column.isin(markers.dropna()))
-    return column
+def column_values(cells: Sequence[str], dialect: Dialect, *, find_numbers: bool = True) -> pd.Series:
+    """Return what the cells of a column stand for. Text that is not surely numeric stays text."""
+    if find_numbers and dialect.usual_mark == ".":
+        # Most columns are plain numbers, which Arrow reads exactly and many times faster.
+        with suppress(pa.ArrowInvalid):
+            plain = pa.array([None if cell in ("", "NA") else cell for cell in cells], pa.string())
+            numbers = plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            if not (abs(numbers) >= INEXACT).any():
+                return _numeric_values(numbers, dialect)
+    texts = {cell: tidy(cell) for cell in set(cells)}
+    kept = set(texts.values()) - set(dialect.missing)
+    present = {text for text in kept if text.lower() not in MISSING_AMONG_NUMBERS}
+    truths = {text: text.lower() == "true" for text in present if text.lower() in ("true", "false")}
+    if find_numbers and (meanings := truths if len(truths) == len(present) else _numbers(present, dialect)):
+        values = np.array([meanings.get(texts[cell], np.nan) for cell in cells])
+        return pd.Series(values) if values.dtype == bool else _numeric_values(values, dialect)
+    labels = {text for text in kept if "" in dialect.missing or text.lower() not in MISSING_ANYWHERE}
+    # NA is at home among codes such as EU and APAC, but not beside YES and NO.
+    are_codes = all(re.fullmatch("[A-Z]{2,5}", text) for text in labels)
+    if are_codes and any(len(text) == 2 for text in labels - {"NO"}) and not dialect.quotes_text:
+        labels |= kept & {"NA"}
+    return pd.Series([texts[cell] if texts[cell] in labels else np.nan for cell in cells])
 
 
-def _distinct_values(texts: pd.Series, spelling: Spelling, find_numbers: bool) -> pd.Series:
-    texts = texts.str.strip()
-    unusual = texts.str.contains("[^ -~]")
-    if unusual.any():
-        texts = texts.mask(unusual, texts[unusual].map(tidy))
-    folded = texts.str.lower()
-    stated = texts.isin(["", *spelling.missing])
-    present = texts[~stated & ~folded.isin(MISSING_AMONG_NUMBERS)]
-    if find_numbers and len(present):
-        if folded[present.index].isin(["true", "false"]).all():
-            truth = folded[present.index] == "true"
-            return truth if len(present) == len(texts) else truth.astype("float64").reindex(texts.index)
-        # The first few values rule out most text columns cheaply.
-        if present.head(50).str.contains("[0-9]|(?i:inf)").all():
-            numbers = parse_numbers(present, spelling.decimal, spelling.usual_marks)
-            if numbers is not None:
-                return numbers.reindex(texts.index)
-    if "" in spelling.missing:
-        return texts.mask(stated)
-    usual = folded.isin(MISSING_ANYWHERE)
-    if spelling.na_may_be_code and usual.any() and _are_codes(present):
-        usual &= texts != "NA"
-    return texts.mask(stated | usual)
+def _numbers(texts: Collection[str], dialect: Dialect) -> dict[str, float]:
+    """Return the number for each text, or nothing unless every one has a single possible reading."""
+    doubtful = set(filter(AMBIGUOUS.fullmatch, texts))
+    unproven = {text[-4] for text in doubtful} - set("".join(set(texts) - doubtful))
+    if unproven - {dialect.usual_mark} and not dialect.decimal:
+        return {}
+    for mark in dialect.decimal or unproven or NUMBER:
+        if all(map(NUMBER[mark].fullmatch, texts)):
+            plain = str.maketrans(dict.fromkeys(f",.{_GAPS}") | {mark: ".", "\u2212": "-"})
+            are_identifiers = all(text.lstrip("-").isdigit() for text in texts) and max(map(len, texts)) > 15
+            return {} if are_identifiers else {text: float(text.translate(plain)) for text in texts}
+    return {}
 
 
-def _are_codes(labels: pd.Series) -> bool:
-    """Say whether NA would be at home among these labels, as it is among EU, AS and APAC."""
-    pairs = labels.str.fullmatch("[A-Z]{2}") & (labels != "NO")
-    return bool(pairs.any() and labels.str.fullmatch("[A-Z]{2,5}").all())
+def _numeric_values(numbers: np.ndarray, dialect: Dialect) -> pd.Series:
+    """Return floats with gaps for the listed codes, or integers if all are whole."""
+    codes = [code for text in dialect.missing for code in _numbers([text], Dialect(None, ".,")).values()]
+    # The codes take the column's precision: as a float32, -99.9 is another number.
+    values = np.where(np.isin(numbers, np.array(codes, numbers.dtype)), np.nan, numbers.astype(float))
+    is_whole = (abs(values) < INEXACT).all() and (values == values.round()).all()
+    return pd.Series(values.astype(np.int64) if is_whole else values)
+
+
+def typed_values(name: str, column: pd.Series, dialect: Dialect) -> pd.Series:
+    """Return a column whose file records its type. Its ``attrs`` hold the labels of any codes."""
+    codebook, kind, column = column.attrs, pd.api.types.infer_dtype(column), pd.Series(column.array)
+    if kind == "categorical":
+        return column.cat.remove_categories([c for c in column.cat.categories if c in dialect.missing])
+    if kind == "string":
+        # Digits were stored as text on purpose, unless the caller says how the file writes numbers.
+        is_stated = bool(dialect.decimal or dialect.missing)
+        column = column_values(column.fillna("").tolist(), dialect, find_numbers=is_stated)
+    is_exact = kind in ("integer", "decimal") and (column.dropna().abs() < INEXACT).all()
+    if is_exact or kind in ("floating", "empty") or (kind == "boolean" and column.hasnans):
+        precision = "float32" if str(column.dtype).lower() == "float32" else "float64"
+        column = _numeric_values(column.to_numpy(precision, na_value=np.nan), dialect)
+        column = column.astype(float) if kind in ("floating", "decimal") else column
+    return _labelled(name, column, codebook, dialect) if codebook else column
+
+
+def _labelled(name: str, codes: pd.Series, codebook: dict, dialect: Dialect) -> pd.Series:
+    """Return a factor if most of the codes have labels, and otherwise the numbers."""
+    codes = codes.mask(codes.map(codebook).isin(dialect.missing))
+    levels = {c: codebook.get(c, str(c).removesuffix(".0")) for c in sorted(codes.dropna().unique())}
+    non_answers = {code: label for code, label in levels.items() if _NON_ANSWER.search(label)}
+    is_labelled = [code in codebook for code in levels if code not in non_answers]
+    if 2 * sum(is_labelled) > len(is_labelled):
+        return codes.map(levels).astype(pd.CategoricalDtype(list(dict.fromkeys(levels.values()))))
+    if any(is_labelled):
+        warnings.warn(f"{name!r} is read as numbers, though some of them have labels.", stacklevel=2)
+    # An age of 99 labelled "refused" is no age. As text, it is reported if a model uses the column.
+    return codes.map({code: str(code) for code in levels} | non_answers) if non_answers else codes

@@ -7,56 +7,48 @@ from collections.abc import Hashable, Mapping
 from os import PathLike
 from typing import Any
 
+import narwhals
 import numpy as np
 import pandas as pd
 
 from bayesel.arguments import suggestion
-from bayesel.tables.dates import looks_like_date
-from bayesel.tables.numerals import PLAIN, looks_like_measurement, looks_like_number
+from bayesel.tables.cells import INEXACT, MEASUREMENT, NUMERAL
 
-# A few values such as "5 mg", "1st" or "<50" are labels; more than this many are measurements.
-_MOST_LABELS = 12
-_SAMPLE_ROWS = 5000
-_DIGITS_AND_MARKS = rf"(?:[+-]?[0-9.,]*[0-9]|{PLAIN['.']})"
-# In AA, Aa and aa, the case is the meaning.
-_GENOTYPE = re.compile(r"(?:(\w)\1)+")
-_DECIMAL_OPTIONS = "decimal=',' (--decimal ,) or decimal='.' (--decimal .)"
+_MOST_LABELS = 12  # A few values such as "5 mg", "1st" or "<50" are labels; more are measurements.
+_SAMPLE = 5000
+_GENOTYPE = re.compile(r"(?:(\w)\1)+")  # In AA, Aa and aa, the case is the meaning.
+_MONTH = r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|o?ber)?"
+_IN_WORDS = rf"(?=.*\d)([a-z]+,? )?(\d+(st|nd|rd|th)?[-/. ]*)?{_MONTH}[-/., \d]*((st|nd|rd|th)[, \d]*)?"
+_IN_DIGITS = r"\d{1,4}([-/.] ?\d{1,4}){2}|(1[89]|20)\d\d[-/m](0?[1-9]|1[0-2])|\d\d?/(1[89]|20)\d\d"
+_DATE = re.compile(rf"(?i){_IN_WORDS}|{_IN_DIGITS}|(.*[t ])?[0-2]?\d:[0-5]\d([:.+-]\d+| ?[ap]m| ?utc|z)*")
 
 
 def as_pandas(table: Any) -> pd.DataFrame:
     """Return a pandas frame as it is, or convert a dict of columns or another library's frame."""
     frame = table if isinstance(table, pd.DataFrame) else _converted(table)
-    if not frame.columns.is_unique:
-        name = frame.columns[frame.columns.duplicated()][0]
-        raise ValueError(f"the table has more than one column named {name!r}; rename or drop one")
+    if repeated := list(frame.columns[frame.columns.duplicated()]):
+        raise ValueError(f"the table has more than one column named {repeated[0]!r}; rename or drop one")
     return frame
 
 
 def _converted(table: Any) -> pd.DataFrame:
-    if isinstance(table, Mapping):
-        return _from_columns(table)
     if isinstance(table, np.ndarray) and table.dtype.names:
         return pd.DataFrame(table)
-
-    import narwhals
-
-    frame = narwhals.from_native(table, pass_through=True)
-    if isinstance(frame, narwhals.LazyFrame):
-        frame = frame.collect()
-    if not isinstance(frame, narwhals.DataFrame):
+    source = narwhals.from_native(table, pass_through=True)
+    source = source.collect() if isinstance(source, narwhals.LazyFrame) else source
+    if not isinstance(source, Mapping | narwhals.DataFrame):
         hint = "; bayesel.read_table reads a file" if isinstance(table, str | PathLike) else ""
         raise TypeError(f"table must be a data frame or a dict of columns, not {type(table).__name__}{hint}")
-    return frame.to_pandas()
-
-
-def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
-    for name, values in columns.items():
-        if not pd.api.types.is_list_like(values, allow_sets=False) or getattr(values, "ndim", 1) != 1:
-            raise ValueError(f"column {name!r} must be one-dimensional, with one value for each row")
-    lengths = {name: len(values) for name, values in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise ValueError(f"the table's columns must be equally long, but their lengths are {lengths}")
-    return pd.DataFrame(dict(columns))
+    if isinstance(source, Mapping):
+        shapes = {name: np.shape(values) for name, values in source.items()}
+        if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
+            raise ValueError(f"the columns must be one-dimensional and equally long, not of shapes {shapes}")
+    frame = pd.DataFrame(dict(source)) if isinstance(source, Mapping) else source.to_pandas()
+    # One gap turns integers into floats, which would round long identifiers and so merge clusters.
+    for name, column in frame.select_dtypes("float").items():
+        if column.abs().max() >= INEXACT and not isinstance(values := source[name], pd.Series):
+            frame[name] = pd.array(values.to_list() if hasattr(values, "to_list") else values)
+    return frame
 
 
 def require_column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
@@ -71,79 +63,51 @@ def is_text(column: pd.Series) -> bool:
     return not isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.kind in "OUS"
 
 
-def mostly_numbers(column: pd.Series) -> bool:
-    """Say whether numbers make up half of a text column's entries, or half of its distinct values."""
-    entries = column.dropna()
-    if len(entries) > _SAMPLE_ROWS:
-        entries = entries.iloc[np.random.default_rng(0).integers(len(entries), size=_SAMPLE_ROWS)]
-    counts = entries.astype(str).str.strip().value_counts()
-    is_number = looks_like_measurement if len(counts) > _MOST_LABELS else looks_like_number
-    numeric = np.array([is_number(text) for text in counts.index], dtype=bool)
-    return bool(numeric.any() and max(numeric.mean(), np.average(numeric, weights=counts)) >= 0.5)
-
-
 def refuse_doubtful_factor(name: Hashable, column: pd.Series) -> None:
     """Raise a ValueError for a text column that would make a factor nobody meant."""
     refuse_numbers_as_text(name, column)
-    _refuse_respelt_labels(name, column)
+    seen: dict[str, str] = {}
+    for label in _texts(column).unique()[:_SAMPLE]:
+        key = unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")
+        if seen.setdefault(key, label) != label and not _GENOTYPE.fullmatch(key):
+            raise _doubt(name, f"has both {seen[key]!r} and {label!r}. Spell them alike")
 
 
 def refuse_dates(name: Hashable, column: pd.Series) -> None:
     """Raise a ValueError for a text column of dates or times, which may be meant as a trend."""
-    if not is_text(column):
-        return
-    labels = [str(label).strip() for label in column.dropna().unique()[:_SAMPLE_ROWS]]
-    dates = [label for label in labels if looks_like_date(label)]
+    labels = _texts(column).unique()[:_SAMPLE]
+    dates = [label for label in labels if _DATE.fullmatch(label.strip())]
     if dates and 2 * len(dates) >= len(labels):
-        raise ValueError(
-            f"column {name!r} holds dates or times, such as {dates[0]!r}. For a trend, convert them to "
-            f"numbers such as days since the start. For a level for each, write {_as_factor(name)}."
+        raise _doubt(
+            name, f"holds dates or times, such as {dates[0]!r}. For a trend, convert them to numbers"
         )
 
 
 def refuse_numbers_as_text(name: Hashable, column: pd.Series) -> None:
-    """Raise a ValueError for a numeric column that is held as text, and so would become a factor."""
-    if not is_text(column) or not mostly_numbers(column):
+    """Raise a ValueError if numbers make up half of a text column's entries, or of its distinct values."""
+    texts = _texts(column).str.strip()
+    counts = texts.value_counts().head(_SAMPLE)
+    pattern = MEASUREMENT if len(counts) > _MOST_LABELS else NUMERAL
+    numeric = [bool(pattern.fullmatch(text)) for text in counts.index]
+    if not any(numeric) or max(np.mean(numeric), np.average(numeric, weights=counts)) < 0.5:
         return
-    entries = column.dropna()
-    texts = entries.astype(str).str.strip()
     # The entry to show is the one that is furthest from being a number.
-    oddness = sum(~texts.str.fullmatch(pattern).to_numpy(bool) for pattern in (PLAIN["."], _DIGITS_AND_MARKS))
-    position = int(np.argmax(oddness))
-    text = texts.iloc[position]
-    entry = f"{text!r} in row {entries.index[position]}"
-    if column.index.equals(pd.RangeIndex(len(column))):
-        entry += " (counting from 0)"
-    factor = f"If it is a factor, write {_as_factor(name)}."
-    if re.fullmatch(PLAIN["."], text):
-        raise ValueError(
-            f"column {name!r} holds numbers as text, such as {entry}. Convert it with pandas.to_numeric, "
-            f"or state the file's decimal mark: {_DECIMAL_OPTIONS}. {factor}"
-        )
-    raise ValueError(f"column {name!r} looks numeric, but has {entry}. {_remedy(text)} {factor}")
+    is_plain = pd.to_numeric(texts, errors="coerce").notna().to_numpy()
+    k = int(np.argmin(2 * is_plain + texts.str.fullmatch("[-+0-9.,]*[0-9]").to_numpy(bool)))
+    text, origin = texts.iloc[k], " (counting from 0)" if isinstance(column.index, pd.RangeIndex) else ""
+    entry = f"{text!r} in row {texts.index[k]}{origin}"
+    marks = "state the file's decimal mark: decimal=',' (--decimal ,) or decimal='.' (--decimal .)"
+    if is_plain[k]:
+        raise _doubt(name, f"holds numbers as text, such as {entry}. Use pandas.to_numeric, or {marks}")
+    gap = f"if it marks a missing value, pass missing={text!r} (--missing {shlex.quote(text)})"
+    remedy = marks if NUMERAL.fullmatch(text) and "," in text else gap
+    raise _doubt(name, f"looks numeric, but has {entry}. Make it a plain number, or {remedy}")
 
 
-def _refuse_respelt_labels(name: Hashable, column: pd.Series) -> None:
-    if not is_text(column):
-        return
-    seen: dict[str, str] = {}
-    for label in map(str, column.dropna().unique()[:_SAMPLE_ROWS]):
-        key = unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")
-        if seen.setdefault(key, label) != label and not _GENOTYPE.fullmatch(key):
-            raise ValueError(
-                f"column {name!r} has both {seen[key]!r} and {label!r}. Spell them alike or, "
-                f"if they are different categories, write {_as_factor(name)}."
-            )
+def _texts(column: pd.Series) -> pd.Series:
+    return (column.dropna() if is_text(column) else column.iloc[:0]).astype(str)
 
 
-def _as_factor(name: Hashable) -> str:
-    return f"C({name})" if str(name).isidentifier() else f"C(`{name}`)"
-
-
-def _remedy(stray: str) -> str:
-    if not looks_like_measurement(stray):
-        option = f"missing={stray!r} (--missing {shlex.quote(stray)})"
-        return f"Clean the entry or, if it marks a missing value, read the file with {option}."
-    if "," in stray and re.fullmatch(_DIGITS_AND_MARKS, stray):
-        return f"Clean the entry, or state the file's decimal mark: {_DECIMAL_OPTIONS}."
-    return "Clean the entry, so that it is a plain number."
+def _doubt(name: Hashable, finding: str) -> ValueError:
+    term = name if str(name).isidentifier() else f"`{name}`"
+    return ValueError(f"column {name!r} {finding}. If it is a factor as it stands, write C({term}).")

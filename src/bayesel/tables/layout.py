@@ -1,181 +1,91 @@
-"""Where the table is in a text file: its delimiter, its header, and rows that do not fit."""
+"""From the rows of a text file or a sheet to a table: its header and its columns."""
 
-import csv
 import re
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import zip_longest
+from statistics import mode
 
-from bayesel.tables.cells import MISSING_AMONG_NUMBERS, tidy
-from bayesel.tables.numerals import looks_like_number
+import pandas as pd
 
-# Rarest in ordinary text first, so that a tie between semicolons and decimal commas goes to the semicolon.
-_DELIMITERS = "\t;|,"
-_ROWS_FOR_HEADER = 200
-_NO_NAME = re.compile(r"[+-]?inf(inity)?|#\S+[!?]")
+from bayesel.tables.cells import NUMBER, YEAR, Dialect, column_values
+from bayesel.tables.footers import before_notes, before_totals
+from bayesel.tables.rows import HEAD, Row
 
 
-class Row(NamedTuple):
-    """The cells of one record, with the first and last of its lines, counted from 1."""
-
-    line: int
-    last_line: int
-    cells: list[str]
-
-    def shown(self) -> str:
-        text = ", ".join(repr(cell[:30]) for cell in self.cells[:6])
-        return f"line {self.line} ({text}{', ...' if len(self.cells) > 6 else ''})"
-
-
-def split_rows(lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[Row]:
-    """Yield the rows that are not blank."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line = first_line
-    try:
-        for cells in reader:
-            last_line = first_line + reader.line_num - 1
-            if any(map(str.strip, cells)):
-                yield Row(line, last_line, cells)
-            line = last_line + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"line {line} has a quotation mark that is never closed, or a huge cell: {error}"
-        ) from None
+def table_from(rows: list[Row], dialect: Dialect, header_row: int | None, *, find_end: bool) -> pd.DataFrame:
+    """Return the table among the rows, and name those below it that are left out."""
+    rows = [row for row in rows if any(map(str.strip, row.cells))]
+    if not rows or header_row not in (None, rows[0].line):
+        raise ValueError(f"line {header_row} has no column names" if header_row else "the file is empty")
+    header, *body = rows if header_row else rows[_header_position(rows[:HEAD]) :]
+    if not body:
+        raise ValueError(f"there are no data below the column names on {header}")
+    data = body[: before_notes(header, body)] if find_end else body
+    # The file shows a decimal mark if some cells can be read only with it, and none only with the other.
+    cells = {cell.strip() for row in data[:HEAD] for cell in row.cells[:HEAD]}
+    marks = {"".join(m for m in NUMBER if NUMBER[m].fullmatch(cell)) for cell in cells} & {".", ","}
+    assumed = "" if dialect.delimiter == ";" else "."
+    dialect = dialect._replace(usual_mark=dialect.decimal or "".join(marks) or assumed)
+    frame = _frame(header, data, dialect)
+    if find_end and (end := before_totals(frame, data)) < len(data):
+        frame = _frame(header, data[:end], dialect)
+    if left_out := ", ".join(map(str, body[len(frame) :])):
+        warnings.warn(f"Left out {left_out}. If that is data, pass last_row= (--last-row).", stacklevel=3)
+    return frame
 
 
-def find_delimiter(lines: list[str], decimal: str | None) -> str:
-    """Return the delimiter that best splits the lines into a table."""
-    if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
-        return declared[1]
-    commas_are_decimal = decimal == "," and not any('"' in line for line in lines)
-    candidates = _DELIMITERS.replace(",", "") if commas_are_decimal else _DELIMITERS
-    fits = {delimiter: _fit(lines, delimiter) for delimiter in candidates}
-    if any(fits.values()):
-        return max(fits, key=fits.__getitem__)
-    filled = [line.split() for line in lines if line.strip()]
-    if (
-        len(filled) > 1
-        and all(len(words) > 1 for words in filled)
-        and any(map(looks_like_number, filled[-1]))
-    ):
-        raise ValueError(
-            "no commas, semicolons or tabs separate the fields. Pass delimiter=' ' (--delimiter ' ') "
-            "if spaces do, or delimiter=',' (--delimiter ,) if there is a single column"
-        )
-    return candidates[-1]
-
-
-def _fit(lines: list[str], delimiter: str) -> float:
-    """Return the share of rows that are equally wide, plus the share of the text that is numbers."""
-    try:
-        rows = list(split_rows(lines, delimiter))
-    except ValueError:
-        return 0
-    # Titles and notes have one field, and in a short file they may outnumber the rest.
-    split = [row.cells for row in rows if len(row.cells) > 1]
-    if not split or 3 * len(split) < len(rows):
-        return 0
-    cells = [cell for row in rows[-20:] for cell in row.cells]
-    numeric = sum(len(cell) for cell in cells if looks_like_number(cell)) / sum(
-        len(cell) + 1 for cell in cells
-    )
-    return max(Counter(map(len, split)).values()) / len(split) + numeric
-
-
-def find_header(rows: list[Row]) -> Row:
-    """Return the row that best names the columns, among those above the first row of numbers."""
-    rows = rows[:_ROWS_FOR_HEADER]
-    numbers = [{i for i, cell in enumerate(row.cells) if looks_like_number(cell)} for row in rows]
-    words = [_filled(row) - found for row, found in zip(rows, numbers, strict=True)]
-    number_counts, word_counts = (Counter(i for found in kind for i in found) for kind in (numbers, words))
+def _header_position(rows: list[Row]) -> int:
+    """Return the position of the fullest row of names above the first row of numbers."""
+    numbers, words = [row.numbers() for row in rows], [row.words() for row in rows]
+    width = sum(2 * count > len(rows) for count in Counter(i for row in rows for i in row.filled()).values())
     # Titles and names put words into a numeric column, so only the lower half of the rows speaks against it.
-    late_words = Counter(i for found in words[(len(rows) + 1) // 2 :] for i in found)
-    numeric = {i for i, count in number_counts.items() if count > late_words[i]}
-    used = {i for i, count in (number_counts + word_counts).items() if 2 * count > len(rows)}
+    late_words = Counter(i for named in words[(len(rows) + 1) // 2 :] for i in named)
+    numeric = set(Counter(i for found in numbers for i in found) - late_words)
     if not numeric:
-        return next((row for row in rows if 2 * len(_filled(row)) > len(used)), rows[0])
-
-    start = _first_data_row(numbers, words, numeric, len(used))
-    # A column of row labels often has no name.
-    names = [named | {0} if 1 in named else named for named in words[:start]]
-    scores = [(len(named & numeric), len(named)) for named in names]
-    if not scores or 2 * max(scores)[1] < len(used):
-        raise ValueError(
-            f"found no column names above {rows[min(start, len(rows) - 1)].shown()}. "
-            "Add a row of names, or give its line with header_row=N (--header-row N)"
-        )
-    return _only_header(rows, [i for i, score in enumerate(scores) if score == max(scores)])
-
-
-def _first_data_row(numbers: list[set[int]], words: list[set[int]], numeric: set[int], width: int) -> int:
-    for i, (found, named) in enumerate(zip(numbers, words, strict=True)):
-        is_detail = width > 2 and named == {0} and found == {1}  # Such as "Rows exported, 50".
+        return next((k for k, named in enumerate(words) if 2 * len(named) > width), 0)
+    scores: list[tuple[int, int]] = []
+    for k, (found, named) in enumerate(zip(numbers, words, strict=True)):
+        corner = {0} if 1 in found | named else set()  # A column of row labels often has no name.
+        is_detail = len(rows[k].filled()) <= 2 < width and len(found) <= 1  # Such as "Rows, 50".
         if len(found & numeric) > len(named & numeric) and not is_detail:
-            return i
-    return len(numbers)
-
-
-def _filled(row: Row) -> set[int]:
-    texts = (tidy(cell).lower() for cell in row.cells)
-    return {
-        i
-        for i, text in enumerate(texts)
-        if text not in MISSING_AMONG_NUMBERS and not _NO_NAME.fullmatch(text)
-    }
-
-
-def _only_header(rows: list[Row], candidates: list[int]) -> Row:
-    last = candidates[-1]
-    if len(candidates) == 1 or rows[last].line > rows[last - 1].last_line + 1:
-        return rows[last]
-    first, second = rows[candidates[-2]], rows[last]
-    raise ValueError(
-        f"{first.shown()} and {second.shown()} both look like column names. Pass header_row={first.line} "
-        f"or {second.line} (--header-row), and delete any row of units"
-    )
-
-
-def column_names(header: Row, width: int) -> list[str]:
-    """Return distinct names. Columns that share one are all renamed, so that none is used by mistake."""
-    names = [re.sub(r"\s", " ", tidy(cell)) for cell in header.cells[:width]]
-    names += [""] * (width - len(names))
-    counts = Counter(names)
-    return [
-        name if name and counts[name] == 1 else f"{name} (column {i})".lstrip()
-        for i, name in enumerate(names, 1)
-    ]
-
-
-def table_width(header: Row, rows: list[Row]) -> int:
-    """Return how many fields a row has: the header's number, but for delimiters at the ends of lines."""
-    width = Counter([len(header.cells), *(len(row.cells) for row in rows)]).most_common(1)[0][0]
-    spare = (cell for row in (header, *rows) for cell in row.cells[min(width, len(header.cells)) :])
-    return len(header.cells) if any(map(str.strip, spare)) else width
-
-
-def check_rows(rows: Iterable[Row], width: int, delimiter: str) -> None:
-    """Refuse a row whose values may have slipped into the wrong columns, or that has swallowed others."""
-    for row in rows:
-        if row.last_line > row.line and any(_holds_rows(cell, width, delimiter) for cell in row.cells):
-            raise ValueError(
-                f"a quotation mark on line {row.line} is not closed on that line; remove or close it"
-            )
-        is_note = len(row.cells) == 1 and not looks_like_number(row.cells[0])
-        if len(row.cells) == width or is_note:
-            continue
-        if len(row.cells) < width:
-            remedy = "Give it an empty field for each missing value"
-        elif width == 1 and delimiter == ",":
-            remedy = "If the comma is a decimal mark, pass decimal=',' (--decimal ,)"
-        else:
-            remedy = f"Put quotation marks around any value that contains {delimiter!r}"
+            # Years are names if no row above is as full, and the next row holds other numbers.
+            is_fullest = all(len(found | named | corner) > count for _, count in scores)
+            if is_fullest and found == rows[k].numbers(YEAR) > rows[min(k + 1, len(rows) - 1)].numbers(YEAR):
+                return k
+            break
+        scores.append((len(named & numeric), len(named | corner)))
+    if not scores or 2 * max(scores)[1] <= width:
+        raise ValueError(f"found no column names above {rows[k]}; see header_row= (--header-row)")
+    *rivals, best = (k for k, score in enumerate(scores) if score == max(scores))
+    if rivals and rows[best].line == rows[best - 1].line + 1:
         raise ValueError(
-            f"{row.shown()} has {len(row.cells)} fields, where {width} are expected. {remedy}. If the file "
-            "is laid out otherwise, pass delimiter= (--delimiter) or header_row= (--header-row)"
+            f"{rows[rivals[-1]]} and {rows[best]} both look like column names. Choose one with header_row= "
+            "(--header-row), and delete any row of units"
         )
+    return best
 
 
-def _holds_rows(cell: str, width: int, delimiter: str) -> bool:
-    if "\n" not in cell or cell.count(delimiter) < (width - 1) * cell.count("\n"):
-        return False
-    return any(looks_like_number(piece) for piece in cell.replace("\n", delimiter).split(delimiter))
+def _frame(header: Row, rows: list[Row], dialect: Dialect) -> pd.DataFrame:
+    """Return the columns. Those that share a name are all renamed, so that none is used by mistake."""
+    columns = list(zip_longest(*(row.cells for row in rows), fillvalue=""))
+    named, width = len(header.cells), mode(len(row.cells) for row in rows)
+    # R gives row names no heading. Without its quotes, the spare field could be half of 1,5 or of 1 234.
+    may_have_row_names = dialect.quotes_text or (dialect.delimiter != "," and named > 1)
+    if may_have_row_names and width == named + 1 and any(columns[named]) and len({*columns[0]}) == len(rows):
+        header = Row(header.line, ["", *header.cells])
+    elif any(map(any, columns[named:])) or max(header.filled()) >= width:
+        width = named  # Only a delimiter at the end of a line may make it differ from the header.
+    for row in rows:
+        if len(row.cells) != width and (len(row.cells) > 1 or row.numbers()):
+            raise ValueError(
+                f"{row} has {len(row.cells)} fields, where {width} are expected. Give each column one field, "
+                "and quote any that holds the delimiter. If the layout is mistaken, pass delimiter=, "
+                "decimal=, header_row= or last_row= (--delimiter, --decimal, --header-row, --last-row)"
+            )
+    names = {i: re.sub(r"\s", " ", name) for i, name in header.filled().items()}
+    uses, values = Counter(names.values()), {}
+    for i, cells in enumerate(columns):
+        if (name := names.get(i, "")) or any(map(str.strip, cells)):
+            values[name if uses[name] == 1 else f"{name} (column {i + 1})".lstrip()] = cells
+    return pd.DataFrame({name: column_values(cells, dialect) for name, cells in values.items()}, copy=False)
