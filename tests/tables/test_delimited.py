@@ -1,4 +1,5 @@
 import gzip
+import io
 import re
 
 import numpy as np
@@ -258,6 +259,32 @@ def test_no_row_of_data_is_lost_or_changed(read, rows, marks, title):
         assert re.search("looks like the mean|both look like column names", str(error))
         result = read(content, header_row=title.count("\n") + 1, last_row=content.count("\n"))
     assert result.to_dict("list") == table.to_dict("list")
+
+
+@pytest.mark.parametrize("marks", [",.", ";,", " ."])
+@pytest.mark.parametrize("middle", ["", "\n", "a|NA|NA\n", '"two\nlines"|1|1.5\n', "||\n"])
+def test_a_long_file_is_read_like_a_short_one(read, marks, middle):
+    half = "".join(f"g{k % 3}|{k}|{k}.25\n" for k in range(500))
+    kept = "" if middle == "||\n" else middle
+    expected = pd.read_csv(io.StringIO(f"g|n|x\n{half}{kept}{half}"), sep="|")
+    content = f"Title\ng|n|x\n{half}{middle}{half}Total|{expected['n'].sum()}|{expected['x'].sum()}\n"
+    with pytest.warns(UserWarning, match=f"Left out line {len(content.splitlines())} .'Total'"):
+        table = read(content.translate(str.maketrans("|.", marks)))
+    pd.testing.assert_frame_equal(table, expected)
+
+
+@pytest.mark.parametrize("length", range(397, 405))
+@pytest.mark.parametrize("broken", [None, 198, 199, 200, 201, 202])
+def test_each_row_of_a_long_file_is_read_once(read, length, broken):
+    table = pd.DataFrame(
+        {"n": range(length), "g": ["two\nlines" if k == broken else "a" for k in range(length)]}
+    )
+    assert read(table.to_csv(index=False)).to_dict("list") == table.to_dict("list")
+
+
+def test_a_second_header_deep_in_a_long_file(read):
+    with pytest.raises(ValueError, match=r"line 3002 .* second table"):
+        read(LONG + LONG)
 
 
 def test_columns_that_share_a_name_are_all_renamed(read):

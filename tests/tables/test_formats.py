@@ -209,6 +209,8 @@ def test_parquet_types(tmp_path):
         "price": [Decimal("1.25"), None],
         "count": pd.array([1, None], dtype="Int8"),
         "flag": pd.array([True, None], dtype="boolean"),
+        "truth": [True, False],
+        "level": pd.Categorical(["b", "a"], ["b", "a"]),
         "code": ["01", "02"],
         "junk": [[1], [2, 3]],
     }
@@ -217,5 +219,7 @@ def test_parquet_types(tmp_path):
     np.testing.assert_array_equal(
         table[["id", "price", "count", "flag"]], [[7, 1.25, 1, 1], [8, *[np.nan] * 3]]
     )
+    assert table["truth"].dtype == bool
+    assert table["level"].cat.categories.tolist() == ["b", "a"]
     assert table["code"].tolist() == ["01", "02"]
     assert read_table(path, decimal=".")["code"].tolist() == [1, 2]

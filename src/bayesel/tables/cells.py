@@ -1,21 +1,20 @@
 """From the cells of a column to its values: numbers, truth values or labels, with gaps."""
 
 import re
-import unicodedata
 import warnings
-from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-# Both sets are in lower case. The second adds words that may also be real categories.
+# In lower case. Among labels, the words that the second set adds may be real categories.
 MISSING_ANYWHERE = {"", ".", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "\\n"}
 MISSING_AMONG_NUMBERS = MISSING_ANYWHERE | {"none", "missing", "?", "-", "--", "..", "\u2013", "\u2014"}
 INEXACT = 2**53  # From here on, a float cannot hold every whole number.
-
 _SIGN, _GAPS = "[-+\u2212]?", " '\u2019\u00a0\u2009\u202f"
 _PLAIN = r"(\d+([{0}]\d*)?|[{0}]\d+)([eE][+-]?\d+)?|(?i:inf|infinity)"
 _GROUPED = r"[1-9]\d?\d?([{1}]\d\d\d)+([{0}]\d*)?"
@@ -27,13 +26,10 @@ _DIGITS = r"(\d{1,3}([,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3}([.,]\d*)?|\d+([.,]
 _SYMBOLS = r"[-+\u2212\u2013\s$\u00a2-\u00a5\u20a0-\u20bf%\u2030()'\"=*]{0,20}"
 NUMERAL = re.compile(rf"{_SYMBOLS}{_DIGITS}([eEdD][+-]?\d+)?{_SYMBOLS}")
 MEASUREMENT = re.compile(rf"([<>~\u2264\u2265]|[A-Z]{{3}}\s|R\$)?{NUMERAL.pattern}\D{{0,8}}")
-YEAR = re.compile(r"\s*(1[89]|20)\d\d\s*")
 _NON_ANSWER = re.compile(r"(?i)missing|refus|know|applicable|no answer|^(dk|na|n/a)$")
 
 
 class Dialect(NamedTuple):
-    """How a file writes its values."""
-
     delimiter: str | None = None
     decimal: str | None = None
     missing: tuple[str, ...] = ()
@@ -43,40 +39,40 @@ class Dialect(NamedTuple):
 
 def tidy(text: str) -> str:
     """Remove the differences between two texts that nobody can see."""
-    return unicodedata.normalize("NFC", re.sub("[\u200b\u2060\ufeff]", "", text)).strip()
+    return (text if text.isascii() else normalize("NFC", re.sub("[\u200b\u2060\ufeff]", "", text))).strip()
 
 
-def column_values(cells: Sequence[str], dialect: Dialect, *, find_numbers: bool = True) -> pd.Series:
+def column_values(cells: pa.Array, dialect: Dialect, *, find_numbers: bool = True) -> pd.Series:
     """Return what the cells of a column stand for. Text that is not surely numeric stays text."""
-    if find_numbers and dialect.usual_mark == ".":
+    if find_numbers and dialect.usual_mark in NUMBER:
         # Most columns are plain numbers, which Arrow reads exactly and many times faster.
+        plain = pc.ascii_trim_whitespace(pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells))
+        if dialect.usual_mark == ",":
+            plain = pc.replace_substring(pc.replace_substring(plain, ".", "?"), ",", ".")
         with suppress(pa.ArrowInvalid):
-            plain = pa.array([None if cell in ("", "NA") else cell for cell in cells], pa.string())
             numbers = plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
             if not (abs(numbers) >= INEXACT).any():
                 return _numeric_values(numbers, dialect)
-    texts = {cell: tidy(cell) for cell in set(cells)}
-    kept = set(texts.values()) - set(dialect.missing)
+    texts, positions = list(map(tidy, cells.unique().to_pylist())), pc.index_in(cells, cells.unique())
+    kept = set(texts) - set(dialect.missing)
     present = {text for text in kept if text.lower() not in MISSING_AMONG_NUMBERS}
     truths = {text: text.lower() == "true" for text in present if text.lower() in ("true", "false")}
     if find_numbers and (meanings := truths if len(truths) == len(present) else _numbers(present, dialect)):
-        values = np.array([meanings.get(texts[cell], np.nan) for cell in cells])
+        values = np.array([meanings.get(text, np.nan) for text in texts])[positions]
         return pd.Series(values) if values.dtype == bool else _numeric_values(values, dialect)
     labels = {text for text in kept if "" in dialect.missing or text.lower() not in MISSING_ANYWHERE}
     # NA is at home among codes such as EU and APAC, but not beside YES and NO.
     are_codes = all(re.fullmatch("[A-Z]{2,5}", text) for text in labels)
     if are_codes and any(len(text) == 2 for text in labels - {"NO"}) and not dialect.quotes_text:
         labels |= kept & {"NA"}
-    return pd.Series([texts[cell] if texts[cell] in labels else np.nan for cell in cells])
+    return pd.Series(np.array([text if text in labels else np.nan for text in texts], object)[positions])
 
 
-def _numbers(texts: Collection[str], dialect: Dialect) -> dict[str, float]:
+def _numbers(texts: set[str], dialect: Dialect) -> dict[str, float]:
     """Return the number for each text, or nothing unless every one has a single possible reading."""
     doubtful = set(filter(AMBIGUOUS.fullmatch, texts))
-    unproven = {text[-4] for text in doubtful} - set("".join(set(texts) - doubtful))
-    if unproven - {dialect.usual_mark} and not dialect.decimal:
-        return {}
-    for mark in dialect.decimal or unproven or NUMBER:
+    unproven = {text[-4] for text in doubtful} - set("".join(texts - doubtful))
+    for mark in dialect.decimal or [m for m in unproven or NUMBER if unproven <= {dialect.usual_mark}]:
         if all(map(NUMBER[mark].fullmatch, texts)):
             plain = str.maketrans(dict.fromkeys(f",.{_GAPS}") | {mark: ".", "\u2212": "-"})
             are_identifiers = all(text.lstrip("-").isdigit() for text in texts) and max(map(len, texts)) > 15
@@ -86,7 +82,7 @@ def _numbers(texts: Collection[str], dialect: Dialect) -> dict[str, float]:
 
 def _numeric_values(numbers: np.ndarray, dialect: Dialect) -> pd.Series:
     """Return floats with gaps for the listed codes, or integers if all are whole."""
-    codes = [code for text in dialect.missing for code in _numbers([text], Dialect(None, ".,")).values()]
+    codes = [code for text in dialect.missing for code in _numbers({text}, Dialect(None, ".,")).values()]
     # The codes take the column's precision: as a float32, -99.9 is another number.
     values = np.where(np.isin(numbers, np.array(codes, numbers.dtype)), np.nan, numbers.astype(float))
     is_whole = (abs(values) < INEXACT).all() and (values == values.round()).all()
@@ -100,13 +96,13 @@ def typed_values(name: str, column: pd.Series, dialect: Dialect) -> pd.Series:
         return column.cat.remove_categories([c for c in column.cat.categories if c in dialect.missing])
     if kind == "string":
         # Digits were stored as text on purpose, unless the caller says how the file writes numbers.
-        is_stated = bool(dialect.decimal or dialect.missing)
-        column = column_values(column.fillna("").tolist(), dialect, find_numbers=is_stated)
+        cells = pa.array(column.fillna("").tolist(), pa.string())
+        column = column_values(cells, dialect, find_numbers=bool(dialect.decimal or dialect.missing))
     is_exact = kind in ("integer", "decimal") and (column.dropna().abs() < INEXACT).all()
-    if is_exact or kind in ("floating", "empty") or (kind == "boolean" and column.hasnans):
+    if is_exact or kind in ("floating", "empty", "boolean"):
         precision = "float32" if str(column.dtype).lower() == "float32" else "float64"
-        column = _numeric_values(column.to_numpy(precision, na_value=np.nan), dialect)
-        column = column.astype(float) if kind in ("floating", "decimal") else column
+        read = _numeric_values(column.to_numpy(precision, na_value=np.nan), dialect)
+        column = read.astype(float if read.hasnans else {"integer": int, "boolean": bool}.get(kind, float))
     return _labelled(name, column, codebook, dialect) if codebook else column
 
 

@@ -19,7 +19,7 @@ _SAMPLE = 5000
 _GENOTYPE = re.compile(r"(?:(\w)\1)+")  # In AA, Aa and aa, the case is the meaning.
 _MONTH = r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|o?ber)?"
 _IN_WORDS = rf"(?=.*\d)([a-z]+,? )?(\d+(st|nd|rd|th)?[-/. ]*)?{_MONTH}[-/., \d]*((st|nd|rd|th)[, \d]*)?"
-_IN_DIGITS = r"\d{1,4}([-/.] ?\d{1,4}){2}|(1[89]|20)\d\d[-/m](0?[1-9]|1[0-2])|\d\d?/(1[89]|20)\d\d"
+_IN_DIGITS = r"(\d{4}|\d\d?)[-/.] ?\d\d?[-/.] ?(\d{4}|\d\d?)|\d{4}[-/m](0?[1-9]|1[0-2])|\d\d?/\d{4}"
 _DATE = re.compile(rf"(?i){_IN_WORDS}|{_IN_DIGITS}|(.*[t ])?[0-2]?\d:[0-5]\d([:.+-]\d+| ?[ap]m| ?utc|z)*")
 
 
@@ -78,9 +78,7 @@ def refuse_dates(name: Hashable, column: pd.Series) -> None:
     labels = _texts(column).unique()[:_SAMPLE]
     dates = [label for label in labels if _DATE.fullmatch(label.strip())]
     if dates and 2 * len(dates) >= len(labels):
-        raise _doubt(
-            name, f"holds dates or times, such as {dates[0]!r}. For a trend, convert them to numbers"
-        )
+        raise _doubt(name, f"holds dates or times, such as {dates[0]!r}. For a trend, convert it to numbers")
 
 
 def refuse_numbers_as_text(name: Hashable, column: pd.Series) -> None:

@@ -16,7 +16,7 @@ from bayesel.arguments import one_of, whole_number
 from bayesel.tables.cells import AMBIGUOUS, NUMERAL, Dialect, tidy, typed_values
 from bayesel.tables.columns import as_pandas
 from bayesel.tables.layout import table_from
-from bayesel.tables.rows import Row, split
+from bayesel.tables.rows import HEAD, Row, split
 
 _READSTAT = {".dta": "dta", ".sav": "sav", ".zsav": "sav", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
 _R = {".rds", ".rda", ".rdata"}
@@ -62,8 +62,8 @@ def read_table(
     suffix, character = path.suffix.lower(), delimiter and _DELIMITERS.get(delimiter, delimiter)
     if character is not None and (len(character) != 1 or character in '"\r\n'):
         raise ValueError(f"delimiter must be one character, such as ',' or ';', or 'tab', not {delimiter!r}")
-    stated = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
-    markers = tuple(str(marker).strip() for marker in stated if marker is not None)
+    listed = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
+    markers = tuple(str(marker).strip() for marker in listed if marker is not None)
     dialect = Dialect(character, decimal and one_of("decimal", decimal, (".", ",")), markers)
     first = 1 if header_row is None else whole_number("header_row", header_row)
     last = None if last_row is None else whole_number("last_row", last_row, first + 1)
@@ -77,8 +77,7 @@ def read_table(
             values = {name: typed_values(name, column, dialect) for name, column in columns.items()}
             return as_pandas(pd.DataFrame(values).rename(columns=lambda name: tidy(str(name))))
         if suffix in _WORKBOOKS:
-            cells = _read_sheet(path, sheet, decimal or ".")[first - 1 : last]
-            rows = [Row(*numbered) for numbered in enumerate(cells, first)]
+            rows = _read_sheet(path, sheet, decimal or ".")[first - 1 : last]
         else:
             rows, dialect = split(_read_text(path, encoding), dialect, first, last)
         return table_from(rows, dialect, header_row, find_end=last is None)
@@ -106,26 +105,24 @@ def _chosen(sheet: str | int | None, names: list[str]) -> str:
     return names[0] if sheet is None else one_of("sheet", by_number.get(str(sheet), str(sheet)), names)
 
 
-def _read_sheet(path: Path, sheet: str | int | None, decimal: str) -> list[list[str]]:
-    """Return a sheet's cells as text, to be read by the same rules as a text file."""
-    has_merges = path.suffix.lower() != ".ods"
+def _read_sheet(path: Path, sheet: str | int | None, decimal: str) -> list[Row]:
+    has_merges, shown = path.suffix.lower() != ".ods", (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        name = _chosen(sheet, _sheets_of_data(book) if sheet is None else book.sheet_names)
+        names = [entry.name for entry in book.sheets_metadata if (entry.typ, entry.visible) == shown]
+        if sheet is None and len(names) > 1:  # Sheets of notes have no numbers.
+            head = {
+                n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(nrows=HEAD) for n in names
+            }
+            numeric = [n for n in names if any(NUMERAL.fullmatch(str(c)) for row in head[n] for c in row)]
+            names = numeric or [name for name in names if head[name]]
+        name = _chosen(sheet, names if sheet is None else book.sheet_names)
         found = book.get_sheet_by_name(name, load_merged_cells=has_merges)
-        rows = found.to_python(skip_empty_area=False, preserve_errors=True)
+        rows: list[list[Any]] = found.to_python(skip_empty_area=False, preserve_errors=True)
     # A value merged down a column belongs to each of its rows, but is stored in the first alone.
     for (top, left), (bottom, right) in (has_merges and found.merged_cell_ranges) or []:
         for row in rows[top + 1 : bottom + 1] if left == right else []:
             row[left : left + 1] = rows[top][left : left + 1]
-    return [[_cell_text(cell, decimal) for cell in row] for row in rows]
-
-
-def _sheets_of_data(book: CalamineWorkbook) -> list[str]:
-    shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-    names = [entry.name for entry in book.sheets_metadata if (entry.typ, entry.visible) == shown]
-    heads = {n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(nrows=200) for n in names}
-    numeric = [n for n in names if any(NUMERAL.fullmatch(str(cell)) for row in heads[n] for cell in row)]
-    return numeric or [name for name in names if heads[name]]  # Sheets of notes have no numbers.
+    return [Row(line, [_cell_text(cell, decimal) for cell in row]) for line, row in enumerate(rows, 1)]
 
 
 def _cell_text(cell: Any, decimal: str) -> str:
@@ -142,9 +139,7 @@ def _read_typed(path: Path, sheet: str | int | None, encoding: str | None) -> di
         return _read_r(path, sheet, encoding)
     if kind := _READSTAT.get(path.suffix.lower()):
         return _read_stat(path, kind, encoding)
-    from pyarrow.parquet import read_table
-
-    frame = as_pandas(read_table(path.resolve()))
+    frame = pd.read_parquet(path.resolve(), dtype_backend="numpy_nullable")
     return dict(frame.reset_index([name for name in frame.index.names if name and name not in frame]))
 
 

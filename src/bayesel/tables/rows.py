@@ -5,6 +5,10 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
+
 from bayesel.tables.cells import MISSING_AMONG_NUMBERS, NUMERAL, Dialect, tidy
 
 HEAD = 200  # the lines that show a file's layout
@@ -15,6 +19,7 @@ _NO_WORD = re.compile(rf"(?i)[<>]?{NUMERAL.pattern}|{_GAP}|[+-]?inf(inity)?|#\S+
 class Row(NamedTuple):
     line: int  # counted from 1
     cells: list[str]
+    bulk: pa.Table | None = None  # the plain rows that follow it in a long file
 
     def filled(self) -> dict[int, str]:
         return {i: text for i, text in enumerate(map(tidy, self.cells)) if text}
@@ -48,8 +53,24 @@ def split(text: str, dialect: Dialect, first: int, last: int | None) -> tuple[li
 
 
 def _rows(lines: list[str], delimiter: str, first: int) -> list[Row]:
+    """Leave the middle of a long file to Arrow, which is many times faster, if it is all rows of data."""
+    middle = "\n".join(lines[HEAD : 1 - HEAD])  # with a line of each end, in case a cell spans the cut
+    with suppress(ValueError):
+        *head, last = _each_row(lines[: HEAD + 1], delimiter, first)
+        types = {str(i): pa.string() for i in range(len(last.cells))}
+        options = ReadOptions(column_names=types), ParseOptions(delimiter=delimiter)
+        bulk = read_csv(pa.py_buffer(middle.encode()), *options, ConvertOptions(column_types=types))
+        # There is no header, note or blank row where one column is numeric throughout.
+        is_data = any(pc.match_substring_regex(c, "^ *-?[0-9][0-9.,e-]*$").to_numpy().all() for c in bulk)
+        if is_data and 1 < len(bulk) == len(lines) - 2 * HEAD + 1 and f'{delimiter} "' not in middle:
+            tail = _each_row(lines[-HEAD:], delimiter, first + len(lines) - HEAD)
+            return [*head, last._replace(bulk=bulk[1:-1]), *tail]
+    return _each_row(lines, delimiter, first)
+
+
+def _each_row(lines: list[str], delimiter: str, first: int) -> list[Row]:
     reader = csv.reader((line + "\n" for line in [*lines, ""]), delimiter=delimiter, skipinitialspace=True)
-    rows, line, width = [], first, 2
+    rows, line, width = list[Row](), first, 2
     with suppress(csv.Error):  # raised once a cell has taken in very many rows
         for cells in reader:
             if line == first + len(lines):
