@@ -46,6 +46,11 @@ def test_long_identifiers_with_a_gap_give_all_their_clusters(make):
     assert first.log_likelihood([0.1]) == second.log_likelihood([0.1])
 
 
+def test_two_kinds_of_apostrophe_are_one_label():
+    with pytest.raises(ValueError, match="Spell them alike"):
+        refuse_doubtful_factor("name", pd.Series(["O'Neil", "Lee", "O\u2019Neil"]))
+
+
 def test_a_misspelt_column_gets_a_suggestion():
     frame = pd.DataFrame({"Speed": [4]})
     assert require_column(frame, "Speed").tolist() == [4]

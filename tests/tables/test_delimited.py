@@ -108,6 +108,7 @@ REFUSED = {
     "total of some columns": (CLEAN + "Total,9,70\n", "line 5 .* looks like a total"),
     "subtotal": ("g,x\na,1\nb,2\nSubtotal,3\nc,4\n", "line 4 .* looks like a total"),
     "total with no label": ("g,x\na,1\nb,2\nc,4\n,7\n", "line 5 .* looks like a total"),
+    "second table of years": ("g,2019,2020\na,1,2\n\nh,2021,2022\nb,3,4\n", "line 4 .* second table"),
     "data below a note": ("g,x\na,1\nb,2\nSource: us,\nCases,2\n", "line 4 .* closing note"),
 }
 
@@ -147,6 +148,7 @@ def test_a_file_that_could_be_misread_is_refused(read, content, message):
         (",x\nann,1\nbob,2\n", {}, [1, 2]),
         ("x\n1\n2\n1\n3\n2\n9\n", {}, [1, 2, 1, 3, 2, 9]),
         ("x\n1 234\n2 345\n", {}, [1234, 2345]),
+        ('"x"\n"1" 5\n"2" 6\n', {}, [5, 6]),
         ("x\nNew York\nSan Jose\nRome\n", {}, ["New York", "San Jose", "Rome"]),
         ("x,y\nShell,380\nBP,240\nTotal,200\n", {}, ["Shell", "BP", "Total"]),
         ("x,y\nPoor,1\nGood,4\nAverage,3\n", {}, ["Poor", "Good", "Average"]),
@@ -237,6 +239,21 @@ def test_a_second_table_is_not_joined_to_the_first(read, between, header):
     with pytest.raises(ValueError, match=rf"'{header.split(',')[1]}'.* second table.*--last-row"):
         read(content)
     assert read(content, last_row=4).to_dict("list") == VALUES
+
+
+@pytest.mark.parametrize(
+    ("second", "named"),
+    [
+        ("p,q,r\n" + "1,2,3\n" * 9, "'p', 'q', 'r'"),
+        ("p,q\n" + "1,2\n" * 9, "'p', 'q'"),
+        ("h,2021,2022\na,1,2\n", "'h', '2021'"),
+    ],
+)
+def test_a_second_table_of_another_shape_does_not_replace_the_first(read, second, named):
+    content = "g,x\na,1\nb,2\n\n" + second
+    with pytest.raises(ValueError, match=f"line 5 .{named}"):
+        read(content)
+    assert read(content, last_row=3).to_dict("list") == {"g": ["a", "b"], "x": [1, 2]}
 
 
 LABELS = st.sampled_from(

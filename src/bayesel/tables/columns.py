@@ -4,7 +4,6 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Hashable, Mapping
-from os import PathLike
 from typing import Any
 
 import narwhals
@@ -16,7 +15,6 @@ from bayesel.tables.cells import INEXACT, MEASUREMENT, NUMERAL
 
 _MOST_LABELS = 12  # A few values such as "5 mg", "1st" or "<50" are labels; more are measurements.
 _SAMPLE = 5000
-_GENOTYPE = re.compile(r"(?:(\w)\1)+")  # In AA, Aa and aa, the case is the meaning.
 _MONTH = r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|o?ber)?"
 _IN_WORDS = rf"(?=.*\d)([a-z]+,? )?(\d+(st|nd|rd|th)?[-/. ]*)?{_MONTH}[-/., \d]*((st|nd|rd|th)[, \d]*)?"
 _IN_DIGITS = r"(\d{4}|\d\d?)[-/.] ?\d\d?[-/.] ?(\d{4}|\d\d?)|\d{4}[-/m](0?[1-9]|1[0-2])|\d\d?/\d{4}"
@@ -37,12 +35,11 @@ def _converted(table: Any) -> pd.DataFrame:
     source = narwhals.from_native(table, pass_through=True)
     source = source.collect() if isinstance(source, narwhals.LazyFrame) else source
     if not isinstance(source, Mapping | narwhals.DataFrame):
-        hint = "; bayesel.read_table reads a file" if isinstance(table, str | PathLike) else ""
+        hint = "; bayesel.read_table reads a file" if isinstance(table, str) else ""
         raise TypeError(f"table must be a data frame or a dict of columns, not {type(table).__name__}{hint}")
-    if isinstance(source, Mapping):
-        shapes = {name: np.shape(values) for name, values in source.items()}
-        if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
-            raise ValueError(f"the columns must be one-dimensional and equally long, not of shapes {shapes}")
+    shapes = {name: np.shape(source[name]) for name in source} if isinstance(source, Mapping) else {}
+    if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
+        raise ValueError(f"the columns must be one-dimensional and equally long, not of shapes {shapes}")
     frame = pd.DataFrame(dict(source)) if isinstance(source, Mapping) else source.to_pandas()
     # One gap turns integers into floats, which would round long identifiers and so merge clusters.
     for name, column in frame.select_dtypes("float").items():
@@ -68,8 +65,8 @@ def refuse_doubtful_factor(name: Hashable, column: pd.Series) -> None:
     refuse_numbers_as_text(name, column)
     seen: dict[str, str] = {}
     for label in _texts(column).unique()[:_SAMPLE]:
-        key = unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")
-        if seen.setdefault(key, label) != label and not _GENOTYPE.fullmatch(key):
+        key = unicodedata.normalize("NFKC", label).casefold().replace("\u2019", "'").strip().rstrip(".")
+        if seen.setdefault(key, label) != label and not re.fullmatch(r"((\w)\2)+", key):  # Aa is a genotype.
             raise _doubt(name, f"has both {seen[key]!r} and {label!r}. Spell them alike")
 
 

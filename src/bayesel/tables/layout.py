@@ -17,6 +17,7 @@ _TAIL = 30  # the rows in which totals are looked for
 _NOTE = re.compile(r"(?i)(source|note)s?( ?:.*)?|[*`\u2020].*")
 _PROSE = re.compile(r"\w+: .*|(\S+ ){5,}.*|(\S+ ){2,}\S+\.")
 _TOTAL = re.compile(r"(?i)((grand |sub-?)?total[se]?|sum(me)?|(ins)?gesamt|totaal)( ?[^\w ].*| (all|of) .*)?")
+_YEAR = re.compile(r" *(1[89]|20)\d\d *")
 _MEAN = re.compile(r"(?i)(mean|average|avg|mittelwert|moyenne)\W*")
 
 
@@ -50,7 +51,7 @@ def _header_position(rows: list[Row]) -> int:
     numeric = set(Counter(i for found in numbers for i in found) - late_words)
     if not numeric:
         return next((k for k, named in enumerate(words) if 2 * len(named) > width), 0)
-    years = [*(row.numbers(re.compile(r" *(1[89]|20)\d\d *")) for row in rows), set()]
+    years = [*(row.numbers(_YEAR) for row in rows), set()]
     scores: list[tuple[int, int]] = []
     for k, (found, named) in enumerate(zip(numbers, words, strict=True)):
         corner = {0} if 1 in found | named else set()  # A column of row labels often has no name.
@@ -62,10 +63,11 @@ def _header_position(rows: list[Row]) -> int:
                 return k
             break
         scores.append((len(named & numeric), len(named | corner)))
-    if not scores or 2 * max(scores)[1] <= width:
+    if not scores or 2 * max(scores)[1] < width:
         raise ValueError(f"found no column names above {rows[k]}; see header_row= (--header-row)")
-    *rivals, best = (k for k, score in enumerate(scores) if score == max(scores))
-    if rivals and rows[best].line == rows[best - 1].line + 1:
+    *ties, best = (k for k, score in enumerate(scores) if score == max(scores))
+    tables = [k for k in range(best - 2) if len(words[k]) > 1 and all(numbers[k + 1 : k + 3])]
+    if rivals := tables[:1] or (ties if rows[best].line == rows[best - 1].line + 1 else []):
         remedy = "Choose one with header_row= (--header-row), and delete any row of units"
         raise ValueError(f"{rows[rivals[-1]]} and {rows[best]} both look like column names. {remedy}")
     return best
@@ -110,7 +112,9 @@ def _before_notes(header: Row, rows: list[Row]) -> int:
     end = min(openings, default=len(rows))
     for above, row, below in zip(rows, rows[1:], rows[2:end], strict=False):
         is_apart = row.line > above.line + 1 or len(above.cells) - above.cells.count("") == 1 < len(row.cells)
-        repeats = row.cells == header.cells or (is_apart and row.cells[0] == header.cells[0] != "")
+        repeats = row.cells == header.cells or (
+            is_apart and len(row.numbers(_YEAR) - below.numbers(_YEAR)) > 1
+        )
         if repeats or not any(map(NUMERAL.fullmatch, row.cells)):
             names = {row.cells[i] for i in row.words() & below.numbers()}
             if repeats or len(names) > 1 or (names and is_apart and len(row.filled()) > 1):
@@ -125,7 +129,7 @@ def _is_note(row: Row, first: Row, *, is_apart: bool) -> bool:
     texts = list(row.filled().values())
     is_caption = texts[0].endswith((":", "=")) and not first.cells[0].endswith((":", "="))
     if len(texts) > 2 or len(row.words()) < len(texts):
-        return is_caption and len(texts) <= 2
+        return is_caption and (len(texts) <= 2 or bool(_NOTE.fullmatch(texts[0])))
     is_odd = is_apart or row.words() <= first.numbers() or any(map(_PROSE.fullmatch, texts))
     is_unlike = len(texts) < len(first.filled()) or (len(texts) == 2 and bool(row.words() & first.numbers()))
     return (is_odd and is_unlike) or is_caption or bool(_NOTE.fullmatch(texts[0]))

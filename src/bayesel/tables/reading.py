@@ -110,18 +110,16 @@ def _read_sheet(path: Path, sheet: str | int | None, decimal: str) -> list[Row]:
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         names = [entry.name for entry in book.sheets_metadata if (entry.typ, entry.visible) == shown]
         if sheet is None and len(names) > 1:  # Sheets of notes have no numbers.
-            head = {
-                n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(nrows=HEAD) for n in names
-            }
-            numeric = [n for n in names if any(NUMERAL.fullmatch(str(c)) for row in head[n] for c in row)]
-            names = numeric or [name for name in names if head[name]]
+            top = {n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(nrows=HEAD) for n in names}
+            numeric = [n for n in names if any(NUMERAL.fullmatch(str(c)) for row in top[n] for c in row)]
+            names = numeric or [name for name in names if top[name]]
         name = _chosen(sheet, names if sheet is None else book.sheet_names)
         found = book.get_sheet_by_name(name, load_merged_cells=has_merges)
         rows: list[list[Any]] = found.to_python(skip_empty_area=False, preserve_errors=True)
     # A value merged down a column belongs to each of its rows, but is stored in the first alone.
-    for (top, left), (bottom, right) in (has_merges and found.merged_cell_ranges) or []:
-        for row in rows[top + 1 : bottom + 1] if left == right else []:
-            row[left : left + 1] = rows[top][left : left + 1]
+    for (upper, left), (lower, right) in (has_merges and found.merged_cell_ranges) or []:
+        for row in rows[upper + 1 : lower + 1] if left == right else []:
+            row[left : left + 1] = rows[upper][left : left + 1]
     return [Row(line, [_cell_text(cell, decimal) for cell in row]) for line, row in enumerate(rows, 1)]
 
 
