@@ -22,7 +22,7 @@ _READSTAT = {".dta": "dta", ".sav": "sav", ".zsav": "sav", ".sas7bdat": "sas7bda
 _R = {".rds", ".rda", ".rdata"}
 _TYPED = {".parquet", ".pq", *_READSTAT, *_R}
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_DAMAGE = (CalamineError, ArrowException, EOFError, NotImplementedError, gzip.BadGzipFile, zlib.error)
+_DAMAGE = CalamineError, ArrowException, EOFError, IndexError, RuntimeError, gzip.BadGzipFile, zlib.error
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
