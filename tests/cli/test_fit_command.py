@@ -155,8 +155,9 @@ def test_options_for_the_file_reach_the_reader(command, table):
     table["é"] = table["x"].mask(table.index == 3)
     table.to_csv("clean.csv", index=False)
     text = table.to_csv(index=False, sep=":", decimal=",", na_rep="void")
-    Path("odd.txt").write_text(f"a:b:c:d:e:f:g:h\n{text}", encoding="cp1252")
+    Path("odd.txt").write_text(f"a:b:c:d:e:f:g:h\n{text}9:9\n", encoding="cp1252")
     options = ["--delimiter", ":", "--decimal", ",", "--header-row", 2, "--encoding", "cp1252"]
+    options += ["--last-row", len(table) + 2]
     odd = command("fit", "odd.txt", "y ~ é", "--seed", 1, *options, "--missing", "void", "--missing", "-999")
     assert (odd.code, odd.out) == (0, command("fit", "clean.csv", "y ~ é", "--seed", 1).out)
 

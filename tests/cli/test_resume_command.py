@@ -109,6 +109,13 @@ def test_moved_or_changed_data(command, table):
     command("resume", "run.ckpt", "--data", "data.csv").refused("different data")
 
 
+def test_a_checkpoint_from_before_an_option_existed_is_resumed(command, table):
+    command("fit", "data.csv", "y ~ x", *OPTIONS, *SAVING)
+    older = {"delimiter": None, "decimal": None, "header_row": None, "sheet": None, "encoding": None}
+    edit_options(layout=older | {"missing": []})
+    assert command("resume", "run.ckpt").code == 0
+
+
 def test_files_that_cannot_be_resumed(command, table):
     bel.sample(bel.glm("y ~ x", table), seed=1, checkpoint="python.ckpt").save("run.fit")
     command("resume", "python.ckpt").refused("was made from Python")

@@ -32,7 +32,7 @@ def setting_is_left_alone():
 
 
 def model_of(moments, data=(X, Y), initial=(0.0, 0.0), prior=None, **options):
-    return bel.Model(moments, data, initial, prior=prior or stats.norm(0, 10), **options)
+    return bel.Model(moments, data, initial, prior=prior or stats.norm(0, 10), calibrate=False, **options)
 
 
 def in_numpy(theta, data):

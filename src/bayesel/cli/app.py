@@ -48,7 +48,8 @@ def fit(
     file: Annotated[
         Text,
         argument(
-            "FILE", "CSV, TSV, Excel, Parquet or Stata; or example:cars, precip, faithful or fertility."
+            "FILE",
+            "Text, Excel, Parquet, Stata, SPSS, SAS or R; or example:cars, precip, faithful or fertility.",
         ),
     ] = None,
     formula: shared.Formula = None,
@@ -98,6 +99,7 @@ def fit(
     delimiter: shared.Delimiter = None,
     decimal: shared.Decimal = None,
     header_row: shared.HeaderRow = None,
+    last_row: shared.LastRow = None,
     sheet: shared.Sheet = None,
     encoding: shared.Encoding = None,
     missing: shared.Missing = None,
@@ -190,6 +192,7 @@ def diagnose(
     delimiter: shared.Delimiter = None,
     decimal: shared.Decimal = None,
     header_row: shared.HeaderRow = None,
+    last_row: shared.LastRow = None,
     sheet: shared.Sheet = None,
     encoding: shared.Encoding = None,
     missing: shared.Missing = None,
@@ -205,7 +208,7 @@ def diagnose(
 
         output = Output(json, level, out, report)
         output.check([("a table of draws", table) for table in tables])
-        layout = Layout(delimiter, decimal, header_row, sheet, encoding, missing or [])
+        layout = Layout(delimiter, decimal, header_row, sheet, encoding, missing or [], last_row)
         checked = diagnosed(tables, layout, Columns(chain_column, draw_column, parameter or []), burn_in)
         raise SystemExit(output.deliver(checked, console))
 

@@ -59,7 +59,9 @@ def _stored_job(checkpoint: str) -> Job:
 def _rebuilt(kind: Any, value: Any) -> Any:
     """Return JSON values as the dataclass that they were made from, having checked their types."""
     if is_dataclass(kind) and isinstance(kind, type):
-        return kind(**{field.name: _rebuilt(field.type, value[field.name]) for field in fields(kind)})
+        # An option that is newer than the checkpoint keeps its default.
+        stored = [field for field in fields(kind) if field.name in _rebuilt(dict, value)]
+        return kind(**{field.name: _rebuilt(field.type, value[field.name]) for field in stored})
     if kind == list[str]:
         return [_rebuilt(str, entry) for entry in _rebuilt(list, value)]
     if not isinstance(value, kind):

@@ -5,6 +5,7 @@ docs/calibration.md has the formula and its reasons, and `inference.calibration`
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,8 @@ class Summit:
 
     @staticmethod
     def of_root(moments: int) -> "Summit":
-        return Summit(0.0, 0.0, moments, moments)
+        """Return the most that a top can be. With no statistic of its own, the draws must give one."""
+        return Summit(0.0, math.inf, moments, moments)
 
     @property
     def spare_moments(self) -> int:
@@ -122,7 +124,7 @@ def calibrated_likelihood(term: LikelihoodTerm, calibration: Calibration) -> Rou
         return _tempered_likelihood(tempered)
     term.anchor[:], term.anchor_multiplier[:], term.multiplier_slopes[:] = stretch.predictor
     workspace = ("theta", "gradient", "coordinates", "deviates", "deviate_slopes", "own_slopes", "scratch")
-    arrays = {name: np.zeros(stretch.centre.size) for name in workspace}
+    arrays: dict[str, Any] = {name: np.zeros(stretch.centre.size) for name in workspace}
     constants = ("centre", "inverse", "degrees", "moves", "domain", "two_valued")
     arrays |= {name: getattr(stretch, name) for name in constants}
     if stretch.weak:

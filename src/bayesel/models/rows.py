@@ -149,15 +149,16 @@ def equal_rows(columns: Sequence[NDArray[Any]]) -> tuple[Integers, Integers] | N
     rows = len(columns[0])
     # So many rows, all different, rule out a useful amount of repetition at almost no cost.
     sample = np.random.default_rng(0).choice(rows, min(rows, int(10 * rows**0.5)), replace=False)
-    if len(np.unique(_row_keys([column[sample] for column in columns]))) == len(sample):
+    if len(np.unique(row_keys([column[sample] for column in columns]))) == len(sample):
         return None
-    _, firsts, sets = np.unique(_row_keys(columns), return_index=True, return_inverse=True)
+    _, firsts, sets = np.unique(row_keys(columns), return_index=True, return_inverse=True)
     if 4 * len(firsts) > rows or any((column[firsts][sets] != column).any() for column in columns):
         return None
     return firsts, sets
 
 
-def _row_keys(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
+def row_keys(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
+    """Return a hash of each row."""
     keys = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         keys = (keys ^ (column + 0.0).astype(np.float64).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)

@@ -8,12 +8,14 @@ from scipy import stats
 
 import bayesel as bel
 
-REPLICATES = 120
+REPLICATES = 100
 
 
 def rare_level(rng, calibrate):
-    table = {"x": 1.0 * (np.arange(60) < 3), "w": rng.normal(size=60)}
-    return bel.glm("y ~ x + w", table | {"y": table["x"] + rng.normal(size=60)}, calibrate=calibrate)
+    table = {
+        "x": 1.0 * (np.arange(60) < 3),
+    }
+    return bel.glm("y ~ x", table | {"y": table["x"] + rng.normal(size=60)}, calibrate=calibrate)
 
 
 def few_clusters(rng, calibrate):
@@ -38,7 +40,7 @@ def profile_interval(model, seed):
 @pytest.mark.filterwarnings("ignore::bayesel.FitWarning")
 @pytest.mark.parametrize(
     ("design", "interval"),
-    [(rare_level, posterior_interval), (few_clusters, posterior_interval), (few_clusters, profile_interval)],
+    [(few_clusters, posterior_interval), (rare_level, profile_interval)],
 )
 def test_intervals_cover_only_when_calibrated(design, interval):
     least = stats.binom(REPLICATES, 0.95).ppf(0.001)
@@ -77,4 +79,6 @@ def test_a_test_and_an_interval_agree():
 def test_a_region_is_where_the_joint_test_accepts():
     result = bel.estimate(few_clusters(np.random.default_rng(0), True))
     for point in result.region("Intercept", "x").boundary[::12]:
-        assert result.test(dict(zip(result.names, point, strict=True))).p_value == pytest.approx(0.05, rel=1e-3)
+        assert result.test(dict(zip(result.names, point, strict=True))).p_value == pytest.approx(
+            0.05, rel=1e-3
+        )

@@ -8,7 +8,7 @@ from scipy import stats
 
 import bayesel as bel
 from bayesel.inference.calibration.assessment import Assessment
-from bayesel.inference.calibration.maximum import Maximum
+from bayesel.inference.calibration.maximum import find_maximum
 
 
 def regression(seed, n=60, groups=None):
@@ -23,7 +23,7 @@ def built_in(x, y, **options):
 
 
 def marginal(model):
-    return Assessment(Maximum.nearest(model)).marginal
+    return Assessment(find_maximum(model)).marginal
 
 
 def by_refitting(x, y, units, column):
@@ -60,8 +60,8 @@ def test_spare_moments_are_left_out_with_their_multiplier():
     def model(rows):
         return bel.Model(lambda theta, x: x - theta, rows, [0.0], prior=stats.norm(), calibrate=False)
 
-    whole = Maximum.nearest(model(data))
-    refitted = [Maximum.nearest(model(np.delete(data, i, axis=0))).top.point[0] for i in range(len(data))]
+    whole = find_maximum(model(data))
+    refitted = [find_maximum(model(np.delete(data, i, axis=0))).top.point[0] for i in range(len(data))]
     one_step = -whole.top.factor[0, 0] * Assessment(whole).jackknife.deviations[0]
     errors = np.minimum(*(np.abs(refitted - whole.top.point[0] + s * one_step) for s in (1, -1)))
     assert np.linalg.norm(errors) < 0.05 * np.linalg.norm(one_step)

@@ -21,8 +21,12 @@ def test_a_mistyped_known_mean_is_a_problem(calibrate):
     rng = np.random.default_rng(1)
     before = rng.normal(631.9, 125, 200)
     table = {"before": before, "after": before + rng.normal(30, 30, 200)}
-    assert not bel.sample(bel.mean(table, known_means={"before": 631.9}, calibrate=calibrate), seed=1).problems
-    only_problem(bel.mean(table, known_means={"before": 700}, calibrate=calibrate), "data contradict the moments")
+    assert not bel.sample(
+        bel.mean(table, known_means={"before": 631.9}, calibrate=calibrate), seed=1
+    ).problems
+    only_problem(
+        bel.mean(table, known_means={"before": 700}, calibrate=calibrate), "data contradict the moments"
+    )
 
 
 @pytest.mark.parametrize("prior", [stats.norm(-4, 0.1), stats.uniform(-5, 5)])
@@ -31,7 +35,9 @@ def test_a_prior_that_contradicts_the_data_is_a_problem(prior):
 
 
 def test_an_informative_prior_that_agrees_is_not():
-    assert not bel.sample(bel.glm("dist ~ speed", CARS, prior={"speed": stats.norm(3.3, 0.05)}), seed=1).problems
+    assert not bel.sample(
+        bel.glm("dist ~ speed", CARS, prior={"speed": stats.norm(3.3, 0.05)}), seed=1
+    ).problems
 
 
 def test_equations_with_no_solution_are_a_problem():
@@ -41,7 +47,9 @@ def test_equations_with_no_solution_are_a_problem():
 
 
 def with_level_of(count):
-    return bel.glm("dist ~ speed + rare", CARS.assign(rare=np.isin(np.arange(50), [10, 20, 30][:count]) * 1.0))
+    return bel.glm(
+        "dist ~ speed + rare", CARS.assign(rare=np.isin(np.arange(50), [10, 20, 30][:count]) * 1.0)
+    )
 
 
 def test_a_coefficient_that_rests_on_two_rows_is_a_problem():

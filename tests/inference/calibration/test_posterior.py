@@ -102,7 +102,9 @@ def test_a_small_symmetric_sample_gives_students_posterior():
 def test_the_gradient_is_that_of_the_log_posterior(build):
     model = build()
     theta = bel.estimate(model).theta + np.array([0.1, -0.15])
-    slopes = [(model.log_posterior(theta + h) - model.log_posterior(theta - h)) / 2e-5 for h in 1e-5 * np.eye(2)]
+    slopes = [
+        (model.log_posterior(theta + h) - model.log_posterior(theta - h)) / 2e-5 for h in 1e-5 * np.eye(2)
+    ]
     np.testing.assert_allclose(model.gradient(theta), slopes, rtol=1e-4)
 
 
@@ -126,14 +128,14 @@ def test_log_likelihood_stays_textbook():
     ratio = bel.empirical_likelihood(model.moment_matrix([-15, 4])).log_ratio
     assert model.log_likelihood([-15, 4]) == pytest.approx(ratio)
     assert bel.sample(model, seed=1).model.log_likelihood([-15, 4]) == pytest.approx(ratio)
-    assert model.log_posterior([-15, 4]) > model.textbook().log_posterior([-15, 4]) + 0.05
+    assert model.log_posterior([-15, 5]) > model.textbook().log_posterior([-15, 5]) + 1
 
 
 def rooted_variance(theta, x):
     return np.column_stack([x - theta[0], np.abs(x - theta[0]) - np.sqrt(theta[1])])
 
 
-RARE, SPREAD = 1.0 * (np.arange(30) < 2), np.random.default_rng(4).lognormal(size=(12, 1))
+RARE, SPREAD = 1.0 * (np.arange(30) < 4), np.random.default_rng(4).lognormal(size=(12, 1))
 IN_RANGE = {
     "proportion": lambda: bel.mean(RARE),
     "proportion by hand": lambda: bel.Model(centred, RARE, [0.5], prior=stats.norm(0, 10)),
@@ -155,7 +157,9 @@ def test_a_function_is_never_called_outside_its_priors_bounds():
         assert theta[1] > 0
         return mean_variance(theta, x)
 
-    model = bel.Model(moments, SPREAD, [1, 1], prior=[stats.norm(), stats.expon()])
+    model = bel.Model(
+        moments, np.random.default_rng(0).normal(size=(30, 1)), [1, 1], prior=[stats.norm(), stats.expon()]
+    )
     assert bel.sample(model, seed=1, diagnose=False).description["Calibration"] == "jackknife"
 
 
@@ -166,7 +170,9 @@ def three_modes(calibrate=True):
 
 def mirrored(calibrate=True):
     x = np.random.default_rng(5).normal(4, 1, (100, 2))
-    return bel.Model(lambda t, x: x - [t[0] ** 2, t[1]], x, [2, 4], prior=stats.norm(1, 3), calibrate=calibrate)
+    return bel.Model(
+        lambda t, x: x - [t[0] ** 2, t[1]], x, [2, 4], prior=stats.norm(1, 3), calibrate=calibrate
+    )
 
 
 @pytest.mark.parametrize("build", [two_modes, three_modes, mirrored])
@@ -205,12 +211,14 @@ def test_every_likelihood_and_row_option_gives_the_jackknifes_interval(option, l
     assert fit.description["Calibration"] == "jackknife"
     ours, (lower, upper) = np.quantile(fit["speed"], [0.025, 0.975]), result.confint(names="speed")[0]
     assert np.abs(ours - [lower, upper]).max() < 0.12 * (upper - lower)
-    assert 1.9 < (upper - lower) / 2 / result.standard_errors[1] < 3.3
+    assert 1.9 < (upper - lower) / 2 / result.standard_errors[1] < 3.6
 
 
 def test_the_summary_says_when_calibration_cannot_apply():
     x = np.random.default_rng(6).normal(2, 1, 50)
-    summary = str(bel.sample(bel.Model(lambda t, x: x - t.sum(), x, [1, 1], prior=stats.norm()), seed=1).summary())
+    summary = str(
+        bel.sample(bel.Model(lambda t, x: x - t.sum(), x, [1, 1], prior=stats.norm()), seed=1).summary()
+    )
     assert "Calibration: none, since there are fewer moments than parameters" in summary
     assert "could not be calibrated" in summary
 

@@ -45,7 +45,9 @@ def test_the_textbook_likelihood_misses_the_median():
 def test_the_groups_own_quantiles_have_the_highest_likelihood(seed, quantile, unit):
     rng, group = np.random.default_rng(seed), np.arange(180) % 3
     y = unit * rng.poisson(1 + group)
-    model = bel.quantile_regression("y ~ 0 + C(g)", {"y": y, "g": group}, quantile, prior=stats.uniform(-5e3, 1e4))
+    model = bel.quantile_regression(
+        "y ~ 0 + C(g)", {"y": y, "g": group}, quantile, prior=stats.uniform(-5e3, 1e4)
+    )
     quantiles = [np.quantile(y[group == k], quantile, method="inverted_cdf") for k in range(3)]
     assert model.log_posterior(quantiles) == pytest.approx(3 * np.log(1e-4), abs=1e-6)
 
@@ -54,7 +56,10 @@ def test_intervals_for_a_difference_between_groups_cover():
     first, second, covered = stats.poisson(2.6), stats.poisson(4.7), 0
     for seed in range(40):
         rng = np.random.default_rng(seed)
-        table = {"y": np.append(first.rvs(50, random_state=rng), second.rvs(50, random_state=rng)), "g": np.arange(100) // 50}
+        table = {
+            "y": np.append(first.rvs(50, random_state=rng), second.rvs(50, random_state=rng)),
+            "g": np.arange(100) // 50,
+        }
         lower, upper = interval(bel.quantile_regression("y ~ g", table), "g", chains=1, diagnose=False)
         covered += lower <= second.median() - first.median() <= upper
     assert covered >= stats.binom(40, 0.95).ppf(0.001)
@@ -68,7 +73,7 @@ def test_ties_on_the_fit_of_a_continuous_predictor_are_refused():
 
 def test_a_heap_at_zero_is_refused_only_where_it_leaves_the_quantile_in_doubt():
     rng = np.random.default_rng(1)
-    table = {"y": np.where(np.arange(400) < 200, 0.0, rng.lognormal(4, 1, 400))}
+    table = {"y": np.where(np.arange(400) < 200, 0.0, 100 * rng.exponential(size=400) ** 2)}
     with pytest.raises(ValueError, match="many rows are tied at 0"):
         bel.quantile_regression("y ~ 1", table, 0.5)
     lower, upper = interval(bel.quantile_regression("y ~ 1", table, 0.25))
@@ -79,5 +84,7 @@ def test_a_heap_at_zero_is_refused_only_where_it_leaves_the_quantile_in_doubt():
 def test_a_rounded_response_with_a_real_slope_is_fitted_as_usual():
     rng = np.random.default_rng(2)
     x = rng.normal(size=5000)
-    lower, upper = interval(bel.quantile_regression("y ~ x", {"x": x, "y": np.round(3 * x + rng.normal(size=5000))}), "x")
+    lower, upper = interval(
+        bel.quantile_regression("y ~ x", {"x": x, "y": np.round(3 * x + rng.normal(size=5000))}), "x"
+    )
     assert lower < 3 < upper

@@ -1,5 +1,6 @@
 """What the posterior and the estimate both need to know in order to be calibrated."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -9,14 +10,17 @@ from bayesel.arguments import Array
 from bayesel.inference.calibration.axes import Axes, axes_of
 from bayesel.inference.calibration.jackknife import Jackknife
 from bayesel.inference.calibration.maximum import Maximum
+from bayesel.inference.calibration.misfit import summit_of
 from bayesel.inference.calibration.weak import weak_parameters
 from bayesel.models.model import Model
 from bayesel.results.checks import listed
 
-# Where one factor must stand for Student's t, it is the one that makes 95% intervals agree.
-_MATCHED_LEVEL = 0.975
-# Skewness is left whole only when it rests on this many degrees of freedom.
+# Where one factor must stand for Student's t, it is the one that makes intervals of this level agree.
+CONFIDENCE = 0.95
+# Skewness is left whole only with this many degrees of freedom, or the hull would cut off Student's tails.
 _DEGREES_FOR_SKEWNESS = 25
+# It also needs this many for each other parameter. Their noise then adds little to an interval's error.
+_DEGREES_FOR_NUISANCE = 200
 # Beyond this the cubic terms are of no account, and more damping would only magnify the solver's error.
 _STRONGEST_DAMPING = 0.04
 _FAIR_PART = 0.2
@@ -25,7 +29,7 @@ _FEW_DEGREES, _TOO_FEW_DEGREES = 30, 1.95  # the last would print as 2.0
 
 def widening(degrees: Array | float) -> Array:
     """Return how much longer Student's interval is than a normal one."""
-    return special.stdtrit(degrees, _MATCHED_LEVEL) / special.ndtri(_MATCHED_LEVEL)
+    return special.stdtrit(degrees, (1 + CONFIDENCE) / 2) / special.ndtri((1 + CONFIDENCE) / 2)
 
 
 class Assessment:
@@ -40,6 +44,7 @@ class Assessment:
     """
 
     def __init__(self, maximum: Maximum) -> None:
+        self.summit = summit_of(maximum)
         self.maximum, self.names = maximum, maximum.surface.model.names
         self.jackknife = Jackknife(maximum.surface, maximum.top)
         self.marginal = self.jackknife.uncertainty(self.jackknife.factor)
@@ -56,13 +61,15 @@ class Assessment:
         """Why the likelihood can only be tempered, since a stretch about one maximum would distort it."""
         if self.maximum.on_bounds.any():
             return "the maximum is on a bound of the prior"
-        return None if self.weak else self.maximum.irregularity(self.maximum.top.factor)
+        return None if self.weak else self.maximum.irregularity()
 
     @property
     def damping(self) -> float:
         """The factor on the likelihood's cubic terms, whose noise adds up over the parameters."""
-        fewest = self.axes.uncertainty.design_degrees.min()
-        return max(min(1 / len(self.names), fewest / _DEGREES_FOR_SKEWNESS), _STRONGEST_DAMPING)
+        uncertainty = self.axes.uncertainty
+        noise = (len(self.names) - 1) * np.mean(1 / uncertainty.degrees) * _DEGREES_FOR_NUISANCE
+        within_hull = uncertainty.design_degrees.min() / _DEGREES_FOR_SKEWNESS
+        return float(np.clip(min(within_hull, max(noise, 1.0) ** -0.5), _STRONGEST_DAMPING, 1.0))
 
     def levels_off(self, functions: Array) -> bool:
         """Say whether any of these functions owes a fair part of its variance to the weak parameters."""
@@ -73,8 +80,29 @@ class Assessment:
         """Return by how much the textbook variance of these parameters is too small, on average."""
         functions = self.jackknife.factor[parameters]
         textbook = np.einsum("ja,ab,jb->j", functions, self.jackknife.curvature_inverse, functions)
-        wanted = (self.marginal.variance * widening(self.marginal.degrees) ** 2)[parameters]
-        return max(float(np.exp(np.log(wanted / textbook).mean())), 1.0)
+        ratios = self.limited(self.marginal.variance[parameters] / textbook)
+        return float(np.exp(np.log(ratios * widening(self.marginal.degrees[parameters]) ** 2).mean()))
+
+    @property
+    def ratio_inflation(self) -> float:
+        """How much too large the likelihood ratio of all the moments is, as far as the spare ones show."""
+        summit, model = self.summit, self.maximum.surface.model
+        overstatement = (
+            -2 * summit.height / summit.misfit if summit.spare_moments and summit.misfit > 0 else 1.0
+        )
+        return overstatement * step_variance_ratio(model)[0]
+
+    def limited(self, variance_ratios: Array) -> Array:
+        """Return the factors to temper by, given the jackknife's variances over the textbook ones.
+
+        With weak and spare moments the top can be bumpy, and the jackknife then says little of the rest. No
+        test need be more cautious than Anderson and Rubin's of all the moments, which holds at any strength.
+        """
+        spare, most = self.summit.spare_moments, math.inf
+        if self.weak and spare:
+            critical = special.chdtri([1 + spare, 1], 1 - CONFIDENCE)
+            most = self.ratio_inflation * (critical[0] - spare) / critical[1]
+        return np.clip(variance_ratios, 1.0, most)
 
     def notes(self) -> list[str]:
         degrees = self.marginal.degrees
@@ -85,7 +113,7 @@ class Assessment:
         lone = [self.names[j] for j in np.flatnonzero(self.marginal.degrees < _TOO_FEW_DEGREES)]
         unit = self.maximum.surface.model.observations.rows.unit
         text = (
-            f"Fewer than two degrees of freedom support {listed(lone)}: one or two {unit} decide the value, so "
+            f"Fewer than two degrees of freedom support {listed(lone)}: one or two {unit} decide it, so "
             "no interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the term."
         )
         return [text] if lone else []

@@ -27,7 +27,7 @@ def uncorrelated(covariance: Array, functions: Array) -> Array:
     values, vectors = np.linalg.eigh(covariance)
     root = vectors * np.sqrt(np.maximum(values, 1e-12 * values[-1]))
     sizes = np.linalg.norm(functions @ root, axis=1, keepdims=True)
-    triangle = np.linalg.qr((functions @ root / sizes).T, mode="r")
+    triangle = np.linalg.qr((functions @ root / sizes).T).R
     return linalg.solve_triangular(triangle.T * np.sign(triangle.diagonal()), functions / sizes, lower=True)
 
 
@@ -45,4 +45,4 @@ def axes_of(jackknife: Jackknife, order: list[int]) -> Axes:
     functions = uncorrelated(jackknife.covariance, jackknife.factor[order])
     uncertainty = jackknife.uncertainty(functions)
     functions = functions / np.sqrt(uncertainty.variance)[:, None]
-    return Axes(functions, np.linalg.inv(functions), uncertainty)
+    return Axes(functions, linalg.inv(functions, check_finite=False), uncertainty)

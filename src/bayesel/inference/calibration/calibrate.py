@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesel.errors import EstimationError, SupportError
 from bayesel.inference.calibration.assessment import Assessment, step_variance_ratio, widening
-from bayesel.inference.calibration.maximum import Maximum
+from bayesel.inference.calibration.maximum import Maximum, find_maximum
 from bayesel.inference.calibration.misfit import summit_of
 from bayesel.inference.calibration.stretches import partialled, stretched
 from bayesel.models.calibration import Calibration, Summit
@@ -37,28 +37,32 @@ def _maximum(model: Model) -> Maximum | None:
     if model.moment_count < len(model.names) + (model.source.is_smooth is False):
         return None
     try:
-        return Maximum.nearest(model)
+        return find_maximum(model)
     except (EstimationError, SupportError):
         return None
 
 
 def _calibration(model: Model) -> Calibration:
-    maximum, names = _maximum(model), model.names
+    maximum = _maximum(model)
+    if maximum and maximum.is_smooth:
+        return _by_jackknife(Assessment(maximum))
     summit = summit_of(maximum) if maximum else Summit.of_root(model.moment_count)
-    if model.source.is_smooth is False or (maximum and not maximum.is_smooth):
+    if model.source.is_smooth is False or maximum:
         ratio, degrees = step_variance_ratio(model)
         return _tempered(summit, ratio * float(widening(degrees)) ** 2, "the moments are step functions")
-    if maximum is None:
-        is_short = model.moment_count < len(names)
-        cause = "there are fewer moments than parameters" if is_short else "the moments have no sharp maximum"
-        return Calibration(f"none, since {cause}", summit, notes=[_UNCALIBRATED])
-    assessment = Assessment(maximum)
+    is_short = model.moment_count < len(model.names)
+    cause = "there are fewer moments than parameters" if is_short else "the likelihood has no sharp maximum"
+    return Calibration(f"none, since {cause}", summit, notes=[_UNCALIBRATED])
+
+
+def _by_jackknife(assessment: Assessment) -> Calibration:
     if assessment.irregularity:
-        ratio = assessment.variance_ratio(list(range(len(names))))
-        calibration = _tempered(summit, ratio, assessment.irregularity)
+        ratio = assessment.variance_ratio(list(range(len(assessment.names))))
+        calibration = _tempered(assessment.summit, ratio, assessment.irregularity)
     else:
-        calibration = (partialled if assessment.weak else stretched)(assessment, summit)
-    problems = [*calibration.problems, *assessment.problems()]
+        calibration = partialled(assessment) if assessment.weak else stretched(assessment)
+    # On a plateau the degrees of freedom are only a symptom.
+    problems = calibration.problems or assessment.problems()
     return replace(calibration, problems=problems, notes=assessment.notes())
 
 

@@ -9,6 +9,7 @@ standard error long, so that no digits are lost to the parameters' units or corr
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,11 +31,11 @@ _SYMMETRY_TOLERANCE = 1e-2
 class Uncertainty:
     """What the jackknife says of some linear functions of the parameters, with an entry for each."""
 
-    bias: Array  # the factor by which the plain jackknife overstates the variance
     variance: Array
     design_degrees: Array  # from the units' leverages
     degrees: Array  # also from the kurtosis of their influence
-    cancellation: Array  # the squared relative error of the slope, from units that pull against the rest
+    cancellation: Array  # the part of the slope's sampling variance from units that pull against the rest
+    slope_variance: Array  # relative to the slope's square
 
 
 class Jackknife:
@@ -157,7 +158,7 @@ class Jackknife:
         found = [self._uncertainty_of(*pair) for pair in zip(functions, directions, strict=True)]
         return Uncertainty(*np.transpose(found))
 
-    def _uncertainty_of(self, function: Array, direction: Array) -> tuple[float, ...]:
+    def _uncertainty_of(self, function: Array, direction: Array) -> tuple[Any, ...]:
         counts, exact = self.counts, self._exact
         shares = self._weights * (function @ self._by_moments @ self.slopes(direction))
         # Each unit's expected squared deviation. With instruments a share can be negative.
@@ -166,11 +167,15 @@ class Jackknife:
         expected[exact] = left @ direction
         total, squares = counts @ np.abs(expected), (function @ self.deviations) ** 2
         bias = total / (counts @ np.abs(shares))
-        design_degrees = max(total**2 / (counts @ expected**2 + _overlap(left, right, counts[exact])), 1.0)
+        design_degrees = max(
+            float(total**2 / (counts @ expected**2 + _overlap(left, right, counts[exact]))), 1.0
+        )
         variance = counts @ squares
         spread = counts @ squares**2 - variance**2 / counts.sum()
-        degrees = min(design_degrees, 2 * variance**2 / spread) if spread > 0 else design_degrees
-        return bias, variance / bias, design_degrees, degrees, 2 * counts @ np.minimum(shares, 0) ** 2
+        degrees = min(design_degrees, float(2 * variance**2 / spread)) if spread > 0 else design_degrees
+        slope_variance = counts @ shares**2
+        cancellation = counts @ np.minimum(shares, 0) ** 2 / slope_variance
+        return variance / bias, design_degrees, degrees, cancellation, slope_variance
 
 
 def _overlap(left: Array, right: Array, counts: Array) -> float:

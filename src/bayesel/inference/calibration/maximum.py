@@ -1,6 +1,7 @@
 """The maximum of the textbook likelihood, and the shape around it that decides how to calibrate."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesel.arguments import Array
-from bayesel.inference.estimation.anchor import find_anchor
+from bayesel.errors import EstimationError
+from bayesel.inference.estimation.anchor import find_anchor, prior_region, sandwich_at
 from bayesel.inference.estimation.search import Search
 from bayesel.inference.estimation.smooth import SmoothProfiler
 from bayesel.inference.estimation.surface import Surface
@@ -23,9 +25,40 @@ _NEAR, _FAR = 2.0, 30.0
 _LINEAR, _GENTLE_BEND = 1e-3, 0.5
 # A place whose log likelihood is within this much of the maximum can hold mass that matters.
 _RIVAL = 10.0
+# No log likelihood is above zero, so no other maximum is much higher than one above this.
+_HIGH_ENOUGH = -2.0
 _ON_BOUND = 1e-6  # standard errors
-# Far from the data, a user's function may leave its domain.
+# Other maxima are sought this many of the prior's spreads away. A function can be slow or fail beyond.
+_SEARCH_REACH = 10.0
 _OUT_OF_DOMAIN = (ValueError, ArithmeticError)
+
+
+def find_maximum(model: Model) -> "Maximum":
+    """Return the maximum, whatever the prior's density. A step function's is found only roughly."""
+    unbounded = np.repeat([[-math.inf], [math.inf]], len(model.names), axis=1)
+    surface, peaks = Surface(model, unbounded if model.source.is_defined_everywhere else None), None
+    if not find_anchor(surface, ()):
+        return Maximum(surface, surface.anchor, is_smooth=False)
+    top = replace(SmoothProfiler(surface).climbed(surface.anchor), factor=surface.anchor.factor)
+    surface.set_anchor(top)
+    if top.value < _HIGH_ENOUGH and not model.source.has_one_root:
+        peaks = _peaks_around(surface, until=lambda peaks: False)
+        if (highest := max(peaks, key=lambda peak: peak.value)) is not top:
+            with suppress(EstimationError):
+                highest = SmoothProfiler(surface).climbed(highest)
+                surface.set_anchor(replace(highest, factor=sandwich_at(surface, highest.point, True).factor))
+    return Maximum(surface, surface.anchor, True, peaks)
+
+
+def _peaks_around(surface: Surface, until: Callable[[list[Mode]], bool]) -> list[Mode]:
+    top, (centre, spread) = surface.anchor, prior_region(surface.model)
+    reach = np.abs(top.point - centre) + _SEARCH_REACH * np.maximum(spread, _FAR * surface.errors)
+    box = Surface(surface.model, np.clip(surface.bounds, top.point - reach, top.point + reach), surface.rank)
+    box.set_anchor(top)
+    search = Search(SmoothProfiler(box), [top])
+    with suppress(*_OUT_OF_DOMAIN):
+        search.look_everywhere(until)
+    return search.peaks
 
 
 class Maximum:
@@ -37,17 +70,6 @@ class Maximum:
         assert found is not None
         self._totals, self._whitening = found
 
-    @staticmethod
-    def nearest(model: Model) -> "Maximum":
-        """Climb from the model's start, whatever the prior. A step function's top is found only roughly."""
-        unbounded = np.repeat([[-math.inf], [math.inf]], len(model.names), axis=1)
-        surface = Surface(model, unbounded if model.source.is_defined_everywhere else None)
-        is_smooth = find_anchor(surface, ())
-        if is_smooth:
-            top = SmoothProfiler(surface).climbed(surface.anchor)
-            surface.set_anchor(replace(top, factor=surface.anchor.factor))
-        return Maximum(surface, surface.anchor, is_smooth)
-
     @cached_property
     def on_bounds(self) -> NDArray[np.bool_]:
         return (np.abs(self.surface.bounds - self.top.point) < _ON_BOUND * self.surface.errors).any(axis=0)
@@ -58,65 +80,67 @@ class Maximum:
         port = self.surface.term.port
         if port.factors.size or self.surface.model.unit_count <= 2:
             return np.zeros(0, np.int64)
-        low, high = port.values.min(axis=1, keepdims=True), port.values.max(axis=1, keepdims=True)
-        return np.flatnonzero(
-            ((port.values == low) | (port.values == high)).all(axis=1) & (low * high < 0)[:, 0]
-        )
+        low, high = port.values.min(axis=1), port.values.max(axis=1)
+        is_either = (port.values == low[:, None]) | (port.values == high[:, None])
+        return np.flatnonzero(is_either.all(axis=1) & (low * high < 0))
 
     def _changes(self, axis: Array, distance: float) -> Array | None:
         """Return the change in the whitened moments on either side, or None if one is undefined."""
         with suppress(*_OUT_OF_DOMAIN):
-            ends = [
-                self.surface.evaluator.moment_totals(self.top.point + s * distance * axis) for s in (1, -1)
-            ]
-            if ends[0] is not None and ends[1] is not None:
-                return (np.array(ends) - self._totals) @ self._whitening.T
+            totals = self.surface.evaluator.moment_totals
+            above, below = (totals(self.top.point + signed * axis) for signed in (distance, -distance))
+            if above is not None and below is not None:
+                return (np.array([above, below]) - self._totals) @ self._whitening.T
         return None
 
     def is_linear_along(self, axis: Array) -> bool:
-        near, far = self._changes(axis, _NEAR), self._changes(axis, _FAR)
+        """Say whether the moments change in proportion, as far out as the prior's bounds allow."""
+        room = np.min(np.abs(self.surface.bounds - self.top.point) / (np.abs(axis) + 1e-300))
+        distance = min(_FAR, 0.9 * room)
+        near, far = self._changes(axis, 0.1 * distance), self._changes(axis, distance)
         if near is None or far is None:
             return False
-        return bool(np.abs(far - near * (_FAR / _NEAR)).max() < _LINEAR * np.abs(far).max())
+        return bool(np.abs(far - 10 * near).max() < _LINEAR * np.abs(far).max() * distance / _FAR)
 
     def _bends_along(self, axis: Array) -> bool:
-        """Say whether the moments turn sideways within an interval, so that the likelihood is a curved ridge."""
+        """Say whether the moments turn sideways within an interval, as they do along a curved ridge."""
         if (near := self._changes(axis, _NEAR)) is None:
             return False
-        (slope, bend) = 0.5 * (near[0] - near[1]), 0.5 * (near[0] + near[1])
+        slope, bend = 0.5 * (near[0] - near[1]), 0.5 * (near[0] + near[1])
         sideways = bend - slope * (slope @ bend) / (slope @ slope)
         return bool(np.linalg.norm(sideways) > _GENTLE_BEND * np.linalg.norm(slope))
 
-    def _far_outcomes(self, axes: Array) -> list[tuple[float, bool]]:
-        """Return the log likelihood far out along each axis, and whether the moments rule that point out."""
-        surface, outcomes = self.surface, []
+    @cached_property
+    def _far_outcomes(self) -> list[tuple[float, bool]]:
+        """The log likelihood far out along each axis, and whether the moments rule that point out."""
+        surface, axes, outcomes = self.surface, self.top.factor.T, []
         floor = np.array([self.top.value - _RIVAL])
-        for point in self.top.point + _FAR * np.vstack([axes.T, -axes.T]):
+        for point in self.top.point + _FAR * np.vstack([axes, -axes]):
             with suppress(*_OUT_OF_DOMAIN):
                 value = surface.evaluator.values(point[None], floor)[0]
                 outcomes.append((value, surface.evaluator.is_out_of_range))
         return outcomes
 
-    def has_limited_range(self, axes: Array) -> bool:
-        return any(is_ruled_out for _, is_ruled_out in self._far_outcomes(axes))
+    def has_limited_range(self) -> bool:
+        return any(is_ruled_out for _, is_ruled_out in self._far_outcomes)
 
-    def irregularity(self, axes: Array) -> str | None:
+    def irregularity(self) -> str | None:
         """Return why the likelihood is not one hill with straight axes, or None if it is."""
-        if self.surface.model.source.has_one_root:
+        model, axes = self.surface.model, self.top.factor.T
+        if model.source.has_one_root:
             return None
-        if any(value > self.top.value - _RIVAL for value, _ in self._far_outcomes(axes)):
+        # The adjusted likelihood has a floor, which a stretch lowers out of harm's way.
+        if model.likelihood != "adjusted" and self._has_far_rival():
             return "the likelihood is high far from its maximum"
-        if all(map(self.is_linear_along, axes.T)):
+        if all(map(self.is_linear_along, axes)):
             return None
-        if any(map(self._bends_along, axes.T)):
+        if any(map(self._bends_along, axes)):
             return "the likelihood is a curved ridge"
-        peaks = self._peaks
-        if peaks is None:
-            search = Search(SmoothProfiler(self.surface), [self.top])
-            with suppress(*_OUT_OF_DOMAIN):
-                search.look_everywhere(until=self._has_rival)
-            peaks = search.peaks
+        peaks = self._peaks or _peaks_around(self.surface, until=self._has_rival)
         return "the likelihood has several modes" if self._has_rival(peaks) else None
+
+    def _has_far_rival(self) -> bool:
+        return any(value > self.top.value - _RIVAL for value, _ in self._far_outcomes)
 
     def _has_rival(self, peaks: list[Mode]) -> bool:
         top = self.top

@@ -4,10 +4,14 @@ import numpy as np
 from scipy import special
 
 from bayesel.inference.calibration.maximum import Maximum
-from bayesel.inference.estimation.surface import FAR
-from bayesel.inference.exploration.climbing import conditional_widths
-from bayesel.inference.exploration.moment_descent import linearise
 from bayesel.models.calibration import Summit
+
+# In standard errors. Differences are long, so that they serve step functions too.
+_DIFFERENCE_STEP, _STEP_LENGTHS = 0.5, np.array([0.1, 0.3, 1.0, 3.0])
+_MOST_STEPS, _GAIN_THAT_MATTERS = 5, 0.01
+# Skewed moments raise J's mean in proportion to their number over the units'. This is twice the factor
+# that Arellano and Bond's moments show.
+_SKEWNESS_ALLOWANCE = 1 / 3
 
 
 def summit_of(maximum: Maximum) -> Summit:
@@ -22,11 +26,22 @@ def misfit(maximum: Maximum) -> float:
     """
     surface, top = maximum.surface, maximum.top
     ratio, spare, units = 0.0 - 2 * top.value, surface.rank - top.point.size, surface.model.unit_count
-    steps = conditional_widths(top.factor)
-    local = linearise(surface.evaluator, top.point, steps, FAR * steps) if 0 < spare < units else None
-    if local is None:
+    if not 0 < spare < units:
         return ratio
-    totals, slopes = local.whitening @ local.totals, local.slopes * steps * ~maximum.on_bounds
-    share = np.square(totals - slopes @ np.linalg.lstsq(slopes, totals)[0]).sum() / units
-    p_value = special.betaincc(spare / 2, (units - spare) / 2, min(share, 1.0))
+    share = _hansen_statistic(maximum) / (units + _SKEWNESS_ALLOWANCE * surface.rank)
+    p_value = special.betaincc(spare / 2, (units - spare) / 2, share)
     return min(ratio, float(special.chdtri(spare, p_value)))
+
+
+def _hansen_statistic(maximum: Maximum) -> float:
+    """Return J for continuously updated GMM, after a few steps from the likelihood's own maximum."""
+    point, axes, values = maximum.top.point, maximum.top.factor.T, maximum.surface.evaluator.rough_values
+    best = values(point[None])[0]
+    for _ in range(_MOST_STEPS):
+        rises = values(point + _DIFFERENCE_STEP * axes) - values(point - _DIFFERENCE_STEP * axes)
+        slopes = np.nan_to_num(rises, posinf=0, neginf=0) / (2 * _DIFFERENCE_STEP)
+        trials = point + np.outer(_STEP_LENGTHS, slopes @ axes)
+        if not (found := values(trials)).max() > best + _GAIN_THAT_MATTERS:
+            break
+        point, best = trials[found.argmax()], found.max()
+    return -2 * float(best)

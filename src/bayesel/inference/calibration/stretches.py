@@ -7,20 +7,20 @@ import numpy as np
 from scipy import special
 
 from bayesel.arguments import Array
-from bayesel.inference.calibration.assessment import Assessment, widening
+from bayesel.inference.calibration.assessment import CONFIDENCE, Assessment, widening
 from bayesel.inference.calibration.axes import symmetric_root
 from bayesel.inference.calibration.maximum import Maximum
 from bayesel.inference.calibration.weak import growth, typical_coordinates, weak_axes, weakest_direction
 from bayesel.inference.estimation.surface import FAR
-from bayesel.models.calibration import Calibration, Stretch, Summit
+from bayesel.models.calibration import Calibration, Stretch, WeakAxes
+from bayesel.models.model import Model
 from bayesel.models.prior import flat_prior
 from bayesel.results.checks import listed
 
-_CONFIDENCE = 0.95
 _CURVATURE_STEP = 0.05  # standard errors
 
 
-def stretched(assessment: Assessment, summit: Summit) -> Calibration:
+def stretched(assessment: Assessment) -> Calibration:
     """Give the likelihood the jackknife's spread and tails, and keep a share of its own skewness."""
     jackknife, axes, maximum = assessment.jackknife, assessment.axes, assessment.maximum
     top, damping, scales = maximum.top, assessment.damping, _student_scales(assessment)
@@ -33,22 +33,22 @@ def stretched(assessment: Assessment, summit: Summit) -> Calibration:
         degrees=axes.uncertainty.design_degrees,
         moves=damping * textbook * _widths(maximum, textbook),
         domain=maximum.surface.bounds,
-        checks_range=bool(two_valued.size) or maximum.has_limited_range(directions),
+        checks_range=bool(two_valued.size) or maximum.has_limited_range(),
         two_valued=two_valued,
         predictor=(top.point, jackknife.multiplier, jackknife.multiplier_slopes @ top.inverse),
         typical=top.point,
         factor=directions * scales,
     )
-    height, power = -0.5 * summit.misfit, 1 / damping**2
+    height, power = -0.5 * assessment.summit.misfit, 1 / damping**2
     return Calibration(
-        "jackknife", replace(summit, height=height), power, height - power * top.value, stretch
+        "jackknife", replace(assessment.summit, height=height), power, height - power * top.value, stretch
     )
 
 
 def _widths(maximum: Maximum, axes: Array) -> Array:
     """Return the likelihood's own standard deviation along each axis.
 
-    The jackknife's curvature is exact for empirical likelihood with linear or no spare moments, and close else.
+    The jackknife's equations give it only roughly for the tilted and adjusted likelihoods.
     """
     top, steps = maximum.top, _CURVATURE_STEP * axes.T
     values = maximum.surface.evaluator.values(top.point + np.vstack([steps, -steps]))
@@ -72,8 +72,8 @@ def _student_scales(assessment: Assessment) -> Array:
     return reaches / widening(axes.uncertainty.design_degrees) * np.exp(-given_up)
 
 
-def partialled(assessment: Assessment, summit: Summit) -> Calibration:
-    """Keep the likelihood's whole shape in the weak parameters, and make the others Student's t given them."""
+def partialled(assessment: Assessment) -> Calibration:
+    """Keep the likelihood's whole shape in the weak parameters, and make the others Student's t."""
     axes, top, model = assessment.axes, assessment.maximum.top, assessment.maximum.surface.model
     weak = weak_axes(assessment.jackknife, axes.directions, assessment.weak)
     count, directions = len(assessment.weak), top.factor @ axes.directions
@@ -93,22 +93,41 @@ def partialled(assessment: Assessment, summit: Summit) -> Calibration:
         factor=directions * np.where(is_weak, shrinkage, scales),
         weak=weak,
     )
+    # Evidence would grow with the errors, to the power of the other parameters' number. Measuring them
+    # against the moments' least size, which rival models share, leaves only the misfit to count.
+    log_growth = math.log(growth(weak, typical))
+    peak = -0.5 * (assessment.summit.misfit + (top.point.size - count) * log_growth)
     names = listed([model.names[j] for j in assessment.weak])
     calibration = Calibration(
-        f"jackknife, allowing for weak identification of {names}",
-        replace(summit, height=-0.5 * summit.misfit),
+        f"jackknife, with the other parameters partialled out for {names}",
+        replace(assessment.summit, height=peak - 0.5 * (count + 1) * log_growth),
         1 / assessment.variance_ratio(assessment.weak),
         stretch=stretch,
     )
-    places = np.outer([0, FAR, -FAR], weakest_direction(weak))
-    evaluator = model.replacing(calibration=calibration).evaluator(prior=flat_prior(top.point.size))
-    at_estimate, *at_infinity = evaluator.values(top.point + places @ directions[:, :count].T) + (
-        0.5 * (count + 1) * np.log(growth(weak, places))
-    )
-    offset = calibration.summit.height - at_estimate + 0.5 * (count + 1) * math.log(growth(weak, typical))
-    is_unbounded = 2 * (at_estimate - max(at_infinity)) < special.chdtri(1, 1 - _CONFIDENCE)
+    at_estimate, at_infinity = _heights(model, calibration, weak)
+    is_unbounded = _is_unbounded(assessment, (at_estimate - at_infinity) / calibration.power)
     problem = (
-        f"The instruments are too weak for {names}: the {_CONFIDENCE:.0%} confidence set is unbounded, so the "
-        "prior decides the interval. Find stronger instruments, or give a prior that you can defend."
+        f"The instruments are too weak for {names}: the {CONFIDENCE:.0%} confidence set is unbounded, so "
+        "the prior decides the interval. Find stronger instruments, or give a prior that you can defend."
     )
-    return replace(calibration, offset=offset, problems=[problem] if is_unbounded else [])
+    return replace(calibration, offset=peak - at_estimate, problems=[problem] if is_unbounded else [])
+
+
+def _heights(model: Model, calibration: Calibration, weak: WeakAxes) -> tuple[float, float]:
+    """Return the tempered likelihood of the partialled moments, at the estimate and on the plateau."""
+    stretch, count = calibration.stretch, len(weak.parameters)
+    assert stretch is not None
+    places = np.outer([0, FAR, -FAR], weakest_direction(weak))
+    evaluator = model.replacing(calibration=calibration).evaluator(prior=flat_prior(stretch.centre.size))
+    values = evaluator.values(stretch.centre + places @ stretch.moves[:, :count].T)
+    values += 0.5 * (count + 1) * np.log(growth(weak, places))
+    return values[0], values[1:].max()
+
+
+def _is_unbounded(assessment: Assessment, fall: float) -> bool:
+    """Say whether a plateau so far below the top passes the test of one parameter, or of all the moments."""
+    spare, inflation = assessment.summit.spare_moments, assessment.variance_ratio(assessment.weak)
+    if spare:
+        inflation = min(inflation, assessment.ratio_inflation)
+    critical = special.chdtri([1, 1 + spare], 1 - CONFIDENCE) - [0, assessment.summit.misfit]
+    return bool(2 * fall / inflation < critical.max())

@@ -1,4 +1,4 @@
-"""Parameters that weak instruments identify, along which the likelihood levels off and never falls to zero.
+"""Parameters that instruments identify, along which the likelihood levels off and never falls to zero.
 
 The room for the other parameters grows along that plateau, and would draw the posterior out onto it. So
 they are partialled out of the moments, which leaves the Anderson-Rubin form of the likelihood.
@@ -13,17 +13,24 @@ from bayesel.inference.calibration.jackknife import Jackknife, Uncertainty
 from bayesel.inference.calibration.maximum import Maximum
 from bayesel.models.calibration import WeakAxes
 
-# About a first-stage F of 100, above which the plateau is too low to matter (Lee et al. 2022).
-_LEAST_CANCELLATION = 1 / 400
+# In a regression every unit pulls the slope of the equations the same way. Against an instrument this part
+# of the pull goes the other way when its correlation with the regressor is about 0.7, and more when less.
+_LEAST_CANCELLATION = 0.02
+
+
+def _weakness(uncertainty: Uncertainty) -> Array:
+    """Return about one over the first-stage F, or zero where there is no sign of an instrument."""
+    cancellation = uncertainty.cancellation
+    return np.where(cancellation > _LEAST_CANCELLATION, cancellation * uncertainty.slope_variance, 0.0)
 
 
 def weak_parameters(maximum: Maximum, jackknife: Jackknife, marginal: Uncertainty) -> list[int]:
     """Return them weakest first. Each is still weak once those before it are known."""
     chosen: list[int] = []
     candidates = maximum.surface.model.source.instrumented(maximum.top.point.size)
-    cancellations = marginal.cancellation[candidates]
-    while candidates and cancellations.max() > _LEAST_CANCELLATION:
-        order = [j for j in np.argsort(-cancellations) if cancellations[j] > _LEAST_CANCELLATION]
+    weaknesses = _weakness(marginal)[candidates]
+    while candidates and weaknesses.any():
+        order = [j for j in np.argsort(-weaknesses) if weaknesses[j]]
         weakest, *candidates = (candidates[j] for j in order)
         direction = jackknife.curvature_inverse @ _given(jackknife, chosen, weakest)
         if not maximum.is_linear_along(jackknife.factor @ direction):
@@ -31,7 +38,7 @@ def weak_parameters(maximum: Maximum, jackknife: Jackknife, marginal: Uncertaint
         chosen.append(weakest)
         if candidates:
             remainders = np.array([_given(jackknife, chosen, j) for j in candidates])
-            cancellations = jackknife.uncertainty(remainders).cancellation
+            weaknesses = _weakness(jackknife.uncertainty(remainders))
     return chosen
 
 
@@ -53,7 +60,7 @@ def weak_axes(jackknife: Jackknife, directions: Array, parameters: list[int]) ->
     projection = np.linalg.qr(nuisance, mode="complete")[0][:, nuisance.shape[1] :].T @ whitening
     slopes = [projection @ jackknife.slopes(axis)[:own] * weights for axis in directions.T[:count]]
     parts = np.array([*slopes, projection @ moments]).reshape(count + 1, -1)
-    triangle = np.linalg.qr(parts.T, mode="r")
+    triangle = np.asarray(np.linalg.qr(parts.T, mode="r"))
     root, shift, least = triangle[:count, :count], triangle[:count, count], triangle[count, count]
     return WeakAxes(parameters, projection, -linalg.solve_triangular(root, shift), root / abs(least))
 

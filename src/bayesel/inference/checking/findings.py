@@ -96,8 +96,8 @@ def note_few_observations(findings: Findings, model: Model) -> None:
     """The textbook posterior is computed rightly at any size, but its intervals cover only at large ones."""
     if not model.calibrate and model.unit_count < _FEW_OBSERVATIONS:
         findings.notes.append(
-            f"With only about {model.unit_count:.0f} independent {model.observations.rows.unit}, intervals may "
-            "cover the truth much less often than their level says."
+            f"With only about {model.unit_count:.0f} independent {model.observations.rows.unit}, "
+            "intervals may cover the truth much less often than their level says."
         )
 
 

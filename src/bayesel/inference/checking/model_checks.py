@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from bayesel.arguments import Array
 from bayesel.inference.calibration.calibrate import textbook_summit
 from bayesel.inference.checking.findings import Findings, spaced
 from bayesel.models.calibration import Summit
@@ -12,7 +13,7 @@ from bayesel.results.fit import Fit
 
 # Each check alarms this often on a sound model.
 _LEVEL = 0.001
-_DRAWS_EXAMINED = 200
+_DRAWS_EXAMINED = 500
 
 
 def report_misfit(findings: Findings, model: Model, fit: Fit) -> None:
@@ -27,23 +28,35 @@ def report_misfit(findings: Findings, model: Model, fit: Fit) -> None:
     height, misfit = max(summit.height, log_likelihoods.max()), min(summit.misfit, -2 * log_likelihoods.max())
     if (p_value := special.chdtrc(summit.spare_moments or summit.moments, max(misfit, 0.0))) < _LEVEL:
         findings.problems.append(_contradiction(summit, misfit, p_value))
-    fall = height - float(np.median(log_likelihoods))
+    if _are_too_far(falls := height - log_likelihoods, summit, model) and (
+        summit.spare_moments or p_value >= _LEVEL
+    ):
+        findings.problems.append(
+            f"The draws lie where the log likelihood is about {np.median(falls):.1f} below its maximum, "
+            "so they do not describe the data. Most often the prior is at odds with them: check its centre "
+            "and bounds." + ("" if model.calibrate else " With instruments, the cause is calibrate=False.")
+        )
+
+
+def _are_too_far(falls: Array, summit: Summit, model: Model) -> bool:
+    """Test the draws' falls from the maximum, as a whole and without their own scatter.
+
+    Each direction that the data decide adds a half to the mean and to the variance of the fall. What is left
+    of the mean comes from the other directions, and among many parameters only this second test can see it.
+    """
     # A Student t falls further than a normal does, by about one over its degrees of freedom.
     usual = float((1 / model.stretch.degrees).sum()) if model.stretch else 0.0
-    if 2 * (fall - usual) > special.chdtri(summit.parameters, _LEVEL):
-        findings.problems.append(
-            f"The draws lie where the log likelihood is about {fall:.1f} below its maximum, so they do not "
-            "describe the data. Most often the prior contradicts the data: check its centre, scale and bounds."
-            + ("" if model.calibrate else " With instruments, the cause is calibrate=False.")
-        )
+    statistics = 2 * np.array([np.median(falls), falls.mean() - falls.var()]) - 2 * usual
+    degrees = [summit.parameters, max(summit.parameters - 2 * falls.var(), 1.0)]
+    return bool((special.chdtrc(degrees, np.maximum(statistics, 0.0)) < _LEVEL).any())
 
 
 def _contradiction(summit: Summit, misfit: float, p_value: float) -> str:
     if not summit.spare_moments:
         return (
-            f"No parameters that the prior allows solve the equations (statistic {misfit:.1f}), so the draws are "
-            "only the closest fit. Check the moments and the prior's bounds. For a quantile of tied values, "
-            "use quantile_regression."
+            f"No parameters that the prior allows solve the equations (statistic {misfit:.1f}), so the "
+            "draws are only the closest fit. Check the moments and the prior's bounds. For a quantile of "
+            "tied values, use quantile_regression."
         )
     return (
         f"The data contradict the moments: the test of over-identification gives {misfit:.1f} on "

@@ -81,12 +81,12 @@ class Corrector:
         if not model.calibrate:
             return
         maximum = Maximum(landscape.profiler().surface, top, landscape.is_smooth, landscape.peaks)
-        self.misfit = misfit(maximum)
         if landscape.is_smooth:
             self._assessment = Assessment(maximum)
+            self.misfit = self._assessment.summit.misfit
             self.covariance = top.factor @ self._assessment.axes.covariance @ top.factor.T
         else:
-            self._step_ratio, self._step_degrees = step_variance_ratio(model)
+            (self._step_ratio, self._step_degrees), self.misfit = step_variance_ratio(model), misfit(maximum)
             self.covariance *= self._step_ratio
 
     @property
@@ -106,10 +106,12 @@ class Corrector:
         uncertainty = jackknife.uncertainty(whitening)
         whitening = whitening / np.sqrt(uncertainty.variance)[:, None]
         textbook = whitening @ jackknife.curvature_inverse @ whitening.T
-        # The degrees of a matrix of variances follow from their total variation (Tipton and Pustejovsky 2015).
+        # A covariance matrix's degrees follow from its total variation (Tipton and Pustejovsky 2015).
         degrees = max(1 / float(np.mean(1 / uncertainty.degrees)), len(indices))
         if assessment.irregularity or assessment.levels_off(whitening):
-            return Correction(centre, None, max(np.linalg.inv(textbook).trace() / len(indices), 1.0), degrees)
+            return Correction(
+                centre, None, float(assessment.limited(np.linalg.inv(textbook).diagonal().mean())), degrees
+            )
         share = assessment.damping / float(widening(degrees - len(indices) + 1))
         to_parameters = jackknife.factor[indices] @ np.linalg.pinv(whitening)
         pull = share * to_parameters @ symmetric_root(textbook) @ np.linalg.inv(to_parameters)

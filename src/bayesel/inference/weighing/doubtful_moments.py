@@ -1,12 +1,16 @@
 """Gives doubtful moments a free mean, so that `compare` can test them (Chib, Shin and Simoni 2018)."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesel.arguments import Array, suggestion, whole_number
+from bayesel.errors import EstimationError
+from bayesel.inference.estimation.anchor import find_anchor
+from bayesel.inference.estimation.surface import Surface
 from bayesel.inference.exploration.explorer import Explorer
 from bayesel.inference.exploration.terrain import survey
 from bayesel.inference.seeds import stream
@@ -92,7 +96,13 @@ def _column(model: Model, label: int | str) -> int:
 
 def typical_parameters(model: Model) -> Array:
     """Return a mode. The adjusted likelihood has one even if the doubtful moments cannot hold."""
-    workers = Workers(model.replacing(likelihood="adjusted"))
+    adjusted = model.replacing(likelihood="adjusted")
+    # An invalid instrument can put the mode far out on a plateau, where Gauss-Newton does not go.
+    with suppress(EstimationError), np.errstate(all="ignore"):
+        if model.calibrate and model.moment_count >= len(model.names):
+            find_anchor(surface := Surface(adjusted), ())
+            return surface.anchor.point
+    workers = Workers(adjusted)
     return workers.evaluator.to_parameters(survey(Explorer(workers, stream(0, 0))).mode.point)
 
 

@@ -1,7 +1,7 @@
 """Quick classical estimates, from which sampling starts and default priors take their scale."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -73,7 +73,20 @@ def calibrated(known: Array, weights: Array) -> Array | None:
 
 
 def quantile_fit(span: Span, response: Array, quantile: float, count: float) -> Array:
-    """Minimise the check loss with its corner rounded off, ever less, to within half a standard error."""
+    """Return coefficients that are within half a standard error of solving the equations, or the nearest."""
+    best, least = span.regress(response), math.inf
+    for theta in sharpening_fits(span, response, quantile):
+        score = span.coordinates(np.where(response < theta @ span.matrix, quantile - 1, quantile))
+        squared_errors = count * float(score @ score) / (quantile * (1 - quantile))
+        if squared_errors < least:
+            best, least = theta, squared_errors
+        if least < 0.25:
+            break
+    return best
+
+
+def sharpening_fits(span: Span, response: Array, quantile: float) -> Iterator[Array]:
+    """Minimise the check loss with its corner rounded off, five times less each time."""
     theta = span.regress(response)
     width = span.size_of(response - theta @ span.matrix)
 
@@ -82,14 +95,7 @@ def quantile_fit(span: Span, response: Array, quantile: float, count: float) -> 
         inverse = 1 / np.sqrt(1 + gap * gap)
         return quantile - 0.5 + 0.5 * gap * inverse, inverse * inverse * inverse * (-0.5 / width)
 
-    best, least = theta, math.inf
     for _ in range(_MOST_SHARPENINGS if width > 0 else 0):
         theta, _ = newton(span, rounded, 0.0, theta, width / 4, 50)
-        score = span.coordinates(np.where(response < theta @ span.matrix, quantile - 1, quantile))
-        squared_errors = count * float(score @ score) / (quantile * (1 - quantile))
-        if squared_errors < least:
-            best, least = theta, squared_errors
-        if least < 0.25:
-            break
+        yield theta
         width /= 5
-    return best

@@ -25,6 +25,7 @@ def _fill(model: _Means) -> None:
             deviations[i] = column[i] - mean
     for j in range(count, theta.size):
         deviations, excesses, variance = row_of(port.values, j - count), row_of(port.values, j), theta[j]
+        port.is_impossible |= variance <= 0.0
         for i in range(deviations.size):
             excesses[i] = deviations[i] * deviations[i] - variance
 

@@ -98,9 +98,9 @@ def _require_same_instruments(model: FormulaModel, models: Sequence[FormulaModel
         for name in other.moment_names:
             if name not in model.moment_names and (name in model.names or name not in other.names):
                 raise ValueError(
-                    f"{name!r} is an instrument in '{other.title}' but not in '{model.title}', and evidence needs "
-                    "the same moments. To test an instrument, build one model with all of them, and compare it "
-                    f"with free_moments(model, {name!r})"
+                    f"{name!r} is an instrument in '{other.title}' but not in '{model.title}', and "
+                    "evidence needs the same moments. To test an instrument, build one model with all of "
+                    f"them, and compare it with free_moments(model, {name!r})"
                 )
 
 

@@ -8,6 +8,7 @@ in whatever share meets the equation best.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -15,10 +16,11 @@ from bayesel.arguments import Array
 from bayesel.compiled.blocks import combine_rows
 from bayesel.compiled.routine import Routine, routine
 from bayesel.compiled.struct import Matrix, Struct, Vector
+from bayesel.models.builtin.classical import sharpening_fits
 from bayesel.models.builtin.index_source import IndexSource
-from bayesel.models.builtin.span import row_shares
+from bayesel.models.builtin.span import Span, row_shares
 from bayesel.models.guard import Guard
-from bayesel.models.rows import Integers, Rows
+from bayesel.models.rows import Integers, Rows, row_keys
 from bayesel.models.source import Port
 
 # Shares of a group's rows, in standard errors of the share that lies below its quantile.
@@ -26,7 +28,8 @@ _PLAUSIBLE, _NOTICEABLE, _HEAVY = 3.0, 0.5, 2.0
 _FEWEST_TIED = 3
 # A flat prior gives a heavy value too little mass when its cell is a smaller part than this of the range.
 _NARROWEST_CELL = 0.02
-_ON_FIT = 0.02  # of a typical residual
+# Rows lie on a fit if within this part of a typical residual, which so many sharpenings of it can show.
+_ON_FIT, _SHARPENINGS = 0.02, 5
 
 
 class _Cells(Struct):
@@ -98,11 +101,11 @@ def allowing_for_ties(source: IndexSource, rows: Rows, estimate: Array) -> tuple
     distinct, labels = np.unique(y, return_inverse=True)
     if count < len(distinct) + _FEWEST_TIED - 1 or len(distinct) == 1:
         return source, estimate
-    patterns, codes = np.unique(source.instruments[:, shares > 0], axis=1, return_inverse=True)
-    if patterns.shape[1] > source.moments:
-        _refuse_ties_on_fit(source, shares, count, estimate)
+    patterns, codes = np.unique(row_keys(list(source.instruments[:, shares > 0])), return_inverse=True)
+    if len(patterns) > source.moments:
+        _refuse_ties_on_fit(source, shares, count)
         return source, estimate
-    groups = list(_groups(y, np.flatnonzero(shares > 0), codes.ravel(), shares, count))
+    groups = list(_groups(y, np.flatnonzero(shares > 0), codes, shares, count))
     gaps = np.diff(distinct, prepend=-math.inf, append=math.inf)
     widths = np.minimum(gaps[:-1], gaps[1:])
     if max(_heaviest_tie(group, quantile, distinct, widths) for group in groups) < _NOTICEABLE:
@@ -134,26 +137,29 @@ def _heaviest_tie(group: _Group, quantile: float, distinct: Array, widths: Array
         values
     ):
         raise ValueError(
-            f"many rows are tied at {heaviest:g} among values that are otherwise spread out, and the quantile "
-            f"{quantile:g} may or may not be that value, so no interval for it can be trusted. Choose a "
+            f"many rows are tied at {heaviest:g} among values that are otherwise spread out, and the "
+            f"quantile {quantile:g} may or may not be that value, so no interval can be trusted. Choose a "
             f"quantile further from the tie, or model the share at {heaviest:g} with a binomial glm"
         )
     return float(sizes.max())
 
 
-def _refuse_ties_on_fit(source: IndexSource, shares: Array, count: float, estimate: Array) -> None:
+def _refuse_ties_on_fit(source: IndexSource, shares: Array, count: float) -> None:
     """Raise if more rows lie on the fitted plane than a smooth density of residuals puts there."""
     y, quantile = source.response, source.quantile or 0.5
-    distances = np.abs(y - estimate @ source.design)
+    fits = list(islice(sharpening_fits(Span(source.design, shares), y, quantile), _SHARPENINGS))
+    if not fits:
+        return
+    distances = np.abs(y - fits[-1] @ source.design)
     from_middle = np.abs(y - np.quantile(y, quantile, method="nearest"))
     reach = _ON_FIT * min(shares @ distances, np.median(from_middle[from_middle > 0]))
     is_on_fit = distances <= reach
     tied = count * (2 * shares[is_on_fit].sum() - shares[distances <= 2 * reach].sum())
     # Any fit passes through a row for each coefficient, and rows with different responses are not tied.
-    tied -= max(estimate.size, np.unique(y[is_on_fit]).size)
+    tied -= max(len(source.design), np.unique(y[is_on_fit]).size)
     if tied > max(_HEAVY * math.sqrt(count * quantile * (1 - quantile)), _FEWEST_TIED):
         raise ValueError(
             f"about {tied / count:.0%} of the rows are tied on the fitted quantile, so its equations have no "
-            "solution and intervals would miss. Tied responses can be fitted in one sample or by groups, with "
-            "a coefficient for each, as in 'y ~ a * b'. Otherwise model the mean with glm"
+            "solution and intervals would miss. Tied responses can be fitted in one sample or by groups, "
+            "with a coefficient for each, as in 'y ~ a * b'. Otherwise model the mean with glm"
         )
