@@ -2,12 +2,12 @@
 
 import re
 import runpy
-import shutil
+import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
-from support import OUTSIDE_DATA
+from support import outside_table
 
 import bayesel
 
@@ -22,12 +22,31 @@ def examples(page):
 
 def provide(need, folder):
     """A page's first line may name the packages and data files that it needs."""
-    if not need.endswith(".csv"):
-        pytest.importorskip(need)
-    elif (OUTSIDE_DATA / need).exists():
-        shutil.copy(OUTSIDE_DATA / need, folder)
+    if need.endswith(".csv"):
+        outside_table(need.removesuffix(".csv")).to_csv(folder / need, index=False)
     else:
-        pytest.skip(f"{need} is not distributed with the project")
+        pytest.importorskip(need)
+
+
+def run_example(example, label, namespace):
+    """An example declares each FitWarning by a comment, "# Warns: " and words of its text."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        exec(compile(example, label, "exec"), namespace)
+    texts = [str(warning.message) for warning in caught if warning.category is bayesel.FitWarning]
+    declared = re.findall(r"# Warns: (.*)", example)
+    for text in texts:
+        assert any(words in text for words in declared), f"{label} warns: {text}"
+    for words in declared:
+        assert any(words in text for text in texts), f"{label} does not warn: {words}"
+
+
+@pytest.mark.parametrize(
+    ("example", "message"),
+    [("warn('stuck', FitWarning)", "warns: stuck"), ("# Warns: stuck", "does not warn")],
+)
+def test_an_example_fails_unless_its_warnings_are_those_declared(example, message):
+    with pytest.raises(AssertionError, match=message):
+        run_example(example, "it", {"warn": warnings.warn, "FitWarning": bayesel.FitWarning})
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
@@ -38,7 +57,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for number, example in enumerate(examples(page), 1):
-        exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
+        run_example(example, f"{page.name}, example {number}", namespace)
     plt.close("all")
 
 

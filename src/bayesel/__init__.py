@@ -6,5 +6,14 @@ package does not import Numba, SciPy or pandas.
 
 import lazy_loader
 
+from bayesel.signals import relayed_signals as _relayed_signals
+
 __version__ = "0.1.0"
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    # An import that is cut short can leave a library unusable.
+    with _relayed_signals():
+        globals()[name] = _load(name)
+    return globals()[name]

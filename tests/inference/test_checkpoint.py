@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from scipy import stats
 
 import bayesel as bel
 from bayesel.inference import checkpoint, run
-from bayesel.results.archive import read_archive
+from bayesel.results.archive import read_archive, write_archive
 
 SAMPLERS = [
     None,
@@ -105,6 +106,97 @@ def test_another_call_is_refused_and_the_file_left_alone(change, message, tmp_pa
     with pytest.raises(ValueError, match=message):
         bel.sample(**call | change)
     assert call["checkpoint"].read_bytes() == saved
+
+
+def truncated(low, high, gap=(0, 0)):
+    def prior(theta):
+        return -0.5 * theta[0] ** 2 if low < theta[0] < high and not gap[0] < theta[0] < gap[1] else -np.inf
+
+    return mean_model(x=X - X.mean() + 0.2, prior=prior, initial=0.2)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (truncated(-9, 9), truncated(0, 9)),
+        (truncated(0, 9), truncated(-9, 9)),
+        (truncated(-9, 9), truncated(-9, 0.62)),
+        (truncated(-9, 9), truncated(-9, 9, gap=(0.1, 0.102))),
+    ],
+)
+def test_a_prior_that_changes_in_part_of_the_posterior_is_refused(before, after, tmp_path):
+    path = tmp_path / "run"
+    draws = bel.sample(before, seed=1, checkpoint=path, diagnose=False).draws
+    saved = path.read_bytes()
+    with pytest.raises(ValueError, match="its density has other values"):
+        bel.sample(after, seed=1, checkpoint=path, draws=2000, diagnose=False)
+    assert path.read_bytes() == saved
+    np.testing.assert_array_equal(bel.sample(before, seed=1, checkpoint=path, diagnose=False).draws, draws)
+
+
+def test_the_same_model_written_otherwise_is_accepted(tmp_path):
+    options = {"seed": 1, "checkpoint": tmp_path / "run", "diagnose": False}
+    first = bel.sample(mean_model(initial=0.1), draws=50, **options)
+    rewritten = mean_model(lambda t, x: (3 * x - 3 * t) / 3, initial=np.nextafter(0.1, 1))
+    np.testing.assert_array_equal(bel.sample(rewritten, draws=99, **options).draws[:, :50], first.draws)
+
+
+@pytest.mark.parametrize("sampler", [None, bel.NUTS(), bel.RandomWalk(0.3)])
+def test_draws_against_a_bound_are_accepted(sampler, tmp_path):
+    options = {"sampler": sampler, "seed": 1, "checkpoint": tmp_path / "run", "diagnose": False}
+    first, again = (bel.sample(bel.Density(stats.beta(0.3, 0.3)), **options) for _ in range(2))
+    np.testing.assert_array_equal(first.draws, again.draws)
+
+
+def test_a_checkpoint_of_another_release_is_refused(tmp_path):
+    call = {"target": mean_model(), "seed": 1, "draws": 20, "diagnose": False, "checkpoint": tmp_path / "run"}
+    bel.sample(**call)
+    header, arrays = read_archive(tmp_path / "run", "checkpoint")
+    write_archive(tmp_path / "run", "checkpoint", header | {"versions": {"bayesel": "0.0.1"}}, arrays)
+    with pytest.raises(ValueError, match=r"other software \(bayesel 0\.0\.1\)"):
+        bel.sample(**call)
+
+
+def test_a_second_run_on_a_checkpoint_in_use_is_refused(tmp_path):
+    path, refusals, calls = tmp_path / "run", [], []
+
+    def log_density(x):
+        calls.append(x)
+        if len(calls) == 10:
+            with pytest.raises(ValueError, match="in use by another run") as caught:
+                bel.sample(mean_model(), seed=2, checkpoint=path)
+            refusals.append(caught)
+        return -x @ x
+
+    fit = bel.sample(bel.Density(log_density, [0.0]), seed=1, checkpoint=path)
+    assert (len(refusals), list(tmp_path.iterdir())) == (1, [path])
+    np.testing.assert_array_equal(bel.load(path).draws, fit.draws)
+
+
+def refusing_renames(monkeypatch, refused):
+    attempts, rename = iter(range(10**6)), Path.replace
+
+    def replace(source, target):
+        if next(attempts) in refused:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+
+
+def test_a_rename_that_fails_for_a_moment_is_tried_again(tmp_path, monkeypatch):
+    refusing_renames(monkeypatch, (0, 1, 3))
+    fit = bel.sample(mean_model(), seed=1, checkpoint=tmp_path / "run")
+    np.testing.assert_array_equal(bel.load(tmp_path / "run").draws, fit.draws)
+
+
+def test_a_run_outlasts_a_program_that_holds_its_checkpoint(tmp_path, monkeypatch, saving_often):
+    monkeypatch.setattr("bayesel.results.archive._RENAME_PAUSES", (0,))
+    refusing_renames(monkeypatch, range(1, 5))
+    with pytest.warns(bel.FitWarning, match="the run goes on") as caught:
+        fit = bel.sample(mean_model(), seed=1, checkpoint=tmp_path / "run")
+    assert (len(caught), len(list(tmp_path.iterdir()))) == (1, 1)
+    np.testing.assert_array_equal(bel.load(tmp_path / "run").draws, fit.draws)
 
 
 def test_another_kind_of_file_is_never_overwritten(tmp_path):

@@ -239,3 +239,67 @@ def test_rows_of_a_frame_are_not_stored():
 def test_a_row_with_another_shape_is_named():
     with pytest.raises(ValueError, match=r"\(1,\) for row 0 and \(2,\) for row 4096"):
         model_of(lambda theta, row: [row - theta[0]] * (1 + (row > 4095)), np.arange(5000.0), [0.0])
+
+
+def catching(theta, row):
+    try:
+        ratio = float(row[0]) / float(row[1])
+    except Exception:
+        ratio = 0.0
+    return min(ratio, 100.0) - theta[0]
+
+
+def overflowing(theta, row):
+    return math.log1p(abs(int(row[2]) ** 4)) - theta[0]
+
+
+def adding_truth_values(theta, row):
+    return np.sum((row[1:2] == 0) + (row[2:3] > 100)) + row[0] - theta[0]
+
+
+@pytest.mark.parametrize("function", [catching, overflowing, adding_truth_values])
+def test_three_odd_rows_in_five_thousand_get_pythons_answer(function):
+    data = np.random.default_rng(0).uniform(1, 2, (5000, 3))
+    data[[1, 2, 3], 1:] = 0.0, 1e6
+    model = model_of(function, data, [1.0])
+    faster = model.for_run(LONG_RUN, model.initial)
+    np.testing.assert_allclose(faster.moment_matrix([1.1]), model.moment_matrix([1.1]), atol=1e-12)
+
+
+def test_every_row_is_compared():
+    data = np.random.default_rng(0).uniform(1, 2, 5000)
+    data[4097] = 1e30
+    model = model_of(lambda theta, row: math.log(abs(float(int(row)))) - theta[0], data, [0.0])
+    assert model.for_run(LONG_RUN, model.initial) is model
+
+
+@pytest.mark.parametrize(
+    "term",
+    [lambda k: k**20 / 1e20, lambda k: 2**-k, lambda k: (1 << 7 * k) / 1e21, lambda k: k * 10**18 / 1e19],
+)
+def test_whole_numbers_are_exact_far_from_the_start_too(term):
+    plain = model_of(lambda theta, row: row - term(int(theta[0])), X, [0.1])
+    np.testing.assert_allclose(compiled(plain).moment_matrix([10.0]), plain.moment_matrix([10.0]))
+    density = bel.Density(lambda x: -1.0 * term(int(x[0])), [0.1])
+    assert compiled(density).log_density([10.0]) == pytest.approx(-term(10))
+
+
+def test_a_function_that_differs_only_in_the_posterior_goes_back_to_python():
+    def log_density(x):
+        return -0.5 * (x[0] - 10 - np.sum((x > 5) + (x > 6))) ** 2
+
+    density = bel.Density(log_density, [0.0])
+    compiled(density)
+    fit = bel.sample(density, sampler=bel.RandomWalk(), draws=50_000, seed=1, diagnose=False)
+    assert fit.draws.mean() == pytest.approx(11, abs=0.05)
+
+
+def test_compiling_teaches_numba_nothing():
+    compiled(model_of(from_array, np.c_[X, Y]))
+    with pytest.raises(numba.TypingError):
+        numba.njit(lambda x: expit(x))(0.0)
+
+
+def test_scipys_link_functions_compile():
+    plain = model_of(lambda theta, row: special.logit(special.ndtr(row - theta[0])), X, [0.0])
+    np.testing.assert_allclose(compiled(plain).moment_matrix([0.1]), plain.moment_matrix([0.1]))

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from bayesel.arguments import Array, finite_array, whole_number
 from bayesel.compat.elhmc_model import Function, build_model
 from bayesel.errors import SupportError
-from bayesel.inference.attention import Interruption
 from bayesel.inference.exploration.explorer import Explorer
 from bayesel.inference.exploration.terrain import survey
 from bayesel.inference.run import Run
-from bayesel.inference.sample import warn_of_problems
+from bayesel.inference.sample import noting_interruption, warn_of_problems
 from bayesel.inference.seeds import checked_seed, fresh_seed, stream
 from bayesel.inference.unchecked_fit import unchecked_fit
 from bayesel.inference.workers import Workers
@@ -29,6 +28,7 @@ from bayesel.results.fit import Fit
 from bayesel.samplers.base import Geometry, Walker
 from bayesel.samplers.hmc import HMC
 from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale
+from bayesel.signals import Interruption, relayed_signals
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class ElhmcResult:
     trajectory: Trajectory | None = field(default=None, repr=False)
 
 
+@relayed_signals()
 def elhmc(
     initial: Any,
     data: Any,
@@ -128,6 +129,7 @@ def elhmc(
     accepted = run.statistics[0, 1 : run.kept, 1] == 1
     fit = unchecked_fit(model, run, (1, n_samples), method="HMC", reason="elhmc runs it untuned.", seed=seed)
     fit = replace(fit, problems=[*fit.problems, *convergence_problems(fit.draws, fit.names, fit.statistics)])
+    fit = noting_interruption(fit, interruption)
     warn_of_problems(fit)
     result = ElhmcResult(fit.draws[0], float(accepted.mean()) if accepted.size else math.nan, call, fit)
     return _with_details(result, accepted, chain.state, sampler) if detailed else result

@@ -1,18 +1,21 @@
-"""Numba decorators with the package's settings, and a disk cache keyed on all of its kernels.
+"""Numba decorators with the package's settings.
 
 ``kernel`` marks a function that only compiled code calls, and ``entry`` one that Python calls.
 """
 
-import hashlib
-import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from functools import wraps
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numpy.random import Generator
+
+from bayesel.compiled.cache import disk_cache
+from bayesel.compiled.generator import LentGenerator
+from bayesel.signals import pending, raise_pending, uninterrupted
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise ValueError("bayesel cannot run while NUMBA_DISABLE_JIT is set, as its kernels must be compiled")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,7 +23,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # because both carry meaning here.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_ROOMS_WITH_KERNELS = ("compiled", "likelihood", "samplers", "models")
 
 
 def kernel(function: Function) -> Function:
@@ -49,57 +51,18 @@ def _once_for_all_constants(dispatcher: Any) -> Any:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    options = OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
-    dispatcher = cached(function, lambda keep: numba.njit(**options, cache=keep))
-    save = dispatcher._cache.save_overload
+    dispatcher = numba.njit(**OPTIONS, nogil=True, no_cfunc_wrapper=True)(function)
+    dispatcher._cache = disk_cache(function)
+    compile_for = dispatcher._compile_for_args
+    dispatcher._compile_for_args = lambda *arguments: uninterrupted(lambda: compile_for(*arguments))
+    takes_generator = Generator in function.__annotations__.values()
 
-    def save_if_there_is_room(*arguments: Any) -> None:
-        with suppress(OSError):
-            save(*arguments)
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        if pending:
+            raise_pending()
+        if takes_generator:
+            return dispatcher(*(LentGenerator(x) if isinstance(x, Generator) else x for x in arguments))
+        return dispatcher(*arguments)
 
-    dispatcher._cache.save_overload = save_if_there_is_room
-    return dispatcher
-
-
-def cached(function: Callable[..., Any], decorator: Callable[[bool], Any]) -> Any:
-    """Apply ``decorator(True)``, or ``decorator(False)`` where the cache cannot be written."""
-    # Numba names cache files after the function, and misses edits to callees in other files.
-    function.__qualname__ += "_" + _source_digest()
-    try:
-        return decorator(True)(function)
-    except (OSError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "no locator available" not in str(error):
-            raise
-        _CompilationNotice.outlook = "there is nowhere to keep them, so set NUMBA_CACHE_DIR to a folder"
-        return decorator(False)(function)
-
-
-@cache
-def _source_digest() -> str:
-    digest = hashlib.sha256()
-    for room in _ROOMS_WITH_KERNELS:
-        for path in sorted((Path(__file__).parents[1] / room).rglob("*.py")):
-            source = path.read_bytes()
-            if room == "compiled" or b"bayesel.compiled" in source:
-                digest.update(source)
-    return digest.hexdigest()[:12]
-
-
-class _CompilationNotice(event.Listener):
-    """Explains the wait, once, when the cache does not have a kernel."""
-
-    shown, outlook = False, "later runs reuse them"
-
-    def on_start(self, started: event.Event) -> None:
-        dispatcher = started.data["dispatcher"]
-        # Code around a user's function lacks the package's options, and no later run reuses it.
-        is_ours = str(dispatcher.py_func.__module__).startswith("bayesel.")
-        if not self.shown and is_ours and getattr(dispatcher, "targetoptions", {}).get("fastmath"):
-            self.shown = True
-            print(f"bayesel is compiling its kernels; {self.outlook}.", file=sys.stderr, flush=True)
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _CompilationNotice())
+    return call  # type: ignore[return-value]

@@ -3,19 +3,20 @@
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, wait
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
-from bayesel.compiled.jit import OPTIONS, cached, kernel
+from bayesel.compiled.cache import disk_cache
+from bayesel.compiled.jit import OPTIONS, kernel
 from bayesel.compiled.struct import Struct, address_of
+from bayesel.signals import pending, raise_pending, uninterrupted
 
 _C_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_C_CALLBACK = ctypes.CFUNCTYPE(None)
 
 
 class Routine(Struct):
@@ -25,18 +26,13 @@ class Routine(Struct):
     context: int = 0
 
     def __call__(self) -> None:
+        if pending:
+            raise_pending()
         vars(self)["_function"](self.context)
 
     def borrowed(self) -> "Routine":
         """Return a copy that keeps nothing alive, which its own struct can hold without a cycle."""
         return Routine(code=self.code, context=self.context)
-
-
-def _bound(function: Any, context: int, *kept_alive: Any) -> Routine:
-    # ctypes.cast would make a cycle, which keeps a callback's arrays until the next garbage collection.
-    bound = Routine(code=ctypes.c_void_p.from_buffer(function).value or 0, context=context)
-    vars(bound).update(_function=function, _kept_alive=kept_alive)
-    return bound
 
 
 class routine:
@@ -52,21 +48,20 @@ class routine:
         self._lock = threading.Lock()
 
     def __call__(self, context: Struct) -> Routine:
+        if self._compiled is None:
+            uninterrupted(lambda: self._compile(context))
+        bound = Routine(code=self._compiled.address, context=address_of(context))
+        vars(bound).update(_function=_C_FUNCTION(bound.code), _kept_alive=(context, self._compiled))
+        return bound
+
+    def _compile(self, context: Struct) -> None:
         with self._lock:
             if self._compiled is None:
-                self._compiled = self._compile(types.void(context._numba_type_))
-        return _bound(_C_FUNCTION(self._compiled.address), address_of(context), context, self._compiled)
-
-    def _compile(self, signature: Any) -> Any:
-        def decorator(keep: bool) -> Any:
-            return numba.cfunc(signature, cache=keep, **OPTIONS)
-
-        return cached(self._function, decorator) if self._keep else decorator(False)(self._function)
-
-
-def callback(function: Callable[[], None]) -> Routine:
-    """Let compiled code run a Python function, which must catch its own exceptions."""
-    return _bound(_C_CALLBACK(function), 0)
+                compiled = CFunc(self._function, ((context._numba_type_,), types.void), {}, OPTIONS)
+                if self._keep:
+                    compiled._cache = disk_cache(self._function)
+                compiled.compile()
+                self._compiled = compiled
 
 
 @intrinsic
@@ -95,13 +90,22 @@ class Crew:
         self.pool: Executor | None = None
 
     def run(self, routines: Sequence[Routine]) -> None:
-        size = min(self.size, len(routines)) if self.pool else 1
-        helpers = [self.pool.submit(_run_each, routines[k::size]) for k in range(1, size) if self.pool]
-        try:
-            _run_each(routines[::size])
-        finally:
-            for helper in helpers:
-                helper.result()
+        pool, size = self.pool, min(self.size, len(routines))
+        if pool is None or size <= 1:
+            _run_each(routines)
+        else:
+            # No thread may still be at work on the memory when the caller goes on.
+            uninterrupted(lambda: _run_shared(routines, pool, size))
+
+
+def _run_shared(routines: Sequence[Routine], pool: Executor, size: int) -> None:
+    helpers = [pool.submit(_run_each, routines[k::size]) for k in range(1, size)]
+    try:
+        _run_each(routines[::size])
+    finally:
+        wait(helpers)
+    for helper in helpers:
+        helper.result()
 
 
 def _run_each(routines: Sequence[Routine]) -> None:

@@ -1,42 +1,14 @@
 """The person waiting on a run: shows them its progress, and notes their Ctrl-C."""
 
-import signal
 import sys
-import threading
 import time
 from typing import Any, Self
+
+from bayesel.signals import Interruption as Interruption
 
 _QUIET_SECONDS = 2.0
 _REDRAW_SECONDS = 0.2
 _BAR_WIDTH = 24
-
-
-class Interruption:
-    """Defers Ctrl-C to the next call of `check`, when the chains are in step. A second one acts at once."""
-
-    def __init__(self) -> None:
-        self.requested = False
-        self._is_installed = False
-
-    def __enter__(self) -> Self:
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        if on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, self._note)
-            self._is_installed = True
-        return self
-
-    def _note(self, number: int, frame: Any) -> None:
-        if self.requested:
-            raise KeyboardInterrupt
-        self.requested = True
-
-    def check(self) -> None:
-        if self.requested:
-            raise KeyboardInterrupt
-
-    def __exit__(self, *exception: Any) -> None:
-        if self._is_installed:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Progress:

@@ -2,14 +2,15 @@
 
 import os
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesel.arguments import whole_number
 from bayesel.errors import FitWarning
-from bayesel.inference.attention import Interruption, Progress
-from bayesel.inference.checkpoint import CheckpointFile
+from bayesel.inference.attention import Progress
+from bayesel.inference.checkpoint import CheckpointFile, reserved
 from bayesel.inference.many.chains import new_workers
 from bayesel.inference.seeds import checked_seed
 from bayesel.inference.session import Session, Settings
@@ -19,11 +20,13 @@ from bayesel.models.target import Target
 from bayesel.results.fit import Fit
 from bayesel.samplers.base import Sampler
 from bayesel.samplers.independence import Independence, Proposal
+from bayesel.signals import Interruption, relayed_signals
 
 MAX_CHAINS = 10_000
 MAX_WARMUP = 10**9
 
 
+@relayed_signals()
 def sample(
     target: Target,
     *,
@@ -71,16 +74,30 @@ def sample(
     """
     settings = checked_settings(sampler, draws, warmup, chains, seed, diagnose)
     target = checked_target(target, settings)
-    with new_workers(target, cores) as workers, Progress(progress) as bar, Interruption() as interruption:
+    with (
+        Interruption() as interruption,
+        reserved(checkpoint),
+        new_workers(target, cores) as workers,
+        Progress(progress) as bar,
+    ):
         fit = Session(workers, settings, checkpoint, bar, interruption).fit()
+    fit = noting_interruption(fit, interruption)
     warn_of_problems(fit)
     return fit
 
 
+def noting_interruption(fit: Fit, interruption: Interruption) -> Fit:
+    """Mark a fit as interrupted even if Ctrl-C came too late to cost any draws."""
+    if fit.interrupted or not interruption.requested:
+        return fit
+    problems = [*fit.problems, "The run was interrupted after its last draw."]
+    return replace(fit, interrupted=True, problems=problems)
+
+
 def warn_of_problems(fit: Fit) -> None:
-    """Warn of each problem, on behalf of the caller's caller."""
+    """Warn of each problem, on behalf of whoever called the decorated public function."""
     for problem in fit.problems:
-        warnings.warn(problem, FitWarning, stacklevel=3)
+        warnings.warn(problem, FitWarning, stacklevel=4)
 
 
 def checked_settings(

@@ -2,9 +2,11 @@
 
 import os
 import queue
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -12,7 +14,8 @@ import numpy as np
 from bayesel.arguments import Array, whole_number
 from bayesel.models.blas import WORK_THAT_BLAS_SHARES, one_blas_thread
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
-from bayesel.models.target import Target
+from bayesel.models.target import LARGE_WORK, Target
+from bayesel.signals import pending, raise_pending, relayed_signals, uninterrupted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,21 +24,47 @@ Result = TypeVar("Result")
 _WORK_THAT_FREES_THE_GIL = 30_000
 # Below this many entries in all, handing work to another thread costs more than it saves.
 _WORK_WORTH_A_THREAD = 100_000
+_POINTS_VERIFIED = 4
+
+_turn = threading.RLock()
+
+
+def taking_turns(target: Target | None = None) -> AbstractContextManager[Any]:
+    """Keep a back end's threads from running the users' Python code at once, as it may keep state.
+
+    With a target, that is only needed if it has such code.
+    """
+    return _turn if target is None or target.calls_python else nullcontext()
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Afterwards:
+    """Stands in for a lock, and runs a job whenever it is released."""
+
+    def __init__(self, job: Callable[[], None]) -> None:
+        self._job = job
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: Any) -> None:
+        self._job()
+
+
 class Workers:
     """Runs jobs on a target's evaluators, and keeps count of what the evaluations found."""
 
+    @relayed_signals()
     def __init__(self, target: Target, cores: int | None = 1) -> None:
         self.cores = available_cores() if cores is None else whole_number("cores", cores)
         self.tally = Tally()
         self._tuning: Tuning | None = None
         self._pool = ThreadPoolExecutor(self.cores, thread_name_prefix="bayesel")
-        self._held = ExitStack()
+        self._held, self._function_lock = ExitStack(), threading.RLock()
+        self._limit_blas: Callable[[], AbstractContextManager[None]] = nullcontext
         self.use(target)
 
     def use(self, target: Target) -> None:
@@ -46,9 +75,15 @@ class Workers:
         self.threads = 1 if target.calls_python else self.cores
 
     def _add_evaluator(self) -> None:
-        self._evaluators.append(self.target.evaluator(unconstrained=True))
+        self._evaluators.append(self.new_evaluator())
+
+    def new_evaluator(self, unconstrained: bool = True) -> Evaluator:
+        """Return another evaluator of the same density, whose evaluations are not counted."""
+        evaluator = self.target.evaluator(unconstrained=unconstrained)
+        evaluator.guard.lock = self._function_lock
         if self._tuning is not None:
-            self._evaluators[-1].tune(self._tuning)
+            evaluator.tune(self._tuning if unconstrained else replace(self._tuning, unconstrained=False))
+        return evaluator
 
     @property
     def evaluator(self) -> Evaluator:
@@ -61,25 +96,42 @@ class Workers:
             evaluator.tune(tuning)
 
     def try_threads(self, points: Array) -> None:
-        """Let a Python function use threads if it is large and keeps no state.
-
-        One that reuses a buffer between calls would silently corrupt the chains.
-        """
+        """Keep only those ways to go faster that change nothing at these points of the posterior."""
+        self.verify_compiled(points)
         target = self.target
-        if self.threads == self.cores or not target.releases_gil or target.work < _WORK_THAT_FREES_THE_GIL:
-            return
-        from bayesel.models.shared_state import changes_state
+        if self.threads < self.cores and target.releases_gil and target.work >= _WORK_THAT_FREES_THE_GIL:
+            self.threads = self.cores if self._can_take_turns(points) else 1
 
-        tally, self.tally = self.tally, Tally()
-        alone = self.values(points)
-        is_safe = not changes_state(vars(target).values(), lambda: self.values(points[:1]))
-        # State kept out of reach may still show itself in a race.
-        self.threads = self.cores
+    def verify_compiled(self, points: Array) -> None:
+        """Go back to Python if a compiled function differs from it here, as it did not at the start."""
+        count = 1 if self.target.work > LARGE_WORK else _POINTS_VERIFIED
+        for theta in self.evaluator.to_parameters(points[:count]):
+            if (verified := self.target.for_run(0, theta)) is not self.target:
+                self.use(verified)
+
+    def _can_take_turns(self, points: Array) -> bool:
+        """Say whether results stay the same when another thread calls the functions after each call.
+
+        The lock lets no two calls overlap, so that is the worst that threads can do. It shows a result
+        that the next call overwrites, a function that remembers, and one that is tied to its thread.
+        """
+        tried, other = self.new_evaluator(), self.new_evaluator()
+
+        def disturb() -> float:
+            with np.errstate(all="ignore"), self._limit_blas():
+                return other.value(points[0])
+
+        disturbances: list[float] = []
         try:
-            is_safe = is_safe and np.array_equal(self.values(points), alone)
+            with np.errstate(all="ignore"):
+                first, *alone = disturb(), *(np.append(*tried.value_and_gradient(x)) for x in points[1:3])
+                tried.guard.lock = _Afterwards(
+                    lambda: disturbances.append(self._pool.submit(disturb).result())
+                )
+                in_turns = [np.append(*tried.value_and_gradient(x)) for x in points[1:3]]
         except Exception:
-            is_safe = False
-        self.threads, self.tally = self.cores if is_safe else 1, tally
+            return False
+        return set(disturbances) == {first} and np.array_equal(alone, in_turns, equal_nan=True)
 
     def _lend_threads(self, evaluator: Evaluator, count: int) -> None:
         """Let one evaluation of a very large problem split its rows over this many threads."""
@@ -93,6 +145,8 @@ class Workers:
                 return job(self.evaluator)
         finally:
             self.tally.add(self.evaluator.take_tally())
+            if pending:  # The job may have taken a signal's exception for a failure of the user's function.
+                raise_pending()
 
     def map(
         self, job: Callable[[Evaluator, Item], Result], items: Sequence[Item], evaluations: int
@@ -111,14 +165,18 @@ class Workers:
         def run_one(item: Item) -> tuple[Result, Tally]:
             evaluator = idle.get()
             try:
-                with np.errstate(all="ignore"):
+                with np.errstate(all="ignore"), self._limit_blas():
                     return job(evaluator, item), evaluator.take_tally()
             finally:
                 idle.put(evaluator)
 
-        futures = [self._pool.submit(run_one, item) for item in items]
-        wait(futures)
-        outcomes = [future.result() for future in futures]
+        def run_all() -> list[tuple[Result, Tally]]:
+            futures = [self._pool.submit(run_one, item) for item in items]
+            wait(futures)
+            return [future.result() for future in futures]
+
+        # No thread may still be using an evaluator when the caller goes on.
+        outcomes = uninterrupted(run_all)
         for _, tally in outcomes:
             self.tally.add(tally)
         return [result for result, _ in outcomes]
@@ -136,10 +194,18 @@ class Workers:
         return np.concatenate(self.map(job, parts, len(points)))
 
     def __enter__(self) -> Self:
-        if self.target.work >= WORK_THAT_BLAS_SHARES:
-            self._held.enter_context(one_blas_thread())
+        with ExitStack() as held:
+            held.enter_context(relayed_signals())
+            if self.target.work >= WORK_THAT_BLAS_SHARES:
+                self._limit_blas = one_blas_thread
+                held.enter_context(one_blas_thread())
+            self._held = held.pop_all()
         return self
 
     def __exit__(self, *exception: Any) -> None:
         with self._held:
             self._pool.shutdown(cancel_futures=True)
+            # Freeing threads runs finalisers, which must not meet a signal outside this block.
+            self._pool = ThreadPoolExecutor(1)
+            for evaluator in self._evaluators:
+                self._lend_threads(evaluator, 1)

@@ -19,6 +19,7 @@ from bayesel.models.prior import (
     with_jax_if_used,
 )
 from bayesel.models.target import Target, checked_start, require_function
+from bayesel.signals import relayed_signals
 
 
 class Density(Target):
@@ -48,6 +49,7 @@ class Density(Target):
     has_dimension: bool
     _arguments: tuple[Any, Any, Any]
 
+    @relayed_signals()
     def __init__(
         self,
         log_density: Any,

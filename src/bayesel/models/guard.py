@@ -1,11 +1,14 @@
 """Calls users' Python functions from compiled code, and carries their exceptions back out."""
 
 import math
+import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
+from bayesel.compiled.callback import callback
 from bayesel.compiled.jit import kernel
-from bayesel.compiled.routine import Crew, Routine, callback, run
+from bayesel.compiled.routine import Crew, Routine, run
 from bayesel.compiled.struct import Indices, Struct, Vector
 
 FINISHED, RAISED, OVERFLOWED = range(3)
@@ -30,8 +33,7 @@ def attempt(function: Routine, call: Call) -> bool:
     """Run a routine that may be the user's, unless one has raised. Return whether it finished."""
     if call.outcome[0] == RAISED:
         return False
-    # Python marks its own success, so an interrupt that lands outside its handler is still seen.
-    call.outcome[0] = FINISHED if function.context else RAISED
+    call.outcome[0] = FINISHED
     run(function)
     return call.outcome[0] == FINISHED
 
@@ -55,32 +57,54 @@ def difference_quotient(centre: float, above: float, up: float, below: float, do
 
 
 class Guard:
-    """Keeps the exception of a user's function until Python is in charge again."""
+    """Keeps the exception of a user's function until Python is in charge again.
+
+    The function runs inside ``lock``. Threads share one, since any function may keep state between calls.
+    """
 
     def __init__(self, call: Call) -> None:
         self.call, self.crew = call, Crew()
-        self.error: BaseException | None = None
+        self.lock: AbstractContextManager[Any] = threading.RLock()
+        self._errors: list[BaseException] = []
 
     def wrap(self, function: Callable[[Any], None]) -> Routine:
-        """Return a routine that calls ``function`` with a copy of the parameters."""
+        """Return a routine that calls the user's ``function`` with a copy of the parameters."""
         fresh_theta, outcome = self.call.theta.copy, self.call.outcome.data
 
         def guarded() -> None:
             try:
-                function(fresh_theta())
+                with self.lock:
+                    function(fresh_theta())
                 outcome[0] = FINISHED
             except OverflowError:
                 # The math module raises where NumPy gives infinity. Samplers do visit such far points.
                 outcome[0] = OVERFLOWED
-            except BaseException as error:
-                self.error = blamed(error, fresh_theta())
+            except Exception as error:
+                blamed(error, fresh_theta())
+                raise
 
-        return callback(guarded)
+        return callback(guarded, self._errors, self.call.outcome, RAISED)
+
+    def wrap_own(self, work: Callable[[], None]) -> Routine:
+        """Like `wrap`, for the package's own Python code, which threads may run at once."""
+        outcome = self.call.outcome.data
+
+        def guarded() -> None:
+            work()
+            outcome[0] = FINISHED
+
+        return callback(guarded, self._errors, self.call.outcome, RAISED)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a function is running, or has raised what nobody has collected."""
+        return self.call.outcome[0] == RAISED
 
     def raise_error(self) -> None:
-        error, self.error = self.error, None
+        error = self._errors[-1]
+        self._errors.clear()
         self.call.outcome[0] = FINISHED
-        raise error or KeyboardInterrupt
+        raise error
 
 
 def blamed(error: BaseException, theta: Any) -> BaseException:

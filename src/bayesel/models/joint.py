@@ -15,7 +15,7 @@ from bayesel.compiled.algebra import add_product, add_scaled, copy, dot, transpo
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, jump, routine
 from bayesel.compiled.struct import Matrix, Struct, Vector
-from bayesel.models.guard import RAISED, Call, Guard, attempt, call_at, difference_quotient, nudge
+from bayesel.models.guard import Call, Guard, attempt, call_at, difference_quotient, nudge
 
 _CALLS_THAT_REPAY_COMPILING = 200_000
 
@@ -152,7 +152,6 @@ def direct_caller(function: Any) -> routine | None:
             term.results[0] = math.nan
         if math.isnan(term.results[0]):
             # Only Python can carry an exception or explain a wrong shape, so it makes the call again.
-            term.call.outcome[0] = RAISED
             jump(term.retry.code, term.retry.context)
 
     return routine(caller, keep=False)

@@ -11,6 +11,7 @@ from bayesel.models.derivatives import agree, nearby
 from bayesel.models.joint import FunctionJoint, direct_caller
 from bayesel.models.per_row.rewrites import HELPER_COMPILER
 from bayesel.models.per_row.translation import frozen_state, translated
+from bayesel.signals import relayed_signals, uninterrupted
 
 
 class CompiledJoint(FunctionJoint):
@@ -24,15 +25,17 @@ class CompiledJoint(FunctionJoint):
         return compiled_joint, (self.plain, self.theta)
 
     def for_run(self, evaluations: int, theta: Array) -> FunctionJoint:
-        return compiled_joint(self.plain, theta)
+        again = compiled_joint(self.plain, theta)
+        return self if again.jitted is self.jitted else again
 
 
+@relayed_signals()
 def compiled_joint(plain: FunctionJoint, theta: Array) -> FunctionJoint:
     """Return the compiled form, or ``plain`` if Numba cannot take it or changes what it gives."""
     # Numba refuses code with errors of many types, and the run itself reports the function's own.
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            jitted = _jitted(plain.function, frozen_state(plain.function))
+            jitted = uninterrupted(lambda: _jitted(plain.function, frozen_state(plain.function)))
             points = theta, nearby(theta)
             is_same = jitted and all(
                 agree(jitted(point.copy()), np.array(plain.value(point.copy()))) for point in points

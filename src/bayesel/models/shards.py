@@ -47,7 +47,7 @@ def spread(parts: Sequence[Routine], guard: Guard) -> Routine:
 
 def _guarded(work: Callable[[], None], guard: Guard) -> Routine:
     # Ctrl-C can land in any Python code, and must not pass for a finished sum.
-    return _attempt_spread(_Spread(call=guard.call, work=guard.wrap(lambda theta: work())))
+    return _attempt_spread(_Spread(call=guard.call, work=guard.wrap_own(work)))
 
 
 def sharded_sweep(dual: Dual, guard: Guard) -> tuple[Routine, list[Dual]]:

@@ -18,9 +18,13 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from bayesel.signals import relayed_signals
+
 FORMAT = "bayesel"
 VERSION = 1
 HEADER = "header.json"
+
+_RENAME_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
 
 FilePath = str | os.PathLike[str]
 
@@ -51,13 +55,24 @@ def atomic_file(path: FilePath) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(target)
+        _replace(target, temporary)
     except OSError as error:
         if error.errno and error.filename is None:  # as when the disk is full
             error.filename = os.fspath(path)
         raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _replace(target: Path, temporary: Path) -> None:
+    """On Windows a rename fails while a virus scanner or an indexer has either file open."""
+    for pause in _RENAME_PAUSES:
+        with suppress(PermissionError):
+            temporary.replace(target)
+            return
+        time.sleep(pause)
+    temporary.replace(target)
 
 
 def _remove_abandoned(folder: Path, prefix: str) -> None:
@@ -81,6 +96,7 @@ def _is_running(process: int) -> bool:
     return True
 
 
+@relayed_signals()
 def write_archive(path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     """Write a header of JSON values and some named arrays to ``path``, atomically."""
     envelope = {"format": FORMAT, "version": VERSION, "kind": kind, "arrays": list(arrays), "header": header}
@@ -98,12 +114,14 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be saved in a header")
 
 
+@relayed_signals()
 def archive_kind(path: FilePath) -> str:
     """Return what the file holds, such as "fit" or "checkpoint"."""
     with _opened(path) as (_, envelope):
         return envelope["kind"]
 
 
+@relayed_signals()
 def read_archive(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """Return the header and arrays of a file of the given kind. No code in the file is run."""
     with _opened(path) as (archive, envelope):

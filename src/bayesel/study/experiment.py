@@ -13,7 +13,7 @@ from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.dispatch import run_all
 from bayesel.inference.run import Run
 from bayesel.inference.seeds import stream
-from bayesel.inference.workers import Workers
+from bayesel.inference.workers import Workers, taking_turns
 from bayesel.models.evaluator import Tally, Tuning
 from bayesel.models.target import Target
 from bayesel.samplers.base import Chain, Walker
@@ -56,7 +56,7 @@ class Experiment:
 
     def _job(self, scale: float, replicates: range, names: Sequence[str]) -> tuple[Array, Tally]:
         proposal, results = self.family.at(scale), []
-        with Workers(self.target) as workers:
+        with taking_turns(self.target), Workers(self.target) as workers:
             workers.tune(replace(self.tuning, unconstrained=False))
             for replicate in replicates:
                 run = Run(

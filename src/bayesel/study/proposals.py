@@ -9,7 +9,7 @@ from scipy import stats
 
 from bayesel.arguments import Array, dropped, finite_array, one_of, whole_number
 from bayesel.errors import FitWarning
-from bayesel.inference.attention import Interruption, Progress
+from bayesel.inference.attention import Progress
 from bayesel.inference.checking.findings import Findings, report_rejections
 from bayesel.inference.checking.tail_indices import tail_indices
 from bayesel.inference.checking.tails import TailProbe
@@ -26,6 +26,7 @@ from bayesel.models.target import Target
 from bayesel.results.diagnostics.interface import probability
 from bayesel.results.diagnostics.mixing import FEWEST_DRAWS
 from bayesel.samplers.distribution import methods_of
+from bayesel.signals import Interruption, relayed_signals
 from bayesel.study.experiment import Experiment
 from bayesel.study.families import Family, family_of, median_of
 from bayesel.study.measures import LEVELS, OF_ANY_TARGET, OF_KNOWN_TARGET, Truth, known_truth
@@ -34,6 +35,7 @@ from bayesel.study.result import ProposalStudy
 _LONGEST_REFERENCE = 10_000
 
 
+@relayed_signals()
 def proposal_study(
     target: Any,
     *,
@@ -116,7 +118,7 @@ def proposal_study(
         experiment, grid, columns, values, loss if isinstance(loss, str) else "loss", findings
     )
     for problem in study.problems:
-        warnings.warn(problem, FitWarning, stacklevel=2)
+        warnings.warn(problem, FitWarning, stacklevel=3)
     return study
 
 
@@ -166,6 +168,7 @@ def _explore(workers: Workers, seed: int) -> tuple[Terrain, Mode, Array]:
     target, explorer = workers.target, Explorer(workers, stream(seed, 0))
     terrain = survey(explorer)
     target.check(workers.evaluator.to_parameters(terrain.mode.point))
+    workers.verify_compiled(terrain.nearby_points())
     if isinstance(target, Density) and target.prior.quantiles is not None:
         return terrain, terrain.mode, target.prior.quantiles[1]
     with np.errstate(all="ignore"):

@@ -7,6 +7,7 @@ import joblib
 from joblib.parallel import BACKENDS, get_active_backend
 
 from bayesel.arguments import whole_number
+from bayesel.inference.many.dask_backend import mended
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,7 @@ class Pool:
         return self.size == 1 or getattr(self.backend, "uses_threads", False)
 
     def parallel(self, **options: Any) -> joblib.Parallel:
-        backend = self.backend
-        if _is_dask(backend):
-            from bayesel.inference.many.dask_backend import DaskBackend
-
-            backend = DaskBackend(client=backend.client, **backend.submit_kwargs)
+        backend = mended(self.backend) if _is_dask(self.backend) else self.backend
         return joblib.Parallel(self.size, backend, **options)
 
 

@@ -4,6 +4,7 @@ import inspect
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,16 +12,18 @@ from typing import Any, Self
 
 from bayesel.arguments import suggestion, whole_number
 from bayesel.errors import FitWarning
-from bayesel.inference.attention import Interruption, Progress
+from bayesel.inference.attention import Progress
+from bayesel.inference.checkpoint import reserved
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.dispatch import Job, run_jobs
 from bayesel.inference.many.packing import Failure
 from bayesel.inference.sample import checked_settings, checked_target, sample
 from bayesel.inference.seeds import fresh_seed, stream
 from bayesel.inference.session import Session, Settings
-from bayesel.inference.workers import Workers
+from bayesel.inference.workers import Workers, taking_turns
 from bayesel.models.blas import one_blas_thread
 from bayesel.results.fit import Fit, counted
+from bayesel.signals import Interruption
 
 _KEYS_SHOWN = 5
 
@@ -60,7 +63,8 @@ class Batch:
 
     def run(self, jobs: Sequence[Job], pool: Pool) -> dict[int, Any]:
         """Return what `run_jobs` does."""
-        return run_jobs([partial(_on_one_blas_thread, job) for job in jobs], pool, self.progress)
+        with one_blas_thread() if pool.is_in_process else nullcontext():
+            return run_jobs([partial(_on_one_blas_thread, job) for job in jobs], pool, self.progress)
 
     def seed_of(self, position: int) -> int:
         return int(stream(self.seed, position).integers(2**48))
@@ -72,7 +76,12 @@ class Batch:
         if self.folder is not None:
             self.folder.mkdir(parents=True, exist_ok=True)
             checkpoint = self.folder / f"{position}.checkpoint"
-        with Workers(target, self.cores) as workers, Interruption() as interruption:
+        with (
+            taking_turns(target),
+            Interruption() as interruption,
+            reserved(checkpoint),
+            Workers(target, self.cores) as workers,
+        ):
             fit = Session(workers, settings, checkpoint, Progress(False), interruption).fit()
         if fit.interrupted or interruption.requested:
             raise KeyboardInterrupt
@@ -88,7 +97,7 @@ def _on_one_blas_thread(job: Job) -> Any:
 def warn_of_outcomes(
     noun: str, total: int, done: int, failures: Mapping[Any, Failure], problems: Mapping[Any, list[str]]
 ) -> None:
-    """Give at most one warning of each kind, on behalf of the caller's caller."""
+    """Give at most one warning of each kind, on behalf of whoever called the public function."""
     whole, texts = counted(total, noun), []
     if done < total:
         texts.append(f"The run was interrupted after {done:,} of {whole}.")
@@ -103,7 +112,7 @@ def warn_of_outcomes(
             f"The first: {next(iter(problems.values()))[0]}"
         )
     for text in texts:
-        warnings.warn(text, FitWarning, stacklevel=3)
+        warnings.warn(text, FitWarning, stacklevel=4)
 
 
 def _listed(by_key: Mapping[Any, Any]) -> str:

@@ -16,7 +16,7 @@ from bayesel.arguments import Array
 from bayesel.compiled.struct import restore, snapshot
 from bayesel.errors import FitWarning
 from bayesel.inference.run import Run
-from bayesel.inference.workers import Workers
+from bayesel.inference.workers import Workers, taking_turns
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
 from bayesel.models.target import Target
 from bayesel.samplers.base import Chain
@@ -71,11 +71,12 @@ class RemoteWorkers(Workers):
                 self.packed = pack(target)
         except Exception as error:
             text = f"The chains run in this process, since the model cannot be pickled for workers: {error}"
-            warnings.warn(text, FitWarning, stacklevel=5)
+            warnings.warn(text, FitWarning, stacklevel=7)
 
     def try_threads(self, points: Array) -> None:
-        # The trial could go to the pool, where it would prove nothing.
-        if not self.packed:
+        if self.packed:
+            self.verify_compiled(points)
+        else:
             super().try_threads(points)
 
     @property
@@ -134,7 +135,7 @@ def _on_worker(
 ) -> tuple[Any, Tally, float]:
     if getattr(_latest, "token", None) != token:
         _latest.target, _latest.token = pickle.loads(packed), token
-    with Workers(_latest.target) as workers:
+    with taking_turns(_latest.target), Workers(_latest.target) as workers:
         if tuning is not None:
             workers.tune(tuning)
         began = time.perf_counter()

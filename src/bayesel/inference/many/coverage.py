@@ -16,9 +16,11 @@ from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.batch import Batch, warn_of_outcomes
 from bayesel.inference.many.packing import Failure
 from bayesel.inference.sample import checked_target
+from bayesel.inference.workers import taking_turns
 from bayesel.limits import require_memory
 from bayesel.models.target import Target, require_function
 from bayesel.results.fit import counted
+from bayesel.signals import relayed_signals
 
 _BYTES_OF_A_REPLICATE = 1000
 
@@ -76,6 +78,7 @@ class _Replicate:
     problems: list[str]
 
 
+@relayed_signals()
 def coverage(
     simulate: Callable[[Generator], Any],
     build_model: Callable[[Any], Target],
@@ -145,8 +148,9 @@ def _replicate(
     batch: Batch,
     position: int,
 ) -> _Replicate:
-    data = simulate(np.random.default_rng(batch.seed_of(position)))
-    model = checked_target(build_model(data), batch.settings)
+    with taking_turns():
+        data = simulate(np.random.default_rng(batch.seed_of(position)))
+        model = checked_target(build_model(data), batch.settings)
     known, _ = model.reported(model.initial[None, None].copy())
     if names is None and size != len(known):
         raise ValueError(f"truth has {counted(size, 'value')}, but the parameters are {known}")

@@ -3,10 +3,16 @@
 from concurrent.futures import Future
 from typing import Any
 
-from joblib._dask import DaskDistributedBackend
+from joblib import ParallelBackendBase
 
 
-class DaskBackend(DaskDistributedBackend):
+def mended(backend: Any) -> Any:
+    """Return a mended back end on the same client. Joblib does not export the class."""
+    kind = type("DaskBackend", (_Mending, type(backend)), {})
+    return kind(client=backend.client, **backend.submit_kwargs)
+
+
+class _Mending(ParallelBackendBase):
     def effective_n_jobs(self, n_jobs: int) -> int:
         # With one worker left, joblib would run the job that killed the others in the user's process.
         return max(super().effective_n_jobs(n_jobs), 2)

@@ -8,9 +8,11 @@ from typing import Any
 
 import joblib
 
+from bayesel.errors import FitWarning
 from bayesel.inference.attention import Progress
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.packing import Failure, pack
+from bayesel.signals import Interruption, raise_pending, relayed_signals
 
 Job = Callable[[], Any]
 
@@ -24,10 +26,12 @@ _FEWEST_IN_A_WAVE = 16  # for each worker
 
 def run_jobs(jobs: Sequence[Job], pool: Pool, progress: bool | None = False) -> dict[int, Any]:
     """Return each job's result or `Failure` by position. After Ctrl-C, those not done are left out."""
-    with Progress(progress) as bar:
-        dispatch = _Dispatch(jobs, pool, bar)
+    with Progress(progress) as bar, Interruption(waits=False) as interruption:
+        dispatch = _Dispatch(jobs, pool, bar, interruption)
         with suppress(KeyboardInterrupt):
             dispatch.complete(range(len(jobs)), _BATCHED)
+    if interruption.requested and len(dispatch.outcomes) == len(jobs):
+        warnings.warn("The run was interrupted as it ended, and nothing was lost.", FitWarning, stacklevel=5)
     return dict(sorted(dispatch.outcomes.items()))
 
 
@@ -35,18 +39,19 @@ def run_all(jobs: Sequence[Job], pool: Pool) -> list[Any]:
     """Return the results of jobs that are no use without each other, or raise the first failure."""
     if pool.size == 1:
         return [job() for job in jobs]
-    outcomes = list(run_jobs(jobs, pool).values())
+    dispatch = _Dispatch(jobs, pool, Progress(False), Interruption())
+    with relayed_signals():
+        dispatch.complete(range(len(jobs)), _BATCHED)
+    outcomes = [outcome for _, outcome in sorted(dispatch.outcomes.items())]
     for outcome in outcomes:
         if isinstance(outcome, Failure):
             raise outcome.to_raise()
-    if len(outcomes) < len(jobs):
-        raise KeyboardInterrupt
     return outcomes
 
 
 class _Dispatch:
-    def __init__(self, jobs: Sequence[Job], pool: Pool, bar: Progress) -> None:
-        self.jobs, self.pool, self.bar = jobs, pool, bar
+    def __init__(self, jobs: Sequence[Job], pool: Pool, bar: Progress, interruption: Interruption) -> None:
+        self.jobs, self.pool, self.bar, self.interruption = jobs, pool, bar, interruption
         self.outcomes: dict[int, Any] = {}
 
     def complete(self, positions: Sequence[int], caution: int) -> None:
@@ -55,6 +60,7 @@ class _Dispatch:
             try:
                 self._run(positions[:1] if caution == _ALONE else positions, started, caution)
             except Exception as error:
+                self.interruption.check()
                 if not started or (caution == _ALONE and not self._pool_works()):
                     self._fail(range(len(self.jobs)), error)
                 elif caution == _ALONE:
@@ -110,12 +116,14 @@ class _Dispatch:
         for position, outcome in results:
             self.outcomes[position] = outcome
             self.bar.show("Fitting", len(self.outcomes), len(self.jobs))
+            self.interruption.check()
 
 
 def _attempt(position: int, job: Job) -> tuple[int, Any]:
     try:
         return position, job()
     except (Exception, SystemExit) as error:
+        raise_pending()  # What a signal handler raised is no failure of this job.
         return position, Failure.of(error)
 
 

@@ -9,6 +9,7 @@ from bayesel.arguments import suggestion
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.batch import Batch, warn_of_outcomes
 from bayesel.inference.many.packing import Failure
+from bayesel.inference.workers import taking_turns
 from bayesel.limits import require_memory
 from bayesel.models.target import Target
 from bayesel.results.fit import Fit, counted
@@ -16,6 +17,7 @@ from bayesel.results.storage import is_model_of
 
 if TYPE_CHECKING:
     import pandas as pd
+from bayesel.signals import relayed_signals
 
 Recipe = Target | Callable[[], Target]
 
@@ -112,6 +114,7 @@ class Fits(Mapping[Any, Fit]):
         return f"<Fits: {', '.join(facts)}>"
 
 
+@relayed_signals()
 def sample_many(
     models: Mapping[Any, Recipe] | Iterable[Recipe],
     *,
@@ -173,4 +176,6 @@ def _built(recipe: Recipe) -> Target:
 
 
 def _fit(batch: Batch, recipe: Recipe, position: int) -> Fit:
-    return batch.fit(_built(recipe), position)
+    with taking_turns():
+        target = _built(recipe)
+    return batch.fit(target, position)

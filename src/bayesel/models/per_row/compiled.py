@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,24 +12,25 @@ from bayesel.compiled.routine import Routine, routine
 from bayesel.models.derivatives import agree, nearby
 from bayesel.models.evaluator import new_guard
 from bayesel.models.guard import Guard
-from bayesel.models.per_row.data import spread_rows, take_rows
+from bayesel.models.per_row.data import take_rows
 from bayesel.models.per_row.layout import Branch, Leaf, addresses_in, compiled_form, layout_of
 from bayesel.models.per_row.loops import RowLoop, compile_loop
 from bayesel.models.per_row.source import RowSource
 from bayesel.models.per_row.translation import frozen_state, translated
 from bayesel.models.source import Port, Source
+from bayesel.signals import relayed_signals, uninterrupted
 
-_ROWS_COMPARED = 1000
+_ROWS_IN_A_BLOCK = 4096
 _LOOPS_KEPT = 64
 # By all that was frozen into them, so that replicates of a study compile once. None marks a failure.
 _loops: dict[Any, Any] = {}
 _lock = threading.Lock()
 
 
-def compiled_source(plain: RowSource, theta: Array) -> Source | None:
+def compiled_source(plain: RowSource, theta: Array) -> "CompiledRowSource | None":
     """Return the compiled source, or None if Numba cannot take the function or changes what it gives."""
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with relayed_signals(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             return CompiledRowSource(plain, theta)
     except _NotCompiled:
         return None
@@ -82,7 +83,9 @@ class CompiledRowSource(Source):
         return self._fill(fill), self._pull_back(pull_back)
 
     def for_run(self, evaluations: int, theta: Array) -> Source:
-        return _compiled_again(self.plain, theta)
+        again = compiled_source(self.plain, theta)
+        is_same = again is not None and (again._fill, again._pull_back) == (self._fill, self._pull_back)
+        return self if is_same else again or self.plain
 
     def check(self, theta: Array) -> None:
         self.plain.check(theta)
@@ -105,27 +108,25 @@ class CompiledRowSource(Source):
         return loop
 
     def _verified(self, function: Callable[..., Any], is_jacobian: bool) -> routine | None:
-        """Return the function's loop if it compiles, and gives what Python gives here and nearby."""
+        """Return the loop if it compiles, and gives what Python gives on every row, here and nearby."""
         layout = Branch(tuple, (Leaf(self.theta.dtype, self.theta.shape, 0), layout_of(self._form)))
         try:
-            loop = _cached_loop(function, layout, self._size(is_jacobian), is_jacobian)
+            loop = uninterrupted(lambda: _cached_loop(function, layout, self._size(is_jacobian), is_jacobian))
             return loop if loop and self._agrees(loop, function, is_jacobian) else None
         except Exception:
             # The run itself reports any error of the function's own.
             return None
 
     def _agrees(self, loop: routine, function: Callable[..., Any], is_jacobian: bool) -> bool:
-        rows, random = spread_rows(self.rows, _ROWS_COMPARED), np.random.default_rng(0)
-        sample, guard = take_rows(self.plain.data, rows), new_guard(self.theta.size)
+        random, guard = np.random.default_rng(0), new_guard(self.theta.size)
         port = Port(
             call=guard.call,
             values=np.zeros((self.moments, self.rows)),
             factors=np.zeros(0),
-            by_observation=np.zeros((1, self.rows)),
+            by_observation=random.uniform(0.5, 1, (1, self.rows)),
             by_moment=random.uniform(0.5, 1, (1, self.moments)),
             terms=1,
         )
-        port.by_observation[0, rows] = weights = random.uniform(0.5, 1, len(rows))
         stops: list[Array] = []
         run = loop(self._new_loop(port, self._form, guard.wrap(stops.append), is_jacobian))
         points = self.theta, nearby(self.theta)
@@ -134,15 +135,22 @@ class CompiledRowSource(Source):
             run()
             if stops and np.array_equal(stops[-1], point):
                 continue
-            expected = self.plain.on_rows(function, point.copy(), sample, "").reshape(len(rows), -1)
-            found = port.values.T[rows]
+            blocks = self._in_python(function, point)
             if is_jacobian:
-                found = guard.call.gradient
-                expected = port.by_moment[0] @ (weights @ expected).reshape(self.moments, -1)
-            if not agree(found, expected.astype(float)):
+                sums = sum(port.by_observation[0, rows] @ expected for rows, expected in blocks)
+                is_same = agree(guard.call.gradient, port.by_moment[0] @ np.reshape(sums, (self.moments, -1)))
+            else:
+                is_same = all(agree(port.values.T[rows], expected) for rows, expected in blocks)
+            if not is_same:
                 return False
         # Python takes over where the loop stops, but one point at least must have been compared.
         return len(stops) < len(points)
+
+    def _in_python(self, function: Callable[..., Any], theta: Array) -> Iterator[tuple[Any, Array]]:
+        """Yield each block of rows, and Python's results for it."""
+        for rows in np.array_split(np.arange(self.rows), 1 + self.rows // _ROWS_IN_A_BLOCK):
+            results = self.plain.on_rows(function, theta.copy(), take_rows(self.plain.data, rows), "")
+            yield rows, results.reshape(len(rows), -1).astype(float)
 
 
 def _cached_loop(

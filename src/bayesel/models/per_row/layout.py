@@ -64,12 +64,12 @@ def _keyed_tuple(keys: tuple[Any, ...]) -> Any:
     # Numba tells tuple classes apart by name.
     name = f"Row{abs(hash(keys))}"
     base = namedtuple(name, map(str, keys), rename=True)  # type: ignore[misc]
-    return type(name, (base,), {"_keys": keys, "__slots__": ()})
+    return type(name, (base,), {"_bayesel_keys": keys, "__slots__": ()})
 
 
 @overload(operator.getitem, prefer_literal=True)
 def _item_by_key(row: Any, key: Any) -> Any:
-    keys = getattr(getattr(row, "instance_class", None), "_keys", ())
+    keys = getattr(getattr(row, "instance_class", None), "_bayesel_keys", ())
     if not (isinstance(key, types.StringLiteral) and key.literal_value in keys):
         return None
     position = keys.index(key.literal_value)

@@ -10,7 +10,6 @@ from numba.extending import overload
 
 from bayesel.compiled.routine import Routine, jump, routine
 from bayesel.compiled.struct import Indices, Struct, Vector
-from bayesel.models.guard import RAISED
 from bayesel.models.per_row.layout import Branch, row_reader
 from bayesel.models.per_row.rewrites import Scaled
 from bayesel.models.source import Port
@@ -53,7 +52,6 @@ def compile_loop(function: Any, layout: Branch, size: int, is_jacobian: bool) ->
             call.gradient[j] += loop.sums[j] if finished else 0.0
             loop.sums[j] = 0.0
         if not finished:
-            call.outcome[0] = RAISED
             jump(loop.retry.code, loop.retry.context)
 
     return routine(run_loop, keep=False)

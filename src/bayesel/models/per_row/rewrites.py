@@ -1,7 +1,10 @@
 """Rewrites for a function of one row, whose arrays are so short that allocating them is the main cost."""
 
+import math
 import operator
+import sys
 from collections import Counter
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +12,12 @@ from numba import types
 from numba.core import ir
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.ir_utils import build_definitions, find_callname, guard
+from numba.core.ir_utils import build_definitions, find_callname, get_definition, guard
+from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import InlineInlinables
 from numba.extending import overload, register_jitable
+
+from bayesel.models.per_row.exactness import CheckedLowering
 
 _MAKE_ARRAYS = ("array", "asarray")
 _JOIN_ARRAYS = ("concatenate", "hstack", "stack", "vstack")
@@ -89,6 +95,25 @@ def _are_vectors(*kinds: Any) -> bool:
     return all(isinstance(kind, types.Array) and kind.ndim == 1 for kind in kinds)
 
 
+@register_jitable(error_model="numpy")
+def _expit(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+@register_jitable(error_model="numpy")
+def _logit(x: Any) -> Any:
+    return np.log(x / (1 - x))
+
+
+@register_jitable
+def _ndtr(x: Any) -> Any:
+    return 0.5 * math.erfc(-x / math.sqrt(2))
+
+
+# Estimating equations are full of these. Teaching them to Numba would change the user's own compiled code.
+_SPECIAL_FUNCTIONS = {"expit": _expit, "logit": _logit, "ndtr": _ndtr}
+
+
 class _Editor:
     """Edits Numba's intermediate form of a function."""
 
@@ -114,6 +139,13 @@ class _Editor:
         is_named = guard(find_callname, self.function, call) in [(name, "numpy") for name in names]
         return call.args if is_named else []
 
+    def constant(self, expression: Any) -> Any:
+        """Return the value of a variable from outside the function, or of a module's attribute, or None."""
+        if getattr(expression, "op", None) == "getattr":
+            owner = self.constant(guard(get_definition, self.function, expression.value))
+            return vars(owner).get(expression.attr) if isinstance(owner, ModuleType) else None
+        return expression.value if isinstance(expression, ir.Global | ir.FreeVar) else None
+
     def make_tuple(self, variable: Any) -> None:
         maker = self.maker(variable)
         if _operation(maker) == "build_list":
@@ -136,6 +168,14 @@ def _operation(assignment: Any) -> Any:
     """Return the operator of an arithmetic expression, the kind of any other, or None."""
     kind = getattr(getattr(assignment, "value", None), "op", None)
     return assignment.value.fn if kind in ("binop", "unary") else kind
+
+
+def _replace_special_functions(editor: _Editor) -> None:
+    special = sys.modules.get("scipy.special")
+    for assignment in editor.assignments if special else ():
+        for name, formula in _SPECIAL_FUNCTIONS.items():
+            if editor.constant(assignment.value) is getattr(special, name):
+                assignment.value = ir.Global(name, formula, assignment.loc)
 
 
 def _simplify_body(editor: _Editor) -> None:
@@ -190,10 +230,14 @@ def _compiler(*steps: Any) -> type:
         def define_pipelines(self) -> list[Any]:
             pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
             pipeline.add_pass_after(Simplify, InlineInlinables)
+            pipeline.passes = [
+                (CheckedLowering if step is NativeLowering else step, text) for step, text in pipeline.passes
+            ]
             pipeline.finalize()
             return [pipeline]
 
     return Compiler
 
 
-HELPER_COMPILER, ROW_COMPILER = _compiler(_simplify_body), _compiler(_simplify_body, _simplify_result)
+HELPER_COMPILER = _compiler(_replace_special_functions, _simplify_body)
+ROW_COMPILER = _compiler(_replace_special_functions, _simplify_body, _simplify_result)

@@ -1,17 +1,14 @@
 """Turns a plain Python function, with the functions that it calls, into one that Numba compiles."""
 
-import math
-import sys
+import dis
 from collections.abc import Callable, Iterator
 from enum import Enum
-from functools import cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
-from numba import types
-from numba.extending import is_jitted, overload
+from numba.extending import is_jitted
 
 from bayesel.models.per_row.rewrites import HELPER_COMPILER, ROW_COMPILER
 from bayesel.models.target import digest
@@ -26,14 +23,14 @@ def translated(function: Callable[..., Any], outer_compiler: type = ROW_COMPILER
     """Return a lazily compiled copy of ``function``, with the present values of its variables."""
     if is_jitted(function):
         return function
-    if "scipy.special" in sys.modules:
-        _teach_special_functions()
     copies: dict[tuple[FunctionType, type], Any] = {}
 
     def translate(value: Any, compiler: type = HELPER_COMPILER) -> Any:
         if not _is_plain_function(value):
             return value
         if (value, compiler) not in copies:
+            if _catches_exceptions(value.__code__):
+                raise NotImplementedError("compiled code does not raise all that Python does")
             variables = dict(value.__globals__)
             cells = tuple(CellType() for _ in value.__closure__ or ())
             copy = FunctionType(value.__code__, variables, value.__name__, value.__defaults__, cells)
@@ -88,16 +85,7 @@ def names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-@cache
-def _teach_special_functions() -> None:
-    """Give Numba the link functions of SciPy, which estimating equations are full of."""
-    from scipy import special
-
-    def teach(function: Any, formula: Callable[[Any], Any], takes_arrays: bool = True) -> None:
-        kinds = (types.Number, types.Array) if takes_arrays else types.Number
-        register = overload(function, jit_options={"error_model": "numpy"})
-        register(lambda x: formula if isinstance(x, kinds) else None)
-
-    teach(special.expit, lambda x: 1 / (1 + np.exp(-x)))
-    teach(special.logit, lambda x: np.log(x / (1 - x)))
-    teach(special.ndtr, lambda x: 0.5 * math.erfc(-x / math.sqrt(2)), takes_arrays=False)
+def _catches_exceptions(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    operations = {instruction.opname for instruction in dis.get_instructions(code)}
+    return "PUSH_EXC_INFO" in operations or any(map(_catches_exceptions, inner))
