@@ -92,7 +92,8 @@ def _install() -> None:
 
 def _uninstall() -> None:
     for relay in _relays:
-        if signal.getsignal(relay.number) is relay:
+        installed: object = signal.getsignal(relay.number)
+        if installed is relay:  # and not one that the handler has set
             signal.signal(relay.number, relay.handler)
 
 

@@ -80,6 +80,15 @@ def test_fits_on_a_back_end_of_threads_take_turns():
         np.testing.assert_array_equal(threaded[key].draws, serial[key].draws)
 
 
+def test_a_fit_on_threads_may_be_built_from_other_fits():
+    def from_pilots():
+        pilots = bel.sample_many([model_of(lambda theta, x: x - theta, X[:50])] * 2, jobs=2, **SHORT)
+        return bel.mean(pilots[0].draws[0])
+
+    with joblib.parallel_config(backend="threading", n_jobs=2):
+        assert len(bel.sample_many([from_pilots] * 2, **SHORT)) == 2
+
+
 def test_moments_may_evaluate_their_own_model():
     models, inner_values = [], []
 

@@ -1,4 +1,4 @@
-"""The person waiting on a run: shows them its progress, and notes their Ctrl-C."""
+"""Shows the progress of a run."""
 
 import sys
 import time

@@ -14,7 +14,7 @@ import numpy as np
 from bayesel.arguments import Array, whole_number
 from bayesel.models.blas import WORK_THAT_BLAS_SHARES, one_blas_thread
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
-from bayesel.models.target import LARGE_WORK, Target
+from bayesel.models.target import Target
 from bayesel.signals import pending, raise_pending, relayed_signals, uninterrupted
 
 Item = TypeVar("Item")
@@ -24,17 +24,8 @@ Result = TypeVar("Result")
 _WORK_THAT_FREES_THE_GIL = 30_000
 # Below this many entries in all, handing work to another thread costs more than it saves.
 _WORK_WORTH_A_THREAD = 100_000
-_POINTS_VERIFIED = 4
-
-_turn = threading.RLock()
-
-
-def taking_turns(target: Target | None = None) -> AbstractContextManager[Any]:
-    """Keep a back end's threads from running the users' Python code at once, as it may keep state.
-
-    With a target, that is only needed if it has such code.
-    """
-    return _turn if target is None or target.calls_python else nullcontext()
+# Each point costs two passes of Python over the rows, so a large model is verified at one.
+_WORK_IN_VERIFYING, _MOST_POINTS_VERIFIED = 10_000, 16
 
 
 def available_cores() -> int:
@@ -80,7 +71,6 @@ class Workers:
     def new_evaluator(self, unconstrained: bool = True) -> Evaluator:
         """Return another evaluator of the same density, whose evaluations are not counted."""
         evaluator = self.target.evaluator(unconstrained=unconstrained)
-        evaluator.guard.lock = self._function_lock
         if self._tuning is not None:
             evaluator.tune(self._tuning if unconstrained else replace(self._tuning, unconstrained=False))
         return evaluator
@@ -104,7 +94,7 @@ class Workers:
 
     def verify_compiled(self, points: Array) -> None:
         """Go back to Python if a compiled function differs from it here, as it did not at the start."""
-        count = 1 if self.target.work > LARGE_WORK else _POINTS_VERIFIED
+        count = min(1 + _WORK_IN_VERIFYING // self.target.work, _MOST_POINTS_VERIFIED)
         for theta in self.evaluator.to_parameters(points[:count]):
             if (verified := self.target.for_run(0, theta)) is not self.target:
                 self.use(verified)
@@ -160,6 +150,7 @@ class Workers:
         idle: queue.SimpleQueue[Evaluator] = queue.SimpleQueue()
         for evaluator in self._evaluators:
             self._lend_threads(evaluator, self.cores // threads)
+            evaluator.guard.lock = self._function_lock
             idle.put(evaluator)
 
         def run_one(item: Item) -> tuple[Result, Tally]:

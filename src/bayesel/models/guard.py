@@ -1,7 +1,6 @@
 """Calls users' Python functions from compiled code, and carries their exceptions back out."""
 
 import math
-import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -59,22 +58,26 @@ def difference_quotient(centre: float, above: float, up: float, below: float, do
 class Guard:
     """Keeps the exception of a user's function until Python is in charge again.
 
-    The function runs inside ``lock``. Threads share one, since any function may keep state between calls.
+    Threads must share a ``lock`` for the function to run in, since any function may keep state.
     """
 
     def __init__(self, call: Call) -> None:
         self.call, self.crew = call, Crew()
-        self.lock: AbstractContextManager[Any] = threading.RLock()
+        self.lock: AbstractContextManager[Any] | None = None
         self._errors: list[BaseException] = []
+        self._outcome = call.outcome.data
 
     def wrap(self, function: Callable[[Any], None]) -> Routine:
         """Return a routine that calls the user's ``function`` with a copy of the parameters."""
-        fresh_theta, outcome = self.call.theta.copy, self.call.outcome.data
+        fresh_theta, outcome = self.call.theta.copy, self._outcome
 
         def guarded() -> None:
             try:
-                with self.lock:
+                if self.lock is None:
                     function(fresh_theta())
+                else:
+                    with self.lock:
+                        function(fresh_theta())
                 outcome[0] = FINISHED
             except OverflowError:
                 # The math module raises where NumPy gives infinity. Samplers do visit such far points.
@@ -87,7 +90,7 @@ class Guard:
 
     def wrap_own(self, work: Callable[[], None]) -> Routine:
         """Like `wrap`, for the package's own Python code, which threads may run at once."""
-        outcome = self.call.outcome.data
+        outcome = self._outcome
 
         def guarded() -> None:
             work()
@@ -98,7 +101,7 @@ class Guard:
     @property
     def is_busy(self) -> bool:
         """Whether a function is running, or has raised what nobody has collected."""
-        return self.call.outcome[0] == RAISED
+        return self._outcome[0] == RAISED
 
     def raise_error(self) -> None:
         error = self._errors[-1]

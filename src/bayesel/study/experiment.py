@@ -11,9 +11,10 @@ from numpy.random import Generator
 from bayesel.arguments import Array
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.dispatch import run_all
+from bayesel.inference.many.turns import taking_turns
 from bayesel.inference.run import Run
 from bayesel.inference.seeds import stream
-from bayesel.inference.workers import Workers, taking_turns
+from bayesel.inference.workers import Workers
 from bayesel.models.evaluator import Tally, Tuning
 from bayesel.models.target import Target
 from bayesel.samplers.base import Chain, Walker

@@ -8,6 +8,7 @@ from joblib.parallel import BACKENDS, get_active_backend
 
 from bayesel.arguments import whole_number
 from bayesel.inference.many.dask_backend import mended
+from bayesel.inference.many.turns import has_turn
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Pool:
             # It forks, which can deadlock a process that has threads, as after JAX has started.
             backend = BACKENDS["loky"](nesting_level=backend.nesting_level)
         wanted = backend.default_n_jobs if configured is None else configured
-        if wanted == 1:
+        # Threads that were given work by a job in its turn would wait for that turn to end.
+        if wanted == 1 or (has_turn() and (_is_dask(backend) or getattr(backend, "uses_threads", False))):
             return cls(backend, 1)
         size = backend.effective_n_jobs(wanted)
         return cls(backend, max(size, 2) if _is_dask(backend) else size)

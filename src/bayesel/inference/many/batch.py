@@ -17,10 +17,11 @@ from bayesel.inference.checkpoint import reserved
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.dispatch import Job, run_jobs
 from bayesel.inference.many.packing import Failure
+from bayesel.inference.many.turns import taking_turns
 from bayesel.inference.sample import checked_settings, checked_target, sample
 from bayesel.inference.seeds import fresh_seed, stream
 from bayesel.inference.session import Session, Settings
-from bayesel.inference.workers import Workers, taking_turns
+from bayesel.inference.workers import Workers
 from bayesel.models.blas import one_blas_thread
 from bayesel.results.fit import Fit, counted
 from bayesel.signals import Interruption

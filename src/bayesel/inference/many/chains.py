@@ -15,8 +15,9 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.compiled.struct import restore, snapshot
 from bayesel.errors import FitWarning
+from bayesel.inference.many.turns import taking_turns
 from bayesel.inference.run import Run
-from bayesel.inference.workers import Workers, taking_turns
+from bayesel.inference.workers import Workers
 from bayesel.models.evaluator import Evaluator, Tally, Tuning
 from bayesel.models.target import Target
 from bayesel.samplers.base import Chain

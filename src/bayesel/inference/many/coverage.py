@@ -15,8 +15,8 @@ from bayesel.arguments import Array, finite_array, suggestion, whole_number
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.batch import Batch, warn_of_outcomes
 from bayesel.inference.many.packing import Failure
+from bayesel.inference.many.turns import taking_turns
 from bayesel.inference.sample import checked_target
-from bayesel.inference.workers import taking_turns
 from bayesel.limits import require_memory
 from bayesel.models.target import Target, require_function
 from bayesel.results.fit import counted

@@ -9,7 +9,7 @@ from bayesel.arguments import suggestion
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.batch import Batch, warn_of_outcomes
 from bayesel.inference.many.packing import Failure
-from bayesel.inference.workers import taking_turns
+from bayesel.inference.many.turns import taking_turns
 from bayesel.limits import require_memory
 from bayesel.models.target import Target
 from bayesel.results.fit import Fit, counted
