@@ -54,11 +54,19 @@ class relayed_signals:
 
     def __enter__(self) -> None:
         self._is_outermost = not _relays and _on_main_thread()
+        if not self._is_outermost:
+            return
+        handlers = {number: signal.getsignal(number) for number in range(1, signal.NSIG)}
+        relays = [_Relay(number, handler) for number, handler in handlers.items() if callable(handler)]
         try:
-            if self._is_outermost:
-                _install()
+            _relays.extend(relays)
+            for relay in relays:
+                signal.signal(relay.number, relay)
         except BaseException:  # from a handler that had no relay yet
-            self.__exit__()
+            try:
+                _uninstall()
+            finally:
+                del _relays[:], pending[:]
             raise
 
     def __exit__(self, *exception: Any) -> None:
@@ -81,13 +89,6 @@ class relayed_signals:
                 return function(*arguments, **keywords)
 
         return relayed  # type: ignore[return-value]
-
-
-def _install() -> None:
-    for number in range(1, signal.NSIG):
-        if callable(handler := signal.getsignal(number)):
-            _relays.append(_Relay(number, handler))
-            signal.signal(number, _relays[-1])
 
 
 def _uninstall() -> None:
