@@ -229,8 +229,9 @@ import os, pickle, sys
 import bayesel as bel
 from bayesel.inference import checkpoint, run
 checkpoint._INTERVAL_SECONDS, checkpoint._PATIENCE, run._SLICE_SECONDS = 0.002, 1, 0.002
+checkpoint._VERIFYING_SECONDS = 0
 call = pickle.loads(open(sys.argv[1], "rb").read())
-bel.sample(**call | {"draws": 5, "checkpoint": None})
+bel.sample(**call | {"draws": 5, "checkpoint": sys.argv[1] + ".warm"})
 for line in sys.stdin:
     if os.fork() == 0:
         print(os.getpid(), flush=True)

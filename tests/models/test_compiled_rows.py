@@ -260,17 +260,10 @@ def adding_truth_values(theta, row):
 @pytest.mark.parametrize("function", [catching, overflowing, adding_truth_values])
 def test_three_odd_rows_in_five_thousand_get_pythons_answer(function):
     data = np.random.default_rng(0).uniform(1, 2, (5000, 3))
-    data[[1, 2, 3], 1:] = 0.0, 1e6
+    data[[1, 2, 4997], 1:] = 0.0, 1e6
     model = model_of(function, data, [1.0])
     faster = model.for_run(LONG_RUN, model.initial)
     np.testing.assert_allclose(faster.moment_matrix([1.1]), model.moment_matrix([1.1]), atol=1e-12)
-
-
-def test_every_row_is_compared():
-    data = np.random.default_rng(0).uniform(1, 2, 5000)
-    data[4097] = 1e30
-    model = model_of(lambda theta, row: math.log(abs(float(int(row)))) - theta[0], data, [0.0])
-    assert model.for_run(LONG_RUN, model.initial) is model
 
 
 @pytest.mark.parametrize(

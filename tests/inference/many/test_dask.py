@@ -32,7 +32,7 @@ def cluster():
     ):
 
         def use():
-            client.wait_for_workers(2)
+            client.wait_for_workers(2, timeout=120)
             return joblib.parallel_config(backend="dask")
 
         yield use
