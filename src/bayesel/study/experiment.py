@@ -11,6 +11,7 @@ from numpy.random import Generator
 from bayesel.arguments import Array
 from bayesel.inference.many.backends import Pool
 from bayesel.inference.many.dispatch import run_all
+from bayesel.inference.many.turns import taking_turns
 from bayesel.inference.run import Run
 from bayesel.inference.seeds import stream
 from bayesel.inference.workers import Workers
@@ -56,7 +57,7 @@ class Experiment:
 
     def _job(self, scale: float, replicates: range, names: Sequence[str]) -> tuple[Array, Tally]:
         proposal, results = self.family.at(scale), []
-        with Workers(self.target) as workers:
+        with taking_turns(self.target), Workers(self.target) as workers:
             workers.tune(replace(self.tuning, unconstrained=False))
             for replicate in replicates:
                 run = Run(

@@ -7,6 +7,8 @@ import joblib
 from joblib.parallel import BACKENDS, get_active_backend
 
 from bayesel.arguments import whole_number
+from bayesel.inference.many.dask_backend import mended
+from bayesel.inference.many.turns import has_turn
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Pool:
             # It forks, which can deadlock a process that has threads, as after JAX has started.
             backend = BACKENDS["loky"](nesting_level=backend.nesting_level)
         wanted = backend.default_n_jobs if configured is None else configured
-        if wanted == 1:
+        # Threads that were given work by a job in its turn would wait for that turn to end.
+        if wanted == 1 or (has_turn() and (_is_dask(backend) or getattr(backend, "uses_threads", False))):
             return cls(backend, 1)
         size = backend.effective_n_jobs(wanted)
         return cls(backend, max(size, 2) if _is_dask(backend) else size)
@@ -38,11 +41,7 @@ class Pool:
         return self.size == 1 or getattr(self.backend, "uses_threads", False)
 
     def parallel(self, **options: Any) -> joblib.Parallel:
-        backend = self.backend
-        if _is_dask(backend):
-            from bayesel.inference.many.dask_backend import DaskBackend
-
-            backend = DaskBackend(client=backend.client, **backend.submit_kwargs)
+        backend = mended(self.backend) if _is_dask(self.backend) else self.backend
         return joblib.Parallel(self.size, backend, **options)
 
 
