@@ -1,19 +1,17 @@
 """Posteriors with known answers, and the one harness that every sampler must pass."""
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import special, stats
-from support import reference
+from support import reference, textbook
 
 import bayesel as bel
 
 LEVELS = np.array(reference("posteriors")["levels"])
 REFERENCE = reference("posteriors")["cases"]
-# The known answers are those of the textbook posterior.
-textbook = partial(bel.Model, calibrate=False)
 
 
 @dataclass(frozen=True)
@@ -132,7 +130,7 @@ def reference_model(name, **options):
     case, (data, counts) = REFERENCE[name], reference_data(name)
     prior = stats.norm(*np.transpose(case["normal_prior_mean_sd"]))
     given = {"initial": case["initial"], "prior": prior, "likelihood": case["likelihood"], "counts": counts}
-    return textbook(MOMENTS[name], data, **given | options)
+    return textbook.Model(MOMENTS[name], data, **given | options)
 
 
 def _truth_of_points(points, log_weights):
@@ -166,7 +164,7 @@ def _through(feature, x, inverse, prior_sd, initial, count=2_000_000):
 
     ``inverse(value, rng)`` returns parameters with that feature, and their log weights.
     """
-    model = textbook(lambda theta, x: x - feature(theta), x, initial, prior=stats.norm(0, prior_sd))
+    model = textbook.Model(lambda theta, x: x - feature(theta), x, initial, prior=stats.norm(0, prior_sd))
     rng, reach = np.random.default_rng(0), 6 * x.std() / np.sqrt(len(x))
     grid = np.linspace(x.mean() - reach, x.mean() + reach, 2001)
     log_likelihood = np.array([bel.empirical_likelihood(x - value).log_ratio for value in grid])
@@ -180,7 +178,7 @@ def _through(feature, x, inverse, prior_sd, initial, count=2_000_000):
 def _clusters(centres, sizes, initial, prior_sd):
     rng = np.random.default_rng(3)
     x = np.concatenate([rng.normal(centre, 0.5, size) for centre, size in zip(centres, sizes, strict=True)])
-    model = textbook(cauchy_score, x, [initial], prior=stats.norm(0, prior_sd))
+    model = textbook.Model(cauchy_score, x, [initial], prior=stats.norm(0, prior_sd))
     return model, by_quadrature(model, (-3 * prior_sd, 3 * prior_sd), size=60_000)
 
 
@@ -189,10 +187,10 @@ def _mirrored(dimension, rows):
     rng, parts = np.random.default_rng(4), []
     x = rng.normal(4, 1, (rows, dimension))
     for column in x.T:
-        single = textbook(lambda theta, x: x - theta**2, column, [2.0], prior=stats.norm(0.3, 3))
+        single = textbook.Model(lambda theta, x: x - theta**2, column, [2.0], prior=stats.norm(0.3, 3))
         parts.append(by_quadrature(single, (-3, 3), size=30_000))
     own = np.repeat(np.eye(dimension), rows, axis=0)
-    model = textbook(
+    model = textbook.Model(
         lambda theta, x: (x[:, None] - theta**2) * own,
         x.T.ravel(),
         np.full(dimension, 2.0),
@@ -204,7 +202,7 @@ def _mirrored(dimension, rows):
 
 def _periodic():
     x = np.random.default_rng(5).normal(0.3, 0.5, 60)
-    model = textbook(lambda theta, x: x - np.sin(theta), x, [0.3], prior=stats.norm(0, 5))
+    model = textbook.Model(lambda theta, x: x - np.sin(theta), x, [0.3], prior=stats.norm(0, 5))
     return model, by_quadrature(model, (-30, 30), size=60_000)
 
 
@@ -238,7 +236,7 @@ def _ten_rows(dimension):
     """The support is a small polytope, so uniform points in its box give the truth."""
     rng = np.random.default_rng(9)
     x = rng.exponential(size=(10, dimension))
-    model = textbook(centred, x, np.zeros(dimension), prior=stats.norm(0, 10))
+    model = textbook.Model(centred, x, np.zeros(dimension), prior=stats.norm(0, 10))
     proposal = stats.multivariate_t(x.mean(axis=0), np.cov(x.T) / 10, df=4, seed=1)
     points = proposal.rvs(300_000)
     log_weights = model.evaluator().values(points) - proposal.logpdf(points) - np.log(len(points))
@@ -249,7 +247,7 @@ def _ten_row_line():
     rng = np.random.default_rng(10)
     x = rng.lognormal(size=10)
     data = np.column_stack([x, 1 + x + x * rng.standard_t(3, 10)])
-    model = textbook(line, data, [0, 0], prior=stats.norm(0, 10))
+    model = textbook.Model(line, data, [0, 0], prior=stats.norm(0, 10))
     return model, by_quadrature(model, (-25, 25), (-25, 25), size=700)
 
 
@@ -284,7 +282,7 @@ def _crossing_lines():
         e = cauchy_score(theta[0] + theta[1] * data[:, 0], data[:, 1])
         return np.column_stack([e, e * data[:, 0]])
 
-    model = textbook(moments, np.column_stack([x, y]), [0, 0], prior=stats.norm(0, 10))
+    model = textbook.Model(moments, np.column_stack([x, y]), [0, 0], prior=stats.norm(0, 10))
     return model, by_quadrature(model, (-6, 6), (-6, 7), size=300)
 
 

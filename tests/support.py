@@ -1,9 +1,21 @@
 """Data and reference answers that tests in several folders use."""
 
 import json
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
+
+import bayesel as bel
+
+# For tests whose known answers are those of the textbook likelihood.
+textbook = SimpleNamespace(
+    **{
+        name: partial(getattr(bel, name), calibrate=False)
+        for name in ("Model", "mean", "glm", "iv", "quantile_regression")
+    }
+)
 
 TESTS = Path(__file__).resolve().parent
 _R_PACKAGES = {"birthwt": "MASS", "mroz": "wooldridge", "ohio": "geepack"}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from cases import CASES, assert_matches, case, truth_of
 from scipy import stats
-from support import outside_table
+from support import outside_table, textbook
 
 import bayesel as bel
 from bayesel.inference.exploration.explorer import Explorer
@@ -15,6 +15,7 @@ from bayesel.models import joint_compiled
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.filterwarnings("ignore:The data contradict.*30.7 on 1 df")  # as the fertility survey does
 def test_defaults_give_the_right_posterior_and_evidence(name):
     target, truth = case(name)
     fit = bel.sample(target, seed=1)
@@ -62,7 +63,7 @@ def test_a_local_sampler_is_told_of_the_mode_that_it_misses(sampler):
 
 def test_a_support_that_ends_in_a_cliff_is_not_left_to_nuts():
     births = outside_table("birthwt")
-    model = bel.glm("low ~ age + lwt + C(race) + smoke + ht + ui", births, "binomial", "log")
+    model = textbook.glm("low ~ age + lwt + C(race) + smoke + ht + ui", births, "binomial", "log")
     fit = bel.sample(model, seed=1)
     assert (fit.problems, fit.method.startswith("independence")) == ([], True)
 
@@ -85,7 +86,7 @@ def test_a_rough_posterior_in_many_dimensions_gets_its_true_shape():
 def test_rows_that_explode_far_from_the_data_add_no_mass_and_no_problem():
     formula, table, rng = regression_table(60, 3, seed=7)
     counts = rng.poisson(np.exp(table.sum(axis=1)))
-    model = bel.glm(formula, table.assign(y=counts), "poisson", prior=stats.norm(0, 300))
+    model = textbook.glm(formula, table.assign(y=counts), "poisson", prior=stats.norm(0, 300))
     far = model.likelihood_evaluator().values(rng.normal(0, 300, (5000, 4)))
     assert far.max() < -100
     assert np.abs(bel.sample(model, seed=0).draws).max() < 5

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from cases import assert_matches, by_quadrature, case, centred, mean_variance, truth_of
 from scipy import stats
+from support import textbook
 
 import bayesel as bel
 
@@ -70,7 +71,7 @@ def test_evaluations_and_log_densities_are_as_the_function_saw_them():
     "prior", [stats.norm(0, 1000), stats.norm(0, 30), stats.expon(0, 1e3), stats.uniform(0, 1002)]
 )
 def test_the_support_is_found_from_a_poor_start(sampler, prior):
-    model = bel.Model(centred, [1000, 1001, 1003, 1007], 0, prior=prior)
+    model = textbook.Model(centred, [1000, 1001, 1003, 1007], 0, prior=prior)
     assert_matches(
         bel.sample(model, sampler=sampler, draws=1500, seed=1).draws,
         by_quadrature(model, (1000, 1007), size=7000),
@@ -147,7 +148,7 @@ def test_an_unused_parameter_follows_its_prior():
 
 
 def test_nan_in_part_of_the_space_is_rejected_counted_and_shown():
-    model = bel.Model(lambda t, x: x - np.log(t), 3 * X[:12] - 3, [-1.0], prior=stats.norm(0, 3))
+    model = textbook.Model(lambda t, x: x - np.log(t), 3 * X[:12] - 3, [-1.0], prior=stats.norm(0, 3))
     with pytest.warns(bel.FitWarning, match=r"NaN or infinity at [\d,]+ points.*theta = \[-"):
         fit = bel.sample(model, seed=1)
     assert fit.rejections["undefined"] > 0
@@ -155,19 +156,19 @@ def test_nan_in_part_of_the_space_is_rejected_counted_and_shown():
 
 
 def test_overflow_far_from_the_draws_is_no_problem():
-    model = bel.Model(lambda t, x: x - math.exp(t[0]), np.exp(X), [0.0], prior=stats.norm(0, 1000))
+    model = textbook.Model(lambda t, x: x - math.exp(t[0]), np.exp(X), [0.0], prior=stats.norm(0, 1000))
     assert "far from the draws" in " ".join(bel.sample(model, seed=1).notes)
 
 
 def test_few_clusters_get_a_note():
-    model = bel.Model(centred, X, 1, prior=stats.norm(), clusters=np.arange(40) // 5)
+    model = textbook.Model(centred, X, 1, prior=stats.norm(), clusters=np.arange(40) // 5)
     assert "only about 8 independent clusters" in " ".join(bel.sample(model, seed=1).notes)
 
 
 def test_a_wide_prior_swamps_the_adjusted_likelihood():
     def fit(sd):
         return bel.sample(
-            bel.Model(centred, X[:20], 1, prior=stats.norm(1, sd), likelihood="adjusted"), seed=1
+            textbook.Model(centred, X[:20], 1, prior=stats.norm(1, sd), likelihood="adjusted"), seed=1
         )
 
     assert not fit(1).problems
@@ -246,3 +247,12 @@ def test_progress_goes_to_stderr_when_asked_for(capsys):
 def test_bad_arguments_are_named(options, error, message):
     with pytest.raises(error, match=message):
         bel.sample(**{"target": bel.Density(stats.norm())} | options)
+
+
+def test_a_start_that_had_to_be_moved_gets_a_note():
+    def notes(initial):
+        model = textbook.Model(centred, X, initial, prior=stats.norm(0, 100))
+        return " ".join(bel.sample(model, sampler=bel.RandomWalk(), warmup=0, seed=1, diagnose=False).notes)
+
+    assert "zero at initial, so the chains start from" in notes(50)
+    assert "initial" not in notes(X.mean())

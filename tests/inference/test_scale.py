@@ -4,6 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import stats
+from support import textbook
 from threadpoolctl import ThreadpoolController
 
 import bayesel as bel
@@ -42,8 +43,8 @@ def test_a_large_result_is_read_in_either_layout(layout, weighted):
 
 def test_a_large_model_holds_one_matrix_of_moments_and_frees_it():
     data = noise(120_000, 10)
-    model = bel.Model(deviations, data, [0], prior=PRIOR)
-    bel.Model(deviations, data[:100], [0], prior=PRIOR).gradient([0])
+    model = textbook.Model(deviations, data, [0], prior=PRIOR)
+    textbook.Model(deviations, data[:100], [0], prior=PRIOR).gradient([0])
     gc.disable()
     tracemalloc.start()
     try:

@@ -89,7 +89,7 @@ def test_a_prior_on_a_defined_parameter_counts():
 
     priors = [stats.norm(0, 1), stats.norm(0, 2), stats.norm(0, 3)]
     expected = sum(prior.logpdf(value) for prior, value in zip(priors, [1, 3, 2], strict=True))
-    model = bel.from_delicatessen(psi, np.zeros(3), prior=priors)
+    model = bel.from_delicatessen(psi, np.zeros(3), prior=priors, calibrate=False)
     assert model.log_posterior([1, 3]) - model.log_likelihood([1, 3]) == pytest.approx(expected)
 
 

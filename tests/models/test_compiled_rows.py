@@ -181,7 +181,7 @@ def test_failures_reach_the_user_as_python_would_raise_them():
             return row[5]
         return row[0] - math.log(1 + theta[0]) + 0 * np.sqrt(1 - theta[0])
 
-    model = compiled(model_of(moments, np.c_[X, Y], [0.0]))
+    model = compiled(model_of(moments, np.c_[X, Y], [0.0])).textbook()
     for theta, kind, text in [
         (4.0, KeyError, "too far"),
         (2.5, IndexError, "5"),

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from cases import centred
 from scipy import stats
+from support import textbook
 
 import bayesel as bel
 
@@ -73,7 +74,9 @@ def differences(function, theta, steps):
 @pytest.mark.parametrize("rows", ROW_OPTIONS)
 def test_value_and_gradient(likelihood, form, rows):
     options, arranged, power = ROW_OPTIONS[rows]
-    model = bel.Model(data=X, initial=[1, 1], prior=PRIOR, likelihood=likelihood, **FORMS[form], **options)
+    model = textbook.Model(
+        data=X, initial=[1, 1], prior=PRIOR, likelihood=likelihood, **FORMS[form], **options
+    )
     expected = power * bel.empirical_likelihood(arranged(moments(THETA, X)), kind=likelihood).log_ratio
     assert np.isfinite(expected)
     assert model.log_likelihood(THETA) == pytest.approx(expected, rel=1e-9)
@@ -102,7 +105,7 @@ def test_the_gradient_holds_in_any_units(unit):
 
 
 def test_outside_the_hull():
-    model = bel.Model(centred, [1, 2, 3], [2], prior=PRIOR)
+    model = textbook.Model(centred, [1, 2, 3], [2], prior=PRIOR)
     assert model.log_likelihood(3.0) == model.log_posterior([3.5]) == -np.inf
     assert np.isnan(model.gradient([3.5])).all()
 

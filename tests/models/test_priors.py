@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from cases import centred
 from scipy import stats
+from support import textbook
 
 import bayesel as bel
 
@@ -61,9 +62,9 @@ def log_prior(theta):
     ],
 )
 def test_every_form_of_a_prior_is_the_same(prior):
-    model, theta = bel.Model(centred, X, [0, 0], prior=prior, names=["a", "b"]), np.array([0.1, -0.2])
+    model, theta = textbook.Model(centred, X, [0, 0], prior=prior, names=["a", "b"]), np.array([0.1, -0.2])
     assert model.log_posterior(theta) - model.log_likelihood(theta) == pytest.approx(log_prior(theta))
-    plain = bel.Model(centred, X, [0, 0], prior=stats.norm([1, 0], [1, 3]))
+    plain = textbook.Model(centred, X, [0, 0], prior=stats.norm([1, 0], [1, 3]))
     np.testing.assert_allclose(model.gradient(theta), plain.gradient(theta), rtol=1e-7)
 
 

@@ -210,3 +210,43 @@ def test_a_version_1_checkpoint_opens_as_its_draws():
     fit = bel.load(VERSION_1.with_name("version_1_checkpoint.bayesel"))
     assert (fit.draws.shape, fit.method, fit.seed) == ((2, 5, 1), "RandomWalk", 1)
     assert fit.draws[1, -1, 0] == -1.0779271308935752
+
+
+CARS = bel.datasets.load("cars")
+SAME_CALLS = {
+    "glm": lambda table: bel.glm("dist ~ log(speed)", table),
+    "iv": lambda table: bel.iv("dist ~ speed", table, "I(speed > 15)"),
+}
+
+
+@pytest.mark.parametrize("kind", SAME_CALLS)
+def test_a_fit_from_before_calibration_loads_with_the_same_call(kind):
+    path = Path(__file__).with_name("fixtures") / f"version_1_{kind}.bayesel"
+    fit = bel.load(path, model=SAME_CALLS[kind](CARS))
+    speed = np.log(10) if kind == "glm" else 10
+    np.testing.assert_allclose(fit.predict({"speed": [10]})[..., 0], fit.draws @ [1, speed])
+    assert not fit.model.calibrate
+    with pytest.raises(ValueError, match="different model, prior or data"):
+        bel.load(path, model=SAME_CALLS[kind](CARS.assign(dist=np.roll(CARS["dist"], 1))))
+
+
+def test_a_computed_column_may_differ_in_its_last_digit(tmp_path):
+    model = SAME_CALLS["glm"](CARS)
+    bel.sample(model, seed=1).save(tmp_path / "fit")
+    elsewhere = SAME_CALLS["glm"](CARS.assign(speed=CARS["speed"] * (1 + 1e-15)))
+    assert elsewhere.fingerprint != model.fingerprint
+    assert bel.load(tmp_path / "fit", model=elsewhere).model is elsewhere
+    with pytest.raises(ValueError, match="different model"):
+        bel.load(tmp_path / "fit", model=model.textbook())
+
+
+def test_a_prior_that_rules_out_a_few_draws_is_another_model(tmp_path):
+    def model(least):
+        return bel.Model(
+            lambda t, x: x - t, CARS["speed"].to_numpy(), 15, prior=lambda t: 0 if t[0] > least else -np.inf
+        )
+
+    fit = bel.sample(model(0), seed=1)
+    fit.save(tmp_path / "fit")
+    with pytest.raises(ValueError, match="different model"):
+        bel.load(tmp_path / "fit", model=model(np.quantile(fit.draws, 0.002)))

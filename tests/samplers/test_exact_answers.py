@@ -35,6 +35,7 @@ def test_sampler_matches_the_truth(sampler, name):
 @pytest.mark.parametrize(
     "name", ["four_points", "precip_mean", "cars_line_etel", "fertility", "skewed_mean_variance"]
 )
+@pytest.mark.filterwarnings("ignore:The data contradict.*30.7 on 1 df")  # as the fertility survey does
 def test_nuts_matches_the_reference_and_finds_no_problem(name):
     target, truth = case(name)
     assert_matches(bel.sample(target, sampler=bel.NUTS(), draws=1500, seed=2).draws, truth)

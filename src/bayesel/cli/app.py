@@ -19,7 +19,8 @@ app = typer.Typer(
 
 
 def main() -> None:
-    app(prog_name="bayesel")
+    # Typer would expand the ~ and * of a formula, as a shell does for a path.
+    app(prog_name="bayesel", windows_expand_args=False)
 
 
 def _print_version(is_wanted: bool) -> None:

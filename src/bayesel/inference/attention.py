@@ -4,8 +4,6 @@ import sys
 import time
 from typing import Any, Self
 
-from bayesel.signals import Interruption as Interruption
-
 _QUIET_SECONDS = 2.0
 _REDRAW_SECONDS = 0.2
 _BAR_WIDTH = 24

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesel.errors import FitWarning
-from bayesel.inference.attention import Interruption, Progress
+from bayesel.inference.attention import Progress
 from bayesel.inference.calibration.calibrate import calibrated
 from bayesel.inference.checking.examination import examined
 from bayesel.inference.checkpoint import Checkpoint
@@ -24,6 +24,7 @@ from bayesel.models.evaluator import Tally
 from bayesel.models.target import Target
 from bayesel.results.fit import Fit
 from bayesel.samplers.base import Sampler, Walker
+from bayesel.signals import Interruption
 
 
 @dataclass(frozen=True)

@@ -140,6 +140,11 @@ class Evaluator:
         is_impossible = self.term is not None and self.term.port.is_impossible
         return self.outcome == "undefined" or (self.outcome == "outside_hull" and is_impossible)
 
+    @property
+    def is_in_use(self) -> bool:
+        """Whether an evaluation is under way, as when moments call their own model, or was cut short."""
+        return self.guard.is_busy or (self.term is not None and self.term.task != VALUE)
+
     def _evaluate(self, point: Array, wants_gradient: bool) -> float:
         query = self.query
         query.position[:] = point
@@ -159,16 +164,17 @@ class Evaluator:
         """Return the sum of the observations' moments, or None where the prior or the moments fail."""
         assert self.term is not None
         totals = self.term.dual.totals
-        return totals.copy() if self._inspect(point, TOTALS) and math.isfinite(totals.sum()) else None
+        return totals.copy() if self.inspect(point, TOTALS) and math.isfinite(totals.sum()) else None
 
     def whitened_moments(self, point: Array) -> tuple[Array, Array] | None:
         """Return the totals, and a matrix that whitens them. It has a zero row for each dependent one."""
         assert self.term is not None
-        if not self._inspect(point, WHITENING):
+        if not self.inspect(point, WHITENING):
             return None
         return self.term.dual.totals.copy(), self.term.dual.basis * math.sqrt(self.term.power)
 
-    def _inspect(self, point: Array, task: int) -> bool:
+    def inspect(self, point: Array, task: int) -> bool:
+        """Run one of the solver's tasks at a point, and say whether its results are in ``term.dual``."""
         assert self.term is not None
         self.term.task = task
         try:

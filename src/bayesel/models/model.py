@@ -25,6 +25,7 @@ from bayesel.models.projected_source import ProjectedSource
 from bayesel.models.source import Source
 from bayesel.models.target import Target, checked_start, require_function
 from bayesel.models.with_jax.detection import uses_jax
+from bayesel.signals import relayed_signals
 
 LIKELIHOOD_NAMES = {"el": "empirical", "etel": "exponentially tilted", "adjusted": "adjusted empirical"}
 _ROWS_REPEATED = 500
@@ -70,6 +71,7 @@ class Model(Target):
     title: str
     calibrate: bool
 
+    @relayed_signals()
     def __init__(
         self,
         moments: Callable[..., Any],

@@ -163,7 +163,7 @@ class Target(ABC):
 
     def _workspace(self, purpose: str, build: Any) -> Evaluator:
         evaluators = vars(self._workspaces)
-        if purpose not in evaluators:
+        if purpose not in evaluators or evaluators[purpose].is_in_use:
             if self.work > LARGE_WORK:
                 evaluators.clear()  # Each can be as large as the data.
             evaluator = evaluators[purpose] = build()

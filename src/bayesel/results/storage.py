@@ -97,9 +97,12 @@ def is_model_of(fit: Fit, model: Any) -> bool:
     )
     if not recorded.size or not (is_identical or _is_described_alike(fit, model)):
         return is_identical
-    rows = np.unique(np.linspace(0, recorded.size - 1, _DRAWS_COMPARED).astype(int))
     columns = [fit.names.index(name) for name in model.names]
-    thetas = fit.draws[np.divmod(rows, fit.draws.shape[1])][:, columns]
+    draws = fit.draws.reshape(recorded.size, -1)
+    # A bound that was added to a prior shows at the extremes.
+    spaced = np.linspace(0, recorded.size - 1, _DRAWS_COMPARED).astype(int)
+    rows = np.unique([*spaced, *draws.argmin(axis=0), *draws.argmax(axis=0)])
+    thetas = draws[rows][:, columns]
     return np.allclose([model.log_posterior(theta) for theta in thetas], recorded[rows], rtol=1e-6, atol=1e-3)
 
 

@@ -12,6 +12,7 @@ from bayesel.results.checks import listed
 from bayesel.results.estimates import estimates
 from bayesel.results.estimates import summary_record as summary_record
 from bayesel.results.fit import Fit, counted
+from bayesel.signals import relayed_signals
 
 WIDTH = 100
 
@@ -45,6 +46,7 @@ class Summary(pd.DataFrame):
         )
 
 
+@relayed_signals()
 def summarise(fit: Fit, level: float = 0.95) -> Summary:
     """Return the summary of ``fit``, with equal-tailed intervals of probability ``level``."""
     rows, columns, notes = estimates(fit, level)

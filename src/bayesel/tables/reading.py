@@ -13,6 +13,7 @@ from pyarrow import ArrowException
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from bayesel.arguments import one_of, whole_number
+from bayesel.signals import relayed_signals
 from bayesel.tables.cells import AMBIGUOUS, NUMERAL, Dialect, tidy, typed_values
 from bayesel.tables.columns import as_pandas
 from bayesel.tables.layout import table_from
@@ -26,6 +27,7 @@ _DAMAGE = CalamineError, ArrowException, EOFError, IndexError, RuntimeError, gzi
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
+@relayed_signals()
 def read_table(
     path: str | PathLike[str],
     *,

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from cases import centred, line, mean_variance, reference_model
 from scipy import stats
+from support import textbook
 
 import bayesel as bel
 from bayesel.inference.estimation import search
@@ -31,17 +32,18 @@ def weak_instruments(seed, instruments):
     table = pd.DataFrame(
         {"z": z[:, 0], "w": z[:, 1], "x": x, "y": x + confounder + 0.3 * rng.normal(size=100)}
     )
-    return bel.iv("y ~ x", table, instruments), table
+    return textbook.iv("y ~ x", table, instruments), table
 
 
 def test_a_start_far_outside_the_hull():
-    result = bel.estimate(bel.Model(centred, np.array([1000, 1001, 1003, 1007]), [0], prior=PRIOR))
+    result = bel.estimate(textbook.Model(centred, np.array([1000, 1001, 1003, 1007]), [0], prior=PRIOR))
     assert result["theta"] == pytest.approx(1002.75, abs=1e-7)
 
 
 def test_data_near_a_million_with_a_positive_variance():
     far, near = (
-        bel.estimate(bel.Model(mean_variance, x, [0, 1], prior=[PRIOR, stats.expon()])) for x in (X + 1e6, X)
+        bel.estimate(textbook.Model(mean_variance, x, [0, 1], prior=[PRIOR, stats.expon()]))
+        for x in (X + 1e6, X)
     )
     assert far.theta - [1e6, 0] == pytest.approx([X.mean(), X.var()], abs=1e-8)
     assert far.confint() - [[1e6], [0]] == pytest.approx(near.confint(), abs=1e-7)
@@ -49,7 +51,9 @@ def test_data_near_a_million_with_a_positive_variance():
 
 
 def test_the_density_of_the_prior_is_ignored():
-    tight, wide = (bel.estimate(bel.Model(centred, X, [5], prior=p)) for p in (stats.norm(5, 1e-4), PRIOR))
+    tight, wide = (
+        bel.estimate(textbook.Model(centred, X, [5], prior=p)) for p in (stats.norm(5, 1e-4), PRIOR)
+    )
     assert tight.confint() == pytest.approx(wide.confint(), abs=1e-9)
 
 
@@ -64,18 +68,18 @@ def test_the_density_of_the_prior_is_ignored():
 )
 def test_unidentified_parameters_are_named(moments, message):
     with pytest.raises(bel.EstimationError, match=message):
-        bel.estimate(bel.Model(moments, X, {"a": 0, "b": 1, "c": 1}, prior=PRIOR))
+        bel.estimate(textbook.Model(moments, X, {"a": 0, "b": 1, "c": 1}, prior=PRIOR))
 
 
 def test_moments_that_no_weights_meet():
     with pytest.raises(bel.SupportError, match="outside the convex hull"):
-        bel.estimate(bel.Model(lambda t, x: np.c_[x - t, x**2 + 1], X, [0], prior=PRIOR))
+        bel.estimate(textbook.Model(lambda t, x: np.c_[x - t, x**2 + 1], X, [0], prior=PRIOR))
 
 
 def test_a_bound_cuts_an_interval_and_the_profiles_of_others():
     rows = CARS.to_numpy()
-    model = bel.Model(line, rows, [0, 1], prior=[PRIOR, stats.uniform(0, 4.2)])
-    result, free = bel.estimate(model), bel.estimate(bel.Model(line, rows, [0, 1], prior=PRIOR))
+    model = textbook.Model(line, rows, [0, 1], prior=[PRIOR, stats.uniform(0, 4.2)])
+    result, free = bel.estimate(model), bel.estimate(textbook.Model(line, rows, [0, 1], prior=PRIOR))
     (lowest, _), (_, steepest) = result.confint()
     assert steepest == 4.2
     assert -2 * model.log_likelihood([lowest, 4.2]) == pytest.approx(CRITICAL, abs=1e-6)
@@ -85,9 +89,9 @@ def test_a_bound_cuts_an_interval_and_the_profiles_of_others():
 def test_an_estimate_on_a_bound():
     with pytest.warns(bel.FitWarning, match="'slope' is on a bound"):
         result = bel.estimate(
-            bel.Model(line, CARS.to_numpy(), {"a": 0, "slope": 1}, prior=[PRIOR, stats.uniform(0, 3.5)])
+            textbook.Model(line, CARS.to_numpy(), {"a": 0, "slope": 1}, prior=[PRIOR, stats.uniform(0, 3.5)])
         )
-    held = bel.estimate(bel.glm("dist ~ speed", CARS)).test({"speed": 3.5})
+    held = bel.estimate(textbook.glm("dist ~ speed", CARS)).test({"speed": 3.5})
     assert result["slope"] == pytest.approx(3.5)
     assert -2 * result.log_likelihood == pytest.approx(held.statistic, abs=1e-7)
 
@@ -111,13 +115,13 @@ def mirrored(theta, x):
 
 def test_the_highest_of_two_maxima_is_found():
     x = np.random.default_rng(2).normal(size=(400, 2))
-    assert bel.estimate(bel.Model(mirrored, x, [-2], prior=PRIOR))["theta"] == pytest.approx(2, abs=0.05)
+    assert bel.estimate(textbook.Model(mirrored, x, [-2], prior=PRIOR))["theta"] == pytest.approx(2, abs=0.05)
 
 
 def test_a_profile_corrects_an_estimate_that_was_not_the_highest(monkeypatch):
-    monkeypatch.setattr(search._Search, "look_everywhere", lambda self: None)
+    monkeypatch.setattr(search.Search, "look_everywhere", lambda self: None)
     x = np.random.default_rng(2).normal(size=(400, 2))
-    root, result = math.sqrt(4 + x[:, 0].mean()), bel.estimate(bel.Model(mirrored, x, [-2], prior=PRIOR))
+    root, result = math.sqrt(4 + x[:, 0].mean()), bel.estimate(textbook.Model(mirrored, x, [-2], prior=PRIOR))
     assert result["theta"] < 0
     with pytest.warns(bel.FitWarning, match="estimate has moved"):
         test = result.test({"theta": root})
@@ -136,7 +140,7 @@ def test_a_weak_instrument_gives_two_rays():
 
 
 def test_unbounded_intervals():
-    few = bel.Model(centred, X[:5], [0], prior=PRIOR, likelihood="adjusted")
+    few = textbook.Model(centred, X[:5], [0], prior=PRIOR, likelihood="adjusted")
     for model in (weak_instruments(4, "z + w")[0], few):
         assert bel.estimate(model).confint()[-1].tolist() == [-math.inf, math.inf]
 
@@ -145,7 +149,7 @@ def test_unbounded_intervals():
 def test_small_regressions_find_the_best_nuisance_value(seed):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame({"x": rng.standard_t(3, 8), "y": rng.standard_t(2, 8)})
-    result = bel.estimate(model := bel.glm("y ~ x", table))
+    result = bel.estimate(model := textbook.glm("y ~ x", table))
     lower, upper = result.confint(0.99, "x")[0]
     for end in (lower, upper):
         assert -1e-6 < statistic_on_grid(model, table, end) - stats.chi2(1).ppf(0.99) < 0.05
@@ -155,7 +159,7 @@ def test_small_regressions_find_the_best_nuisance_value(seed):
 
 def test_a_statistic_is_infinite_only_beyond_every_nuisance_value():
     # The steepest rise between two cars is 66, and the support is a thin spike that ends there.
-    result, table = bel.estimate(bel.glm("dist ~ speed", CARS)), CARS.set_axis(["x", "y"], axis=1)
+    result, table = bel.estimate(textbook.glm("dist ~ speed", CARS)), CARS.set_axis(["x", "y"], axis=1)
     assert result.test({"speed": 65}).statistic == pytest.approx(
         statistic_on_grid(result.model, table, 65), abs=0.05
     )
@@ -168,7 +172,7 @@ def test_moments_with_kinks():
         residuals = np.clip(x[:, 1] - theta[0] - theta[1] * x[:, 0], -10, 10)
         return np.c_[residuals, residuals * x[:, 0]]
 
-    model = bel.Model(huber, CARS.to_numpy(), [0, 0], prior=PRIOR)
+    model = textbook.Model(huber, CARS.to_numpy(), [0, 0], prior=PRIOR)
     for end in bel.estimate(model).confint(names="theta[1]")[0]:
         assert statistic_on_grid(model, CARS.set_axis(["x", "y"], axis=1), end) == pytest.approx(
             CRITICAL, abs=1e-3
@@ -181,7 +185,7 @@ def test_sets_under_weak_instruments_match_a_fine_grid(seed):
     z, confounder = rng.normal(size=(60, 1 + seed % 2)), rng.normal(size=60)
     x = 0.2 * z[:, 0] + confounder + 0.5 * rng.normal(size=60)
     y = x + confounder + 0.3 * rng.normal(size=60)
-    model = bel.Model(lambda t, z: z * (y - t * x)[:, None], z, [0], prior=PRIOR)
+    model = textbook.Model(lambda t, z: z * (y - t * x)[:, None], z, [0], prior=PRIOR)
     result, grid = bel.estimate(model), 1.5 + 0.3 * np.tan(np.linspace(-1.57, 1.57, 1001))
     statistics = 2 * (result.log_likelihood - model.likelihood_evaluator().values(grid[:, None]))
     pieces = result.confidence_set("theta")

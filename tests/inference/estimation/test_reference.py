@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from cases import centred, fertility
 from scipy import special, stats
-from support import outside_table, reference
+from support import outside_table, reference, textbook
 
 import bayesel as bel
 
@@ -27,29 +27,31 @@ def logistic_moments(theta, data):
 
 def by_hand(moments, table, response, predictors, instruments=None):
     x, z = (np.c_[np.ones(len(table)), table[columns]] for columns in (predictors, instruments or predictors))
-    return bel.Model(moments, (table[response].to_numpy(), x, z), np.zeros(x.shape[1]), prior=PRIOR)
+    return textbook.Model(moments, (table[response].to_numpy(), x, z), np.zeros(x.shape[1]), prior=PRIOR)
 
 
 def both_models(name):
     if name.startswith("mean"):
         x = bel.datasets.load(name.split("_")[1]).select_dtypes("number").to_numpy()
-        return bel.Model(centred, x, np.zeros(x.shape[1]), prior=PRIOR), bel.mean(x)
+        return textbook.Model(centred, x, np.zeros(x.shape[1]), prior=PRIOR), textbook.mean(x)
     if name == "lm_cars":
         cars = bel.datasets.load("cars")
-        return by_hand(index_moments, cars, "dist", ["speed"]), bel.glm("dist ~ speed", cars)
+        return by_hand(index_moments, cars, "dist", ["speed"]), textbook.glm("dist ~ speed", cars)
     if name == "logit_birthwt":
         births = outside_table("birthwt")
-        built_in = bel.glm("low ~ age + lwt + smoke", births, "binomial")
+        built_in = textbook.glm("low ~ age + lwt + smoke", births, "binomial")
         return by_hand(logistic_moments, births, "low", ["age", "lwt", "smoke"]), built_in
     if name == "iv_mroz":
         women = outside_table("mroz").query("inlf == 1")
         instruments = ["exper", "expersq", "motheduc", "fatheduc"]
-        built_in = bel.iv("lwage ~ educ + exper + expersq", women, " + ".join(instruments))
+        built_in = textbook.iv("lwage ~ educ + exper + expersq", women, " + ".join(instruments))
         return by_hand(index_moments, women, "lwage", ["educ", "exper", "expersq"], instruments), built_in
     table = bel.datasets.load("fertility")
     rows = table[["child", "birth"]].to_numpy()
-    built_in = bel.glm("birth ~ child", table, "binomial", counts="count", known_means={"birth": 0.06179})
-    return bel.Model(fertility, rows, [0, 0], prior=PRIOR, counts=table["count"]), built_in
+    built_in = textbook.glm(
+        "birth ~ child", table, "binomial", counts="count", known_means={"birth": 0.06179}
+    )
+    return textbook.Model(fertility, rows, [0, 0], prior=PRIOR, counts=table["count"]), built_in
 
 
 @pytest.mark.parametrize("which", [0, 1], ids=["by hand", "built in"])
@@ -90,7 +92,7 @@ def test_glm_matches_statsmodels(table, family, clusters):
     peer = smf.glm(formula, table, family=getattr(sm.families, family.title())()).fit(
         tol=1e-13, **({"cov_type": "cluster", "cov_kwds": options} if clusters else {"cov_type": "HC0"})
     )
-    result = bel.estimate(bel.glm(formula, table, family, clusters=clusters))
+    result = bel.estimate(textbook.glm(formula, table, family, clusters=clusters))
     assert result.theta == pytest.approx(peer.params.to_numpy(), abs=1e-8)
     assert result.covariance == pytest.approx(peer.cov_params().to_numpy(), rel=1e-6, abs=1e-9)
 
@@ -100,7 +102,7 @@ def test_glm_matches_statsmodels(table, family, clusters):
 def test_units_change_only_their_coefficient(table, scale, shift, is_built_in):
     def columns(data):
         model = by_hand(logistic_moments, data, "binomial", ["x", "w"])
-        result = bel.estimate(bel.glm("binomial ~ x + w", data, "binomial") if is_built_in else model)
+        result = bel.estimate(textbook.glm("binomial ~ x + w", data, "binomial") if is_built_in else model)
         return np.c_[result.theta, result.standard_errors, result.confint()]
 
     plain, changed = columns(table), columns(table.assign(x=table["x"] * scale + shift))

@@ -9,6 +9,7 @@ import pytest
 from cases import centred, fertility, mean_variance
 from matplotlib import pyplot
 from scipy import stats
+from support import textbook
 
 import bayesel as bel
 
@@ -24,13 +25,13 @@ def symmetric(theta, x):
 
 @pytest.fixture(scope="module")
 def cars():
-    return bel.estimate(bel.glm("dist ~ speed", CARS))
+    return bel.estimate(textbook.glm("dist ~ speed", CARS))
 
 
 @pytest.mark.parametrize("likelihood", ["el", "etel", "adjusted"])
 @pytest.mark.parametrize("counts", [None, COUNTS, COUNTS + 1])
 def test_weights_meet_the_moments_and_ends_meet_the_level(likelihood, counts):
-    model = bel.Model(symmetric, X, [0], prior=PRIOR, likelihood=likelihood, counts=counts)
+    model = textbook.Model(symmetric, X, [0], prior=PRIOR, likelihood=likelihood, counts=counts)
     result = bel.estimate(model)
     assert result.weights.sum() == pytest.approx(1)
     assert result.weights @ symmetric(result.theta, X) == pytest.approx([0, 0], abs=1e-9)
@@ -43,7 +44,7 @@ def test_weights_meet_the_moments_and_ends_meet_the_level(likelihood, counts):
 def test_merged_rows_get_their_own_weights_back():
     table = bel.datasets.load("fertility")
     rows = table.loc[table.index.repeat(table["count"])]
-    result = bel.estimate(bel.glm("birth ~ child", rows, "binomial", known_means={"birth": 0.06179}))
+    result = bel.estimate(textbook.glm("birth ~ child", rows, "binomial", known_means={"birth": 0.06179}))
     expected = bel.empirical_likelihood(fertility(result.theta, rows[["child", "birth"]].to_numpy()))
     assert result.weights == pytest.approx(expected.weights)
 
@@ -51,14 +52,14 @@ def test_merged_rows_get_their_own_weights_back():
 def test_a_cluster_whose_counts_are_zero_has_weight_zero():
     clusters = np.arange(60) // 3
     counts = np.where(clusters == 4, 0, COUNTS + 1)
-    result = bel.estimate(bel.Model(symmetric, X, [0], prior=PRIOR, clusters=-clusters, counts=counts))
+    result = bel.estimate(textbook.Model(symmetric, X, [0], prior=PRIOR, clusters=-clusters, counts=counts))
     assert result.weights.shape == (20,)
     assert result.weights[4] == 0
     assert (result.weights[clusters] * counts) @ symmetric(result.theta, X) == pytest.approx([0, 0], abs=1e-9)
 
 
 def test_blocks_have_the_long_run_variance():
-    result = bel.estimate(bel.Model(centred, X, [0], prior=PRIOR, blocks=5))
+    result = bel.estimate(textbook.Model(centred, X, [0], prior=PRIOR, blocks=5))
     means = np.convolve(X, np.ones(5) / 5, "valid")
     assert result.weights == pytest.approx(np.full(56, 1 / 56))
     assert result.covariance[0, 0] == pytest.approx(5 * means.var() / 60)
@@ -66,8 +67,10 @@ def test_blocks_have_the_long_run_variance():
 
 
 def test_degrees_of_freedom_count_independent_moments():
-    plain = bel.estimate(bel.Model(symmetric, X, [0], prior=PRIOR)).overidentification
-    repeated = bel.Model(lambda t, x: symmetric(t, x) @ [[1, 0, 2, 0], [0, 1, 3, 0]], X, [0], prior=PRIOR)
+    plain = bel.estimate(textbook.Model(symmetric, X, [0], prior=PRIOR)).overidentification
+    repeated = textbook.Model(
+        lambda t, x: symmetric(t, x) @ [[1, 0, 2, 0], [0, 1, 3, 0]], X, [0], prior=PRIOR
+    )
     test = bel.estimate(repeated).overidentification
     assert (test.df, test.statistic) == (1, pytest.approx(plain.statistic))
 
@@ -85,7 +88,7 @@ def test_a_test_of_all_parameters_is_the_likelihood_itself(cars):
 
 
 def test_the_boundary_of_a_region_is_at_its_level():
-    result = bel.estimate(bel.glm("dist ~ speed + I(speed**2)", CARS))
+    result = bel.estimate(textbook.glm("dist ~ speed + I(speed**2)", CARS))
     region = result.region(result.names[2], "Intercept", 0.9)
     assert region.is_bounded
     assert np.c_[region.boundary.min(axis=0), region.boundary.max(axis=0)] == pytest.approx(
@@ -98,7 +101,7 @@ def test_the_boundary_of_a_region_is_at_its_level():
 
 
 def test_a_region_in_two_pieces_is_plotted():
-    model = bel.Model(
+    model = textbook.Model(
         lambda t, x: mean_variance([t[0], t[1] ** 2], x[:, None]), X, {"$a$": 0, "sd": 1}, prior=PRIOR
     )
     with pytest.warns(bel.FitWarning, match="not unique"):
@@ -140,9 +143,23 @@ def test_rows_and_clusters_that_were_dropped_have_weight_zero():
     x, y = np.random.default_rng(0).normal(size=(2, 60))
     y[[0, 1, 7]], labels = np.nan, np.r_[0, 1, np.arange(58) // 2 + 1][:60]
     table = {"x": x, "y": y, "label": labels}
-    weights = bel.estimate(bel.glm("y ~ 1", table, known_means={"x": 0.0})).weights
+    weights = bel.estimate(textbook.glm("y ~ 1", table, known_means={"x": 0.0})).weights
     assert np.flatnonzero(weights == 0).tolist() == [0, 1, 7]
     assert weights @ x == pytest.approx(0, abs=1e-9)
-    weights = bel.estimate(bel.glm("y ~ 1", table, known_means={"x": 0.0}, clusters="label")).weights
+    weights = bel.estimate(textbook.glm("y ~ 1", table, known_means={"x": 0.0}, clusters="label")).weights
     assert np.flatnonzero(weights == 0).tolist() == [0]
     assert weights @ np.bincount(labels, x * np.isfinite(y)) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("repeats", [1, 8])
+def test_implied_weights_include_the_survey_weights(repeats):
+    rng = np.random.default_rng(0)
+    table = {name: np.tile(rng.lognormal(size=40), repeats) for name in "xyw"}
+    result = bel.estimate(bel.glm("y ~ 1", table, survey_weights="w", known_means={"x": 1.5}))
+    assert result.weights @ table["x"] == pytest.approx(1.5)
+    assert result.weights @ table["y"] == pytest.approx(result["Intercept"])
+
+
+def test_a_calibrated_estimate_can_be_pickled():
+    result = bel.estimate(bel.glm("dist ~ speed", bel.datasets.load("cars")))
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).confint(), result.confint())

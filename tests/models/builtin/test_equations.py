@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import special, stats
-from support import reference
+from support import reference, textbook
 
 import bayesel as bel
 from bayesel.models.builtin.index_source import IndexSource
@@ -36,7 +36,7 @@ def columns(table, *names):
 
 
 def assert_same(model, moments, table, smooth=True, **options):
-    by_hand = bel.Model(moments, table, model.initial, prior=PRIOR, **options)
+    by_hand = textbook.Model(moments, table, model.initial, prior=PRIOR, **options)
     theta = model.initial * (1 + 0.01 * np.cos(np.arange(len(model.names))))
     assert np.isfinite(model.log_posterior(theta))
     assert model.log_posterior(theta) == pytest.approx(by_hand.log_posterior(theta), rel=1e-9)
@@ -51,7 +51,7 @@ def assert_same(model, moments, table, smooth=True, **options):
 @pytest.mark.parametrize(("family", "link"), [(family, link) for family in LINKS for link in LINKS[family]])
 def test_every_family_and_link_has_the_quasi_score_and_starts_at_its_root(table, family, link):
     name = {"InversePower": "inverse", "Cauchy": "cauchit"}.get(link, link)
-    model = bel.glm(f"{family} ~ x", table, family, name, "shift", prior=PRIOR, survey_weights="weight")
+    model = textbook.glm(f"{family} ~ x", table, family, name, "shift", prior=PRIOR, survey_weights="weight")
     x = columns(table, "x")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -74,7 +74,7 @@ def test_every_family_and_link_has_the_quasi_score_and_starts_at_its_root(table,
     np.testing.assert_allclose(model.initial, peer.params, rtol=1e-6)
     np.testing.assert_allclose(model.predict(model.initial, table), peer.mu, rtol=1e-6)
     if link == LINKS[family][0]:
-        assert bel.glm(f"{family} ~ x", table, family).family.link == name.lower()
+        assert textbook.glm(f"{family} ~ x", table, family).family.link == name.lower()
 
 
 @pytest.mark.parametrize("likelihood", ["el", "etel", "adjusted"])
@@ -82,19 +82,19 @@ def test_every_family_and_link_has_the_quasi_score_and_starts_at_its_root(table,
 def test_models_equal_their_hand_written_forms(table, likelihood, row_options):
     options = row_options | {"likelihood": likelihood}
     x, z, y = columns(table, "x"), columns(table, "w", "z"), table.gaussian.to_numpy()
-    model = bel.glm("binomial ~ x", table, "binomial", prior=PRIOR, **options)
+    model = textbook.glm("binomial ~ x", table, "binomial", prior=PRIOR, **options)
     assert_same(
         model, lambda t, d: x * (d.binomial.to_numpy() - special.expit(x @ t))[:, None], table, **options
     )
-    model = bel.iv("gaussian ~ x", table, instruments="w + z", prior=PRIOR, **options)
+    model = textbook.iv("gaussian ~ x", table, instruments="w + z", prior=PRIOR, **options)
     assert_same(model, lambda t, _: z * (y - x @ t)[:, None], table, **options)
-    model = bel.quantile_regression("gaussian ~ x", table, 0.3, prior=PRIOR, **options)
+    model = textbook.quantile_regression("gaussian ~ x", table, 0.3, prior=PRIOR, **options)
     assert_same(model, lambda t, _: x * (0.3 - (y < x @ t))[:, None], table, smooth=False, **options)
     used = [
         *(name for name in row_options.values() if isinstance(name, str)),
         *row_options.get("known_means", ()),
     ]
-    model = bel.mean(table[["gaussian", "gamma", *used]], variances=True, prior=PRIOR, **options)
+    model = textbook.mean(table[["gaussian", "gamma", *used]], variances=True, prior=PRIOR, **options)
     both = table[["gaussian", "gamma"]].to_numpy()
     assert_same(model, lambda t, _: np.c_[both - t[:2], (both - t[:2]) ** 2 - t[2:]], table, **options)
 
@@ -219,8 +219,8 @@ def test_default_priors_stay_weak(table, build, terms):
     assert model.log_likelihood(model.initial) > (-1 if model.kind != "iv" else -np.inf)
 
 
-def test_default_priors_widen_with_weak_instruments(table):
-    strong, weak = (bel.iv("gaussian ~ x", table, z).prior.quantiles[2, 1] for z in ("w", "weight"))
+def test_textbook_priors_widen_with_weak_instruments(table):
+    strong, weak = (textbook.iv("gaussian ~ x", table, z).prior.quantiles[2, 1] for z in ("w", "weight"))
     assert weak > 5 * strong
 
 
@@ -246,15 +246,15 @@ def test_models_survive_pickling(table):
 
 
 def test_mean_names_its_parameters_and_keeps_variances_positive(table):
-    assert bel.mean([1, 2, 4]).names == ["mean"]
-    assert bel.mean(table[["x", "z"]].to_numpy()).names == ["mean[0]", "mean[1]"]
-    model = bel.mean(table.x, variances=True)
+    assert textbook.mean([1, 2, 4]).names == ["mean"]
+    assert textbook.mean(table[["x", "z"]].to_numpy()).names == ["mean[0]", "mean[1]"]
+    model = textbook.mean(table.x, variances=True)
     assert model.names == ["x", "variance[x]"]
     np.testing.assert_allclose(model.initial, [table.x.mean(), table.x.var(ddof=0)])
     expected = stats.norm(table.x.mean(), 10 * table.x.std(ddof=0)).logpdf(0.01)
     expected += stats.lognorm(5, scale=table.x.var(ddof=0)).logpdf(0.3)
     assert model.log_posterior([0.01, 0.3]) - model.log_likelihood([0.01, 0.3]) == pytest.approx(expected)
-    assert bel.mean([1, 2, 3]).log_likelihood(3.0) == -np.inf
+    assert textbook.mean([1, 2, 3]).log_likelihood(3.0) == -np.inf
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,10 @@ def test_omitted_coefficients_are_zero_in_the_full_model(table, build, options):
     assert by_x.log_likelihood(by_x.initial) == pytest.approx(full.log_likelihood([intercept, 0, 0, slope]))
 
 
-def test_instruments_are_pooled(table):
-    first, _ = on_shared_moments([bel.iv("gaussian ~ x", table, "w"), bel.iv("gaussian ~ z", table, "z")])
+def test_an_omitted_control_becomes_an_instrument(table):
+    first, _ = on_shared_moments(
+        [bel.iv("gaussian ~ x", table, "w"), bel.iv("gaussian ~ x + z", table, "w + z")]
+    )
     expected = bel.iv("gaussian ~ x", table, "w + z").log_likelihood([3, 1])
     assert first.log_likelihood([3, 1]) == pytest.approx(expected)
 

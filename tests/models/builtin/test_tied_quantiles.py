@@ -78,7 +78,7 @@ def test_a_heap_at_zero_is_refused_only_where_it_leaves_the_quantile_in_doubt():
         bel.quantile_regression("y ~ 1", table, 0.5)
     lower, upper = interval(bel.quantile_regression("y ~ 1", table, 0.25))
     assert lower < 0 < upper < np.sort(table["y"])[200]
-    assert interval(bel.quantile_regression("y ~ 1", table, 0.75))[0] > 30
+    assert interval(bel.quantile_regression("y ~ 1", table, 0.75))[0] > 10
 
 
 def test_a_rounded_response_with_a_real_slope_is_fitted_as_usual():

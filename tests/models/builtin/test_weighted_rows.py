@@ -33,7 +33,9 @@ def test_the_few_rows_that_have_weight_are_noted_and_keep_their_places(table):
     weights = 1.0 * (np.arange(200) % 8 == 3)
     model = bel.mean(table.gaussian[:200], survey_weights=weights)
     assert model.description["Rows"] == "25, with survey weights"
-    assert any("only about 25 independent rows" in note for note in bel.sample(model, seed=1).notes)
+    assert any(
+        "only about 25 independent rows" in note for note in bel.sample(model.textbook(), seed=1).notes
+    )
     np.testing.assert_allclose(bel.estimate(model).weights, weights / 25, atol=1e-9)
 
 

@@ -35,7 +35,7 @@ def stretched(assessment: Assessment) -> Calibration:
         domain=maximum.surface.bounds,
         checks_range=bool(two_valued.size) or maximum.has_limited_range(),
         two_valued=two_valued,
-        predictor=(top.point, jackknife.multiplier, jackknife.multiplier_slopes @ top.inverse),
+        predictor=(top.point, jackknife.units.multiplier, jackknife.multiplier_slopes @ top.inverse),
         typical=top.point,
         factor=directions * scales,
     )
@@ -75,7 +75,7 @@ def _student_scales(assessment: Assessment) -> Array:
 def partialled(assessment: Assessment) -> Calibration:
     """Keep the likelihood's whole shape in the weak parameters, and make the others Student's t."""
     axes, top, model = assessment.axes, assessment.maximum.top, assessment.maximum.surface.model
-    weak = weak_axes(assessment.jackknife, axes.directions, assessment.weak)
+    weak = weak_axes(assessment.jackknife, axes.directions, assessment.weak, model.source.moments)
     count, directions = len(assessment.weak), top.factor @ axes.directions
     is_weak, typical = np.arange(top.point.size) < count, typical_coordinates(weak)
     # Errors are in proportion to the moments' size, which is taken where the mass is.

@@ -4,6 +4,8 @@ The room for the other parameters grows along that plateau, and would draw the p
 they are partialled out of the moments, which leaves the Anderson-Rubin form of the likelihood.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import linalg
 
@@ -11,11 +13,13 @@ from bayesel.arguments import Array
 from bayesel.inference.calibration.axes import uncorrelated
 from bayesel.inference.calibration.jackknife import Jackknife, Uncertainty
 from bayesel.inference.calibration.maximum import Maximum
+from bayesel.inference.calibration.unit_moments import UnitMoments
 from bayesel.models.calibration import WeakAxes
 
 # In a regression every unit pulls the slope of the equations the same way. Against an instrument this part
 # of the pull goes the other way when its correlation with the regressor is about 0.7, and more when less.
 _LEAST_CANCELLATION = 0.02
+_DEPENDENT = 1e-11
 
 
 def _weakness(uncertainty: Uncertainty) -> Array:
@@ -46,31 +50,44 @@ def _given(jackknife: Jackknife, known: list[int], parameter: int) -> Array:
     return uncorrelated(jackknife.curvature_inverse, jackknife.factor[[*known, parameter]])[-1]
 
 
-def weak_axes(jackknife: Jackknife, directions: Array, parameters: list[int]) -> WeakAxes:
+def weak_axes(jackknife: Jackknife, directions: Array, parameters: list[int], own: int) -> WeakAxes:
     """Partial out all but the first of ``directions``, and measure how the moments grow along those.
 
     Their mean square is a quadratic, whose power is the Cauchy density that the volume factor tends to. For
     one endogenous regressor it is centred near least squares, with the scale sd(residual) / sd(regressor).
     """
-    count, own = len(parameters), jackknife.surface.model.source.moments
-    weights = np.sqrt(jackknife.counts)
-    moments = jackknife.moments[:own] * weights
-    whitening = _whitening(moments)
-    nuisance = whitening @ jackknife.jacobian[:own] @ directions[:, count:]
+    count, units = len(parameters), jackknife.units
+    # Moments for known means follow the source's ``own``. They hold no parameter, so they stay as they are.
+    used = np.eye(own, len(jackknife.jacobian))
+    whitening = _whitening(units, used)
+    nuisance = whitening @ jackknife.jacobian @ directions[:, count:]
     projection = np.linalg.qr(nuisance, mode="complete")[0][:, nuisance.shape[1] :].T @ whitening
-    slopes = [projection @ jackknife.slopes(axis)[:own] * weights for axis in directions.T[:count]]
-    parts = np.array([*slopes, projection @ moments]).reshape(count + 1, -1)
-    triangle = np.asarray(np.linalg.qr(parts.T, mode="r"))
+    matrices = [*map(units.slopes, directions.T[:count]), units.moments]
+    triangle = _triangle(
+        np.array(
+            [(projection @ each.columns(chunk) * units.counts[chunk] ** 0.5).ravel() for each in matrices]
+        )
+        for chunk in units.chunks
+    )
     root, shift, least = triangle[:count, :count], triangle[:count, count], triangle[count, count]
-    return WeakAxes(parameters, projection, -linalg.solve_triangular(root, shift), root / abs(least))
+    return WeakAxes(parameters, projection[:, :own], -linalg.solve_triangular(root, shift), root / abs(least))
 
 
-def _whitening(moments: Array) -> Array:
-    """Return the matrix that makes the rows orthonormal, with a row for each independent one."""
-    sizes = np.linalg.norm(moments, axis=1) + 1e-300
-    _, values, vectors = np.linalg.svd(np.linalg.qr((moments / sizes[:, None]).T, mode="r"))
-    kept = np.flatnonzero(values > 1e-11 * values[0])
-    return vectors[kept] / values[kept, None] / sizes
+def _triangle(blocks: Iterable[Array]) -> Array:
+    """Return the QR factor of a long matrix that comes in blocks, with a row for each variable."""
+    triangles = [np.linalg.qr(block.T, mode="r") for block in blocks]
+    return np.asarray(np.linalg.qr(np.vstack(triangles), mode="r"))
+
+
+def _whitening(units: UnitMoments, used: Array) -> Array:
+    """Return combinations of the moments ``used @ g`` that are orthonormal, one for each independent moment."""
+    triangle = _triangle(
+        used @ units.moments.columns(chunk) * units.counts[chunk] ** 0.5 for chunk in units.chunks
+    )
+    sizes = np.linalg.norm(triangle, axis=0) + 1e-300
+    _, values, vectors = np.linalg.svd(triangle / sizes)
+    kept = np.flatnonzero(values > _DEPENDENT * values[0])
+    return vectors[kept] / values[kept, None] / sizes @ used
 
 
 def growth(axes: WeakAxes, coordinates: Array) -> Array:

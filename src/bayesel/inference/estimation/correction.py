@@ -73,9 +73,10 @@ class Correction:
 class Corrector:
     """Gives an estimate's covariance and corrections, which are the textbook ones unless it is calibrated."""
 
+    @np.errstate(all="ignore")
     def __init__(self, landscape: Landscape) -> None:
         model, sandwich, top = landscape.model, landscape.sandwich, landscape.top
-        self._centre, self._assessment = top.point, None
+        self._landscape, self._assessment = landscape, None
         self._step_ratio, self._step_degrees, self.misfit = 1.0, math.inf, 0.0 - 2 * top.value
         self.covariance = sandwich.factor @ sandwich.factor.T * (1.0 if sandwich.is_measured else math.nan)
         if not model.calibrate:
@@ -89,6 +90,10 @@ class Corrector:
             (self._step_ratio, self._step_degrees), self.misfit = step_variance_ratio(model), misfit(maximum)
             self.covariance *= self._step_ratio
 
+    def __reduce__(self) -> tuple[type, tuple[Landscape]]:
+        # The jackknife holds a compiled workspace.
+        return Corrector, (self._landscape,)
+
     @property
     def problems(self) -> list[str]:
         return self._assessment.problems() if self._assessment else []
@@ -98,7 +103,7 @@ class Corrector:
         return self._assessment.notes() if self._assessment else []
 
     def correction(self, indices: list[int]) -> Correction:
-        assessment, centre = self._assessment, self._centre[indices]
+        assessment, centre = self._assessment, self._landscape.top.point[indices]
         if assessment is None:
             return Correction(centre, None, self._step_ratio, max(self._step_degrees, len(indices)))
         jackknife = assessment.jackknife

@@ -19,6 +19,7 @@ from bayesel.inference.estimation.sets import merged, pieces_of
 from bayesel.inference.estimation.weights import implied_weights
 from bayesel.models.model import Model
 from bayesel.results.diagnostics.interface import probability
+from bayesel.signals import relayed_signals
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,6 +64,7 @@ class Estimate:
         What is unusual about the maximum or the confidence sets found so far. Each was also a warning.
     """
 
+    @relayed_signals()
     def __init__(self, model: Model) -> None:
         self.model, self.names = model, list(model.names)
         self._search(())
@@ -258,7 +260,7 @@ class Estimate:
         """Run a profile. If it rises above the estimate, move the estimate there and begin again."""
         for _ in range(_MOST_REVISIONS):
             try:
-                with np.errstate(all="ignore"):
+                with relayed_signals(), np.errstate(all="ignore"):
                     return compute()
             except HigherPoint as higher:
                 earlier = self._landscape.peaks

@@ -14,8 +14,7 @@ def implied_weights(model: Model, theta: Array) -> Array:
     """Return weights that sum to one and meet the moments at ``theta``. A row's copies count together."""
     surface, observations = Surface(model), model.observations
     dual, rows = surface.term.dual, observations.rows
-    surface.term.task = WEIGHTS
-    surface.value(theta)
+    surface.evaluator.inspect(theta, WEIGHTS)
     ratios = dual.by_observation[0].copy()
     if model.likelihood == "adjusted":
         # The added row is a multiple of the sum of the others, so its weight can be shared among them.

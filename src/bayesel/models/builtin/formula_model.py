@@ -24,6 +24,7 @@ from bayesel.models.model import Model
 from bayesel.models.observations import Observations, RowOptions, arrange
 from bayesel.models.prior import build_prior, with_jax_if_used
 from bayesel.models.rows import Integers
+from bayesel.signals import relayed_signals
 from bayesel.tables.columns import as_pandas, require_column
 
 _NO_ROOT = (
@@ -123,6 +124,7 @@ class FormulaModel(Model):
         return np.where((mean < lower) | (mean > upper), np.nan, mean)
 
 
+@relayed_signals()
 def build(
     request: Request,
     table: Any,
