@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -221,10 +222,14 @@ class Model(Target):
         return Evaluator(prior or self.prior, guard, term, unconstrained, self.calibration)
 
     def _posterior_evaluator(self) -> Evaluator:
+        return self._calibrated.evaluator() if self.calibrate else self.evaluator()
+
+    @cached_property
+    def _calibrated(self) -> "Model":
         # Calibrating takes a search for the maximum, which lies in a higher layer.
         from bayesel.inference.calibration.calibrate import calibrated
 
-        return calibrated(self).evaluator()
+        return calibrated(copy.copy(self))
 
     def likelihood_evaluator(self) -> Evaluator:
         """Return a new workspace for the textbook likelihood alone."""

@@ -45,7 +45,9 @@ class Target(ABC):
         self.__setattr__(name, None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_workspaces"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_workspaces", "_calibrated")
+        }
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

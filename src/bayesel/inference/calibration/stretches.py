@@ -12,8 +12,7 @@ from bayesel.inference.calibration.axes import symmetric_root
 from bayesel.inference.calibration.maximum import Maximum
 from bayesel.inference.calibration.weak import growth, typical_coordinates, weak_axes, weakest_direction
 from bayesel.inference.estimation.surface import FAR
-from bayesel.models.calibration import Calibration, Stretch, WeakAxes
-from bayesel.models.model import Model
+from bayesel.models.calibration import Calibration, Stretch
 from bayesel.models.prior import flat_prior
 from bayesel.results.checks import listed
 
@@ -104,30 +103,29 @@ def partialled(assessment: Assessment) -> Calibration:
         1 / assessment.variance_ratio(assessment.weak),
         stretch=stretch,
     )
-    at_estimate, at_infinity = _heights(model, calibration, weak)
-    is_unbounded = _is_unbounded(assessment, (at_estimate - at_infinity) / calibration.power)
+    evaluator = model.replacing(calibration=calibration).evaluator(prior=flat_prior(top.point.size))
+    places = np.outer([0, FAR, -FAR], weakest_direction(weak))
+    points, cauchy = top.point + places @ directions[:, :count].T, (count + 1) * np.log(growth(weak, places))
+    # The statistics of the partialled moments, at the estimate and at either end of the plateau.
+    ratios, quadratics = (
+        -(2 * values(points) + cauchy) / calibration.power
+        for values in (evaluator.values, evaluator.rough_values)
+    )
+    is_unbounded = _is_unbounded(assessment, ratios[1:].min() - ratios[0], quadratics[1:].min())
     problem = (
         f"The instruments are too weak for {names}: the {CONFIDENCE:.0%} confidence set is unbounded, so "
         "the prior decides the interval. Find stronger instruments, or give a prior that you can defend."
     )
-    return replace(calibration, offset=peak - at_estimate, problems=[problem] if is_unbounded else [])
+    offset = peak + 0.5 * calibration.power * ratios[0]
+    return replace(calibration, offset=offset, problems=[problem] if is_unbounded else [])
 
 
-def _heights(model: Model, calibration: Calibration, weak: WeakAxes) -> tuple[float, float]:
-    """Return the tempered likelihood of the partialled moments, at the estimate and on the plateau."""
-    stretch, count = calibration.stretch, len(weak.parameters)
-    assert stretch is not None
-    places = np.outer([0, FAR, -FAR], weakest_direction(weak))
-    evaluator = model.replacing(calibration=calibration).evaluator(prior=flat_prior(stretch.centre.size))
-    values = evaluator.values(stretch.centre + places @ stretch.moves[:, :count].T)
-    values += 0.5 * (count + 1) * np.log(growth(weak, places))
-    return values[0], values[1:].max()
-
-
-def _is_unbounded(assessment: Assessment, fall: float) -> bool:
-    """Say whether a plateau so far below the top passes the test of one parameter, or of all the moments."""
+def _is_unbounded(assessment: Assessment, likelihood_ratio: float, anderson_rubin: float) -> bool:
+    """Say whether the plateau passes the test of one parameter, or that of all the moments."""
     spare, inflation = assessment.summit.spare_moments, assessment.variance_ratio(assessment.weak)
-    if spare:
-        inflation = min(inflation, assessment.ratio_inflation)
-    critical = special.chdtri([1, 1 + spare], 1 - CONFIDENCE) - [0, assessment.summit.misfit]
-    return bool(2 * fall / inflation < critical.max())
+    of_one, of_all = special.chdtri([1, 1 + spare], 1 - CONFIDENCE)
+    if not spare:
+        return bool(likelihood_ratio < inflation * of_one)
+    return bool(
+        likelihood_ratio < min(inflation, assessment.ratio_inflation) * of_one or anderson_rubin < of_all
+    )

@@ -62,7 +62,7 @@ class UnitMoments:
         self.chunks = [slice(start, start + step) for start in range(0, count, step)]
 
     def slopes(self, direction: Array) -> UnitMatrix:
-        """Return the moments' derivative along ``top.factor @ direction``, from a side where they are defined."""
+        """Return the derivative along ``top.factor @ direction``, from a side where that is defined."""
         top, dual, here = self._top, self._dual, self.moments
         for step in np.array([_DIFFERENCE_STEP, -_DIFFERENCE_STEP]) / np.linalg.norm(direction):
             if self._evaluator.moment_totals(top.point + step * (top.factor @ direction)) is None:

@@ -80,7 +80,7 @@ def _triangle(blocks: Iterable[Array]) -> Array:
 
 
 def _whitening(units: UnitMoments, used: Array) -> Array:
-    """Return combinations of the moments ``used @ g`` that are orthonormal, one for each independent moment."""
+    """Return orthonormal combinations of the moments ``used @ g``, one for each independent moment."""
     triangle = _triangle(
         used @ units.moments.columns(chunk) * units.counts[chunk] ** 0.5 for chunk in units.chunks
     )

@@ -58,9 +58,9 @@ def _examine_target(findings: Findings, fit: Fit, plan: Plan, terrain: Terrain, 
         report_unused_parameters(findings, target, evaluator, terrain.mode, terrain.tuning.predictor[2])
     if isinstance(target, Model):
         note_few_observations(findings, target)
-        report_misfit(findings, target, fit)
-    if isinstance(target, Model) and target.likelihood == "adjusted" and not target.stretch:
-        report_swamping(findings, target, fit.draws, terrain.mode)
+        has_floor = target.likelihood == "adjusted" and not target.stretch
+        if not (has_floor and report_swamping(findings, target, fit.draws, terrain.mode)):
+            report_misfit(findings, target, fit)
     modes = plan.modes or _modes_after_run(findings, Explorer(workers, stream(fit.seed or 0, 0)), terrain)
     # Jumps from the mixture reach every known mode, and weigh it better than Laplace's method can.
     if not isinstance(plan.sampler, MixtureJumps):

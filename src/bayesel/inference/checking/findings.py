@@ -101,8 +101,8 @@ def note_few_observations(findings: Findings, model: Model) -> None:
         )
 
 
-def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) -> None:
-    """Report an adjusted likelihood whose floor, times a wide prior, outweighs the data."""
+def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) -> bool:
+    """Report, and say, whether an adjusted likelihood's floor times a wide prior outweighs the data."""
     rows = model.observations.rows
     count = rows.total_count
     added = max(1.0, 0.5 * math.log(count))
@@ -115,12 +115,13 @@ def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) 
     share = float(np.mean(values < min(0.85 * floor, values.max() - 2)))
     if model.prior.is_normalised:
         share = max(share, 1 / (1 + math.exp(min(mode.log_mass - power * floor, 500.0))))
-    if share > 0.03:
+    if is_swamped := share > 0.03:
         findings.problems.append(
             f"The adjusted likelihood never falls below its floor of {floor:.1f}, so the prior swamps it: "
             f"about {share:.0%} of the posterior lies where the data say nothing. "
             "Narrow the prior, or use the default likelihood, 'el'."
         )
+    return is_swamped
 
 
 def report_missed_modes(findings: Findings, modes: list[Mode], evaluator: Evaluator, draws: Array) -> None:
