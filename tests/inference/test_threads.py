@@ -98,7 +98,7 @@ def test_moments_may_evaluate_their_own_model():
             inner_values.append(models[0].log_posterior([0, 0]))
         return values
 
-    model = model_of(moments, X[:50])
+    model = model_of(moments, X[:50]).textbook()
     outer, inner = model.log_posterior([0.1, 0.1]), model.log_posterior([0, 0])
     models.append(model)
     assert (model.log_posterior([0.1, 0.1]), inner_values) == (outer, [inner])

@@ -57,7 +57,7 @@ class Jackknife:
         self._axes, self._rank = np.eye(top.point.size), len(self.units.whitening)
         self._set_equations()
         self._leave_out()
-        self.covariance = sum(
+        self.covariance: Array = sum(  # type: ignore[assignment]
             (self.deviations[:, chunk] * self.units.counts[chunk]) @ self.deviations[:, chunk].T
             for chunk in self.units.chunks
         )
@@ -76,7 +76,7 @@ class Jackknife:
             terms = self._terms(chunk)
             self._system -= (terms * units.counts[chunk]) @ terms.T
         self._inverse = np.linalg.inv(self._system)
-        self.curvature_inverse = self._inverse[rank:, rank:]
+        self.curvature_inverse: Array = self._inverse[rank:, rank:]
         self._by_moments = self._inverse[rank:, :rank] @ units.whitening
 
     def _terms(self, chosen: Any) -> Array:
@@ -135,7 +135,7 @@ class Jackknife:
             sizes = np.sqrt(np.abs(np.outer(slope.diagonal(), slope.diagonal())))
             is_symmetric = (np.abs(slope - slope.T) <= _SYMMETRY_TOLERANCE * sizes).all()
             if is_symmetric and np.linalg.eigvalsh(slope)[0] > 0:
-                return np.linalg.inv(slope)
+                return np.asarray(np.linalg.inv(slope), float)
         return self.curvature_inverse
 
     def uncertainty(self, functions: Array) -> Uncertainty:
