@@ -170,5 +170,5 @@ def _is_labelled(row: Row, rows: list[Row], *patterns: re.Pattern[str]) -> bool:
 
 def _is_sum(row: np.ndarray, others: np.ndarray, tolerance: float) -> np.ndarray:
     """Say, for each number in a row but zeros, whether it is the sum of the others in its column."""
-    matches = np.isclose(np.nansum(others, axis=0), row, rtol=tolerance, atol=0)
+    matches = np.isclose(others.sum(axis=0, where=~np.isnan(others)), row, rtol=tolerance, atol=0)
     return matches[stated] if (stated := np.isfinite(row) & (row != 0)).any() else np.array([False])

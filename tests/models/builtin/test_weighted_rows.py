@@ -1,7 +1,10 @@
 """Rows of weight zero, and averages given with their denominators."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import stats
 
@@ -90,3 +93,9 @@ def test_fractions_may_have_true_frequencies(table):
     model = bel.glm("I(weight / 2) ~ x", table, "binomial", counts="count")
     repeated = bel.glm("I(weight / 2) ~ x", table.loc[table.index.repeat(table["count"])], "binomial")
     assert model.log_likelihood([0.5, 0]) == pytest.approx(repeated.log_likelihood([0.5, 0]))
+
+
+@pytest.mark.parametrize("container", [list, pl.Series, partial(pd.array, dtype="Int64")])
+def test_long_identifiers_given_as_values_stay_apart_beside_a_missing_one(table, container):
+    labels = container([None, *(1234567890123456789 + row // 5 for row in range(1, 300))])
+    assert bel.glm("gaussian ~ x", table[:300], clusters=labels).description["Rows"] == "299, in 60 clusters"

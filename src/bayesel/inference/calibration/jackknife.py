@@ -75,8 +75,8 @@ class Jackknife:
         for chunk in units.chunks:
             terms = self._terms(chunk)
             self._system -= (terms * units.counts[chunk]) @ terms.T
-        self._inverse = np.linalg.inv(self._system)
-        self.curvature_inverse: Array = self._inverse[rank:, rank:]
+        self._inverse = np.asarray(np.linalg.inv(self._system), float)
+        self.curvature_inverse = self._inverse[rank:, rank:]
         self._by_moments = self._inverse[rank:, :rank] @ units.whitening
 
     def _terms(self, chosen: Any) -> Array:

@@ -16,7 +16,7 @@ from bayesel.models.builtin.transforms import Mask, Sample
 from bayesel.models.data import require_aligned
 from bayesel.models.observations import RowOptions
 from bayesel.models.rows import Integers, checked_weights
-from bayesel.tables.columns import refuse_numbers_as_text
+from bayesel.tables.columns import as_pandas, refuse_numbers_as_text
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def by_row(name: str, values: Any, frame: pd.DataFrame) -> pd.Series:
             f"not shape {np.shape(values)}"
         )
     if not isinstance(values, pd.Series):
-        return pd.Series(values if isinstance(values, list | np.ndarray) else np.asarray(values))
+        return as_pandas({name: values})[name].rename(None)
     require_aligned(name, values, frame)
     return values
 
