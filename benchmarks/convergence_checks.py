@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from bayesel.results import diagnostics
+from bayesel import diagnostics
 from bayesel.results.checks import convergence_problems
 from bayesel.results.diagnostics.mixing import Mixing
 from bayesel.results.diagnostics.tails import finite_moments

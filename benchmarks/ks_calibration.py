@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from bayesel.results.diagnostics import ks_test
+from bayesel.diagnostics import ks_test
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from synthetic_chains import autoregressive, independence, normal_random_walk

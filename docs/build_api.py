@@ -23,13 +23,13 @@ TOPICS = {
 }
 RETURNED = [
     "likelihood.matrix:Solution",
-    "inference.estimation.estimate:Estimate",
-    "inference.estimation.region:Region",
-    "inference.weighing.evidence:Evidence",
-    "inference.many.fits:Fits",
-    "inference.many.coverage:Coverage",
-    "study.result:ProposalStudy",
-    "compat.elhmc:ElhmcResult",
+    "estimation.estimate:Estimate",
+    "estimation.region:Region",
+    "comparison.evidence:Evidence",
+    "sampling.many_fits:Fits",
+    "simulation.coverage:Coverage",
+    "simulation.study_result:ProposalStudy",
+    "integrations.elhmc:ElhmcResult",
 ]
 # The other members of these classes are for the engine.
 MEMBERS = {
@@ -64,7 +64,16 @@ def described(value):
 
 
 def members(owner):
-    for name in MEMBERS.get(owner.__name__, [name for name in vars(owner) if not name.startswith("_")]):
+    for name in MEMBERS.get(
+        owner.__name__,
+        [
+            name
+            for base in owner.__mro__[::-1]
+            if base.__module__.startswith("bayesel")
+            for name in vars(base)
+            if not name.startswith("_")
+        ],
+    ):
         member = inspect.getattr_static(owner, name)
         if isinstance(member, property | cached_property) or inspect.isfunction(member):
             call = signature(member) if inspect.isfunction(member) else ""

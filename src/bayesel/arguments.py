@@ -2,6 +2,7 @@
 
 import difflib
 import numbers
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -71,3 +72,17 @@ def dropped(burn_in: float, length: int) -> int:
     if count >= length:
         raise ValueError(f"burn_in={burn_in} leaves none of each chain's {length} draws")
     return count
+
+
+def probability(name: str, value: Any) -> float:
+    """Return ``value`` if it lies strictly between 0 and 1."""
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number between 0 and 1, not {value!r}")
+    if not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, not {value!r}")
+    return float(value)
+
+
+def is_pandas(data: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)

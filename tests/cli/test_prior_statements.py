@@ -6,7 +6,7 @@ from scipy import stats
 
 from bayesel.cli.distributions import distribution
 from bayesel.cli.priors import Priors
-from bayesel.models.marginals import Marginal, marginals_of
+from bayesel.posterior.marginals import Marginal, marginals_of
 
 LEVELS = [0.01, 0.3, 0.9]
 MEANINGS = {

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import bayesel as bel
-from bayesel.models import shards
+from bayesel.posterior import shards
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(

@@ -8,7 +8,7 @@ from scipy import stats
 from synthetic_chains import autoregressive, holding, with_margin
 
 import bayesel as bel
-from bayesel.results import diagnostics
+from bayesel import diagnostics
 
 MEASURES = [
     diagnostics.ess,

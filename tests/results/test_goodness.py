@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from synthetic_chains import autoregressive, independence, normal_random_walk
 
-from bayesel.results.diagnostics import ks_distance, ks_test
+from bayesel.diagnostics import ks_distance, ks_test
 
 RUNS = 100
 CAUCHY, NORMAL = stats.cauchy(), stats.norm()

@@ -12,7 +12,7 @@ def test_data_sets_load_as_their_files_read(name, rows):
     assert table.equals(read_table(datasets.path(name)))
 
 
-def test_fertility_counts_add_up_to_the_survey():
+def test_fertility_counts_add_up_to_the_initialise():
     assert datasets.load("fertility")["count"].sum() == 11640
 
 

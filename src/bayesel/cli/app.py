@@ -203,14 +203,14 @@ def diagnose(
     Several files are several chains. Stan's CSV files are read as they are.
     """
     with Console() as console:
-        from bayesel.cli.draws import Columns, diagnosed
+        from bayesel.cli.draws import DrawColumns, diagnosed
         from bayesel.cli.output import Output
         from bayesel.cli.paths import Layout
 
         output = Output(json, level, out, report)
         output.check([("a table of draws", table) for table in tables])
         layout = Layout(delimiter, decimal, header_row, sheet, encoding, missing or [], last_row)
-        checked = diagnosed(tables, layout, Columns(chain_column, draw_column, parameter or []), burn_in)
+        checked = diagnosed(tables, layout, DrawColumns(chain_column, draw_column, parameter or []), burn_in)
         raise SystemExit(output.deliver(checked, console))
 
 

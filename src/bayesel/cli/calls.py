@@ -5,14 +5,14 @@ import math
 from typing import NamedTuple
 
 
-class Call(NamedTuple):
+class WrittenCall(NamedTuple):
     name: str  # in lower case, with underscores for hyphens
     values: list[float]
     keywords: dict[str, float]
     has_brackets: bool
 
 
-def parse_call(text: str, example: str) -> Call:
+def parse_call(text: str, example: str) -> WrittenCall:
     """Return a name and its numeric arguments."""
     name, bracket, rest = text.strip().partition("(")
     name = name.strip().lower().replace("-", "_")
@@ -23,7 +23,7 @@ def parse_call(text: str, example: str) -> Call:
         keywords = {str(keyword.arg): _number(keyword.value) for keyword in call.keywords}
         if len(keywords) < len(call.keywords):
             raise SyntaxError
-        return Call(name, [_number(value) for value in call.args], keywords, bool(bracket))
+        return WrittenCall(name, [_number(value) for value in call.args], keywords, bool(bracket))
     except (SyntaxError, ValueError, ArithmeticError, RecursionError):
         raise ValueError(f"cannot read {text.strip()!r}: write a name and numbers, as in {example}") from None
 

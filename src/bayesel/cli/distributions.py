@@ -7,8 +7,8 @@ from typing import Any
 from scipy import stats
 
 from bayesel.arguments import suggestion
-from bayesel.cli.calls import Call, parse_call
-from bayesel.models.marginals import marginals_of
+from bayesel.cli.calls import WrittenCall, parse_call
+from bayesel.posterior.marginals import marginals_of
 
 _ALIASES = {
     "normal": "norm",
@@ -74,7 +74,7 @@ def _family_name(given: str) -> str:
     raise ValueError(f"there is no distribution {given!r}. {suggestion(given, [*usual, *families])}")
 
 
-def _with_usual_keywords(name: str, call: Call) -> Call:
+def _with_usual_keywords(name: str, call: WrittenCall) -> WrittenCall:
     keywords: dict[str, float] = {}
     for key, value in call.keywords.items():
         if key == "rate" and name in _WITH_RATE:
@@ -86,7 +86,7 @@ def _with_usual_keywords(name: str, call: Call) -> Call:
     return call._replace(keywords=keywords)
 
 
-def _bound(call: Call, order: list[str], defaults: dict[str, float]) -> dict[str, float]:
+def _bound(call: WrittenCall, order: list[str], defaults: dict[str, float]) -> dict[str, float]:
     """Match the arguments to their names, as Python would."""
     named = dict(zip(order, call.values, strict=False))
     arguments = defaults | named | call.keywords
@@ -101,7 +101,7 @@ def _bound(call: Call, order: list[str], defaults: dict[str, float]) -> dict[str
     return arguments
 
 
-def _scipy_form(name: str, call: Call) -> Any:
+def _scipy_form(name: str, call: WrittenCall) -> Any:
     family = getattr(stats, name)
     shapes = (family.shapes or "").replace(",", " ").split()
     order = [*shapes, "loc", "scale"]
@@ -113,7 +113,7 @@ def _scipy_form(name: str, call: Call) -> Any:
     return family(**_bound(call, order, {"loc": 0, "scale": 1}))
 
 
-def _normal(name: str, call: Call) -> Any:
+def _normal(name: str, call: WrittenCall) -> Any:
     limits = {"lower": -math.inf, "upper": math.inf}
     whole = _scipy_form(
         name, call._replace(keywords={k: v for k, v in call.keywords.items() if k not in limits})
@@ -126,13 +126,13 @@ def _normal(name: str, call: Call) -> Any:
     return stats.truncnorm(*ends, **whole.kwds)
 
 
-def _truncated_normal(name: str, call: Call) -> Any:
+def _truncated_normal(name: str, call: WrittenCall) -> Any:
     if call.values:
         raise ValueError("its bounds are ambiguous; write normal(mean, sd, lower=..., upper=...)")
     return _scipy_form(name, call)
 
 
-def _uniform(name: str, call: Call) -> Any:
+def _uniform(name: str, call: WrittenCall) -> Any:
     if not call.values and call.keywords.keys() <= {"loc", "scale"}:
         return _scipy_form(name, call)
     ends = _bound(call, ["lower", "upper"], {})
@@ -141,12 +141,12 @@ def _uniform(name: str, call: Call) -> Any:
     return stats.uniform(ends["lower"], ends["upper"] - ends["lower"])
 
 
-def _lognormal(name: str, call: Call) -> Any:
+def _lognormal(name: str, call: WrittenCall) -> Any:
     logarithm = _bound(call, ["meanlog", "sdlog"], {} if call.has_brackets else {"meanlog": 0, "sdlog": 1})
     return stats.lognorm(logarithm["sdlog"], scale=math.exp(logarithm["meanlog"]))
 
 
-_OWN_FORMS: dict[str, Callable[[str, Call], Any]] = {
+_OWN_FORMS: dict[str, Callable[[str, WrittenCall], Any]] = {
     "norm": _normal,
     "truncnorm": _truncated_normal,
     "uniform": _uniform,

@@ -11,9 +11,10 @@ import pandas as pd
 
 from bayesel.arguments import dropped
 from bayesel.cli.paths import Layout, located
-from bayesel.results.diagnostics.interface import diagnose
-from bayesel.results.fit import Fit, counted
+from bayesel.results.diagnosis import diagnose
+from bayesel.results.fit import Fit
 from bayesel.tables.columns import refuse_numbers_as_text, require_column
+from bayesel.wording import counted
 
 _CHAIN = re.compile(r"\.?chain(_?id|__)?", re.IGNORECASE)
 _DRAW = re.compile(r"\.?(draw|iter|iteration)(__)?", re.IGNORECASE)
@@ -23,7 +24,7 @@ _SAVED_WARMUP = re.compile(rb"#\s*save_warmup\s*=\s*(1|true)")
 
 
 @dataclass(frozen=True)
-class Columns:
+class DrawColumns:
     """What the user said of the columns. The rest is read from their names."""
 
     chain: str | None
@@ -31,7 +32,7 @@ class Columns:
     parameters: list[str]
 
 
-def diagnosed(files: Sequence[str], layout: Layout, columns: Columns, burn_in: float) -> Fit:
+def diagnosed(files: Sequence[str], layout: Layout, columns: DrawColumns, burn_in: float) -> Fit:
     """Return the checked draws of all the files' chains."""
     chains: list[pd.DataFrame] = []
     notes: list[str] = []
@@ -57,7 +58,7 @@ def diagnosed(files: Sequence[str], layout: Layout, columns: Columns, burn_in: f
     return _checked([chain.iloc[first:] for chain in chains], columns, notes, files)
 
 
-def _checked(chains: list[pd.DataFrame], columns: Columns, notes: list[str], files: Sequence[str]) -> Fit:
+def _checked(chains: list[pd.DataFrame], columns: DrawColumns, notes: list[str], files: Sequence[str]) -> Fit:
     names = list(dict.fromkeys(columns.parameters)) or [n for n in chains[0] if not n.endswith("__")]
     statistics = {}
     if _DIVERGENT in chains[0]:
@@ -87,7 +88,7 @@ def _stan_warmup(path: Path) -> int:
     return 0
 
 
-def _chains(frame: pd.DataFrame, columns: Columns) -> list[pd.DataFrame]:
+def _chains(frame: pd.DataFrame, columns: DrawColumns) -> list[pd.DataFrame]:
     """Split a table into chains, each in the order of its draws, without the columns that count them."""
     if frame.empty:
         raise ValueError("there are no draws after warm-up")

@@ -12,7 +12,7 @@ from bayesel.cli.paths import EXAMPLE, Layout, located
 from bayesel.cli.priors import Priors
 
 if TYPE_CHECKING:
-    from bayesel.models.target import Target
+    from bayesel.posterior.target import Target
 
 _GLM = ("family", "link", "offset")
 _OF_ANY_MODEL = ("likelihood", "calibrate", "counts", "survey_weights", "clusters")
@@ -90,7 +90,7 @@ def run(job: Job, console: Console) -> int:
     job.output.check([("the data file", job.file), ("the model file", job.model)], job.checkpoint)
     from bayesel.cli.model_file import own_tracebacks
     from bayesel.cli.samplers import sampler_from
-    from bayesel.inference.checkpoint import CheckpointFile
+    from bayesel.sampling.checkpoint import CheckpointFile
 
     settings = job.given("draws", "warmup", "chains", "seed", "cores", "progress")
     settings["sampler"] = sampler_from(job.sampler, job.proposal)

@@ -5,7 +5,7 @@ import ast
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
-from bayesel.models.builtin.quoting import Quoted
+from bayesel.regression.quoting import Quoted
 
 _ARITHMETIC = ("log", "log2", "log10", "log1p", "exp", "exp2", "sqrt")
 _TRANSFORMS = {

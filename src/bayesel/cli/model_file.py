@@ -10,8 +10,8 @@ from typing import Any
 
 from bayesel.cli.priors import Priors
 from bayesel.models.model import Model
-from bayesel.models.prior import marginals_by_parameter
-from bayesel.models.target import Target, checked_start
+from bayesel.models.priors import marginals_by_parameter
+from bayesel.posterior.target import Target, checked_start
 
 _MODULE = "user_model"
 

@@ -6,7 +6,7 @@ from bayesel.cli.console import SOUND, Console
 from bayesel.cli.distributions import distribution
 from bayesel.cli.output import Output, as_json
 from bayesel.cli.paths import located
-from bayesel.study.proposals import proposal_study
+from bayesel.simulation.proposal_study import proposal_study
 
 
 def run(

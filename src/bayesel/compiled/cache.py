@@ -12,7 +12,15 @@ from typing import Any
 from numba.core import event
 from numba.core.caching import FunctionCache, NullCache
 
-_PACKAGES_WITH_KERNELS = ("compiled", "likelihood", "samplers", "models")
+_PACKAGES_WITH_KERNELS = (
+    "compiled",
+    "likelihood",
+    "samplers",
+    "posterior",
+    "functions",
+    "regression",
+    "simulation",
+)
 
 
 def disk_cache(function: Callable[..., Any]) -> Any:

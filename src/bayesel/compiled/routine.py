@@ -82,7 +82,7 @@ def run(bound: Routine) -> None:
         jump(bound.code, bound.context)  # type: ignore[call-arg]
 
 
-class Crew:
+class RowThreads:
     """The threads that one evaluation may use: the caller's, and ``size - 1`` from ``pool``."""
 
     def __init__(self) -> None:

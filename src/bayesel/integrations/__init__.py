@@ -1,1 +1,1 @@
-"""Bridges to other libraries. Each module imports its library, so none is loaded here."""
+"""Bridges to other libraries and to R's elhmc. Each module imports its library, so none is loaded here."""

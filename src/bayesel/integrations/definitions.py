@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array, real_array
-from bayesel.models.derivatives import agree
+from bayesel.functions.derivatives import agree
 
 
 class Stack:

@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, real_array
+from bayesel.functions.with_jax.detection import uses_jax
 from bayesel.integrations.definitions import Stack
 from bayesel.models.density import Density
-from bayesel.models.guard import call_at
-from bayesel.models.marginals import is_univariate, marginals_of
 from bayesel.models.model import Model, function_source
 from bayesel.models.observations import RowOptions
-from bayesel.models.prior import Prior, build_prior, with_jax_if_used
-from bayesel.models.target import checked_start, require_function
-from bayesel.models.with_jax.detection import uses_jax
+from bayesel.models.priors import build_prior, with_jax_if_used
+from bayesel.posterior.callbacks import call_at
+from bayesel.posterior.marginals import is_univariate, marginals_of
+from bayesel.posterior.prior import Prior
+from bayesel.posterior.target import checked_start, require_function
 
 
 def from_delicatessen(
@@ -76,7 +77,7 @@ def from_delicatessen(
 
 def _checked_stack(psi: Callable[[Array], Any], start: Array) -> Stack:
     if uses_jax(psi, start):
-        from bayesel.models.with_jax.function import InFloat64
+        from bayesel.functions.with_jax.function import InFloat64
 
         psi = InFloat64(psi)
     with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array
-from bayesel.integrations.exploration import checked_options, solve_or_reject
+from bayesel.integrations.solver import checked_options, solve_or_reject
 
 
 def log_ratio(g: Any, *, kind: str = "el", counts: ArrayLike | None = None) -> jax.Array:

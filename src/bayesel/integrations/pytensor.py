@@ -13,7 +13,7 @@ from pytensor.graph import Apply, Op
 from pytensor.graph.rewriting.basic import GraphRewriter
 from pytensor.link.numba.dispatch import numba_funcify
 
-from bayesel.integrations.exploration import checked_options, solve_or_reject
+from bayesel.integrations.solver import checked_options, solve_or_reject
 
 
 def log_ratio(g: Any, *, kind: str = "el", counts: ArrayLike | None = None) -> Any:

@@ -1,1 +1,1 @@
-"""Turns functions, formulas and priors into compiled targets."""
+"""`Model` and `Density`, with their priors and the options about rows."""

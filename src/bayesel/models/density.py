@@ -8,17 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array
-from bayesel.models.evaluator import Evaluator, new_guard
-from bayesel.models.joint import FunctionJoint
-from bayesel.models.marginals import is_univariate, marginals_of
-from bayesel.models.prior import (
-    Prior,
-    build_prior,
-    function_prior,
-    multivariate_centre,
-    with_jax_if_used,
-)
-from bayesel.models.target import Target, checked_start, require_function
+from bayesel.functions.log_density import FunctionJoint
+from bayesel.models.priors import build_prior, function_prior, multivariate_centre, with_jax_if_used
+from bayesel.posterior.evaluator import Evaluator, prior_evaluator
+from bayesel.posterior.marginals import is_univariate, marginals_of
+from bayesel.posterior.prior import Prior
+from bayesel.posterior.target import Target, checked_start, require_function
 from bayesel.signals import relayed_signals
 
 
@@ -113,7 +108,7 @@ class Density(Target):
         return self.log_posterior(theta)
 
     def evaluator(self, unconstrained: bool = False) -> Evaluator:
-        return Evaluator(self.prior, new_guard(len(self.names)), None, unconstrained)
+        return prior_evaluator(self.prior, unconstrained)
 
     def for_run(self, evaluations: int, theta: Array) -> "Density":
         prior = self.prior.for_run(evaluations, theta)

@@ -1,7 +1,7 @@
 """`Model`: estimating equations, a prior, and a likelihood that joins them."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
@@ -10,29 +10,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, one_of
+from bayesel.functions.data import column_of, prepared
+from bayesel.functions.derivatives import agree, nearby
+from bayesel.functions.per_row.data import each_row, number_of_rows, numeric_columns, spread_rows, take_rows
+from bayesel.functions.per_row.source import RowSource
+from bayesel.functions.vectorised import FunctionSource
+from bayesel.functions.with_jax.detection import uses_jax
 from bayesel.likelihood.dual import KINDS
 from bayesel.likelihood.matrix import require_enough_rows
-from bayesel.models.data import column_of, prepared
-from bayesel.models.derivatives import agree, nearby
-from bayesel.models.evaluator import Evaluator, new_guard
-from bayesel.models.function_source import FunctionSource
-from bayesel.models.guard import call_at
-from bayesel.models.likelihood_term import new_likelihood_term
-from bayesel.models.observations import Observations, RowOptions, arrange
-from bayesel.models.per_row.data import each_row, number_of_rows, numeric_columns, spread_rows, take_rows
-from bayesel.models.per_row.source import RowSource
-from bayesel.models.prior import Prior, build_prior, flat_prior, with_jax_if_used
-from bayesel.models.projected_source import ProjectedSource
-from bayesel.models.source import Source
-from bayesel.models.target import Target, checked_start, require_function
-from bayesel.models.with_jax.detection import uses_jax
+from bayesel.models.observations import RowOptions, arrange
+from bayesel.models.priors import build_prior, with_jax_if_used
+from bayesel.posterior.callbacks import call_at
+from bayesel.posterior.evaluator import Evaluator
+from bayesel.posterior.moment_target import MomentTarget
+from bayesel.posterior.observations import Observations
+from bayesel.posterior.source import Source
+from bayesel.posterior.target import checked_start, require_function
 from bayesel.signals import relayed_signals
 
-LIKELIHOOD_NAMES = {"el": "empirical", "etel": "exponentially tilted", "adjusted": "adjusted empirical"}
 _ROWS_REPEATED = 500
 
 
-class Model(Target):
+class Model(MomentTarget):
     """A posterior from estimating equations: the prior times the empirical likelihood.
 
     Parameters
@@ -65,12 +64,6 @@ class Model(Target):
     known_means : dict, optional
         Population means of columns of the data. Each adds a moment.
     """
-
-    source: Source
-    observations: Observations
-    likelihood: str
-    title: str
-    calibrate: bool
 
     @relayed_signals()
     def __init__(
@@ -160,109 +153,14 @@ class Model(Target):
         )
         return model
 
-    def replacing(self, **attributes: Any) -> Self:
-        """Return a copy with these attributes changed. They are not checked."""
-        model = copy.copy(self)
-        vars(model).pop("fingerprint", None)
-        model._set(**attributes)
-        return model
-
-    def textbook(self) -> Self:
-        """Return the model that the same call builds with ``calibrate=False``."""
-        return self.replacing(calibrate=False, calibration=None)
-
-    def allowing_for_ties(self) -> Self:
-        """Return the model that is calibrated. Only a built-in quantile can know of ties in its response."""
-        return self
-
-    @property
-    def unit_count(self) -> float:
-        """The number of independent rows, clusters or blocks."""
-        return self.observations.rows.total_count * self.observations.rows.power
-
-    @property
-    def moment_count(self) -> int:
-        return self.source.moments + len(self.observations.known)
-
-    @property
-    def description(self) -> dict[str, str]:
-        return {
-            "Model": self.title,
-            "Likelihood": LIKELIHOOD_NAMES[self.likelihood],
-            **({"Calibration": self.calibration.text} if self.calibration else {}),
-            "Rows": self.observations.text,
-            "Moments": str(self.moment_count),
-        }
-
-    @property
-    def priors(self) -> dict[str, str]:
-        return dict(zip(self.names, self.prior.texts, strict=True))
-
-    @property
-    def calls_python(self) -> bool:
-        return super().calls_python or self.source.calls_python
-
-    @property
-    def releases_gil(self) -> bool:
-        return not (isinstance(self.source, RowSource) and self.source.calls_python)
-
-    @property
-    def has_gradient(self) -> bool:
-        return super().has_gradient and self.source.has_gradient
-
-    @property
-    def work(self) -> int:
-        return self.source.rows * self.source.work_per_row
-
-    def evaluator(self, unconstrained: bool = False, prior: Prior | None = None) -> Evaluator:
-        guard, observations = new_guard(len(self.names)), self.observations
-        weak = self.stretch and self.stretch.weak
-        source = ProjectedSource(self.source, weak.projection) if weak else self.source
-        term = new_likelihood_term(source, observations.rows, observations.known, self.likelihood, guard)
-        return Evaluator(prior or self.prior, guard, term, unconstrained, self.calibration)
-
     def _posterior_evaluator(self) -> Evaluator:
         return self._calibrated.evaluator() if self.calibrate else self.evaluator()
 
     @cached_property
     def _calibrated(self) -> "Model":
-        # Calibrating takes a search for the maximum, which lies in a higher layer.
-        from bayesel.inference.calibration.calibrate import calibrated
+        from bayesel.calibration.calibrate import calibrated
 
         return calibrated(copy.copy(self))
-
-    def likelihood_evaluator(self) -> Evaluator:
-        """Return a new workspace for the textbook likelihood alone."""
-        return self.replacing(calibration=None).evaluator(prior=flat_prior(len(self.names)))
-
-    def for_run(self, evaluations: int, theta: Array) -> "Model":
-        source, prior = self.source.for_run(evaluations, theta), self.prior.for_run(evaluations, theta)
-        return (
-            self
-            if source is self.source and prior is self.prior
-            else self.replacing(source=source, prior=prior)
-        )
-
-    def check(self, theta: Array) -> None:
-        super().check(theta)
-        self.source.check(theta)
-
-    def log_likelihood(self, theta: ArrayLike) -> float:
-        """Return the textbook sum of ``log(n * w)``: minus infinity outside the hull or at NaN moments."""
-        return self._value(self._workspace("likelihood", self.likelihood_evaluator), theta)
-
-    def moment_matrix(self, theta: ArrayLike) -> Array:
-        """Return the matrix that the likelihood is given, after weights, clusters, blocks and merging."""
-        evaluator = self._workspace("likelihood", self.likelihood_evaluator)
-        with np.errstate(all="ignore"):
-            evaluator.moment_totals(self._point(theta))
-        assert evaluator.term is not None
-        dual = evaluator.term.dual
-        return (dual.values * (dual.factors if dual.factors.size else 1.0)).T
-
-    def _identity(self) -> Iterable[Any]:
-        kind = f"calibrated {self.likelihood}" if self.calibrate else self.likelihood
-        return [kind, *self.observations.identity(), *self.source.identity()]
 
 
 def function_source(
@@ -295,7 +193,7 @@ def _source_of(
 ) -> Source:
     argument = next(iter(each_row(data))) if per_row else data
     if any(function and uses_jax(function, initial, argument) for function in (moments, jacobian)):
-        from bayesel.models.with_jax.terms import jax_source
+        from bayesel.functions.with_jax.terms import jax_source
 
         return jax_source(moments, jacobian, data, initial, per_row, labels)
     source = (RowSource if per_row else FunctionSource)(moments, jacobian, data, initial, labels)

@@ -1,14 +1,15 @@
 """The options about rows that every model takes, checked and applied in their order."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayesel.arguments import Array, finite_array
-from bayesel.models.data import require_aligned
-from bayesel.models.rows import Integers, Rows, equal_rows, plan_rows
+from bayesel.functions.data import require_aligned
+from bayesel.posterior.observations import Observations
+from bayesel.posterior.rows import Integers, Rows, equal_rows, plan_rows
 
 
 @dataclass(frozen=True)
@@ -50,26 +51,6 @@ class RowOptions:
         for name in ("counts", "survey_weights", "clusters"):
             require_aligned(name, getattr(self, name), data)
         return self
-
-
-@dataclass(frozen=True)
-class Observations:
-    """How a source's rows become the likelihood's observations.
-
-    Where equal rows were merged, the source holds only the rows ``kept``, and the original row i,
-    which counted ``original_counts[i]`` times, is its row ``merged_into[i]``.
-    """
-
-    rows: Rows
-    known: Array  # the moments for known means, one a row
-    text: str
-    kept: Integers | None = None
-    merged_into: Integers | None = None
-    original_counts: Array | None = None
-
-    def identity(self) -> Iterator[Any]:
-        yield from vars(self.rows).values()
-        yield self.known
 
 
 def arrange(count: int, options: RowOptions, columns: Sequence[Array] | None = None) -> Observations:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.results.diagnostics.mixing import Mixing
-from bayesel.results.fit import counted
+from bayesel.wording import counted, listed
 
 FEWEST_DRAWS = 20
 LEAST_ESS = 400
@@ -33,11 +33,6 @@ def r_hat_limit(chains: int, length: int, parameters: int) -> float:
     sound_ess = max(1000, chains * length / 4)
     between = chdtri(halves - 1, FALSE_ALARM_RATE / (2 * parameters)) / (halves - 1)
     return max(R_HAT_LIMIT, float(np.sqrt(1 + between * halves / sound_ess)))
-
-
-def listed(items: Sequence[str], most: int = 5) -> str:
-    """Join the first few items, and count the rest."""
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def _mixing_problems(draws: Array, names: Sequence[str]) -> list[str]:

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesel.results.checks import listed
-from bayesel.results.diagnostics.interface import probability
+from bayesel.arguments import probability
 from bayesel.results.diagnostics.long_chains import mixing_of
 from bayesel.results.diagnostics.mixing import Mixing
 from bayesel.results.diagnostics.tails import finite_moments
-from bayesel.results.fit import Fit
+from bayesel.results.record import FitRecord
+from bayesel.wording import listed
 
 DIAGNOSTICS = ("ess_bulk", "ess_tail", "r_hat")
 COLUMNS = ("mean", "sd", "lower", "median", "upper", "mcse_mean", *DIAGNOSTICS)
@@ -24,7 +24,7 @@ class Estimates(NamedTuple):
     notes: list[str]
 
 
-def estimates(fit: Fit, level: float) -> Estimates:
+def estimates(fit: FitRecord, level: float) -> Estimates:
     """Summarise each parameter. Quantiles come first if any parameter lacks a mean or a variance."""
     level = probability("level", level)
     rows, moments = {}, {}
@@ -74,7 +74,7 @@ def _tail_notes(moments: dict[str, int]) -> list[str]:
     return notes
 
 
-def summary_record(fit: Fit, level: float = 0.95) -> dict[str, Any]:
+def summary_record(fit: FitRecord, level: float = 0.95) -> dict[str, Any]:
     """Return the summary and the facts of the run as JSON values, with None for NaN and infinity."""
     rows, _, notes = estimates(fit, level)
     return {

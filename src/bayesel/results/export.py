@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesel.results.fit import Fit
+from bayesel.results.record import FitRecord
 
 CONVENTIONAL_NAMES = {
     "log_density": "lp",
@@ -16,7 +16,7 @@ CONVENTIONAL_NAMES = {
 TYPES = {"diverged": bool, "left_support": bool, "steps": np.int64, "depth": np.int64}
 
 
-def to_arviz(fit: Fit) -> Any:
+def to_arviz(fit: FitRecord) -> Any:
     """Return the draws and sampler statistics in the container of the installed ArviZ."""
     try:
         import arviz

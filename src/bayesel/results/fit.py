@@ -1,16 +1,10 @@
-"""The result of a run."""
+"""`Fit`: the result of a run, and all that can be made of it."""
 
 import os
-import platform
-from dataclasses import dataclass, field
-from functools import cache
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from bayesel.arguments import Array, real_array, suggestion
+from bayesel.arguments import Array
+from bayesel.results.record import FitRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,19 +12,7 @@ if TYPE_CHECKING:
     from bayesel.results.summary import Summary
 
 
-@cache
-def _installed_versions() -> dict[str, str]:
-    from importlib.metadata import version
-
-    return {
-        "bayesel": import_module("bayesel").__version__,
-        "Python": platform.python_version(),
-        **{name: version(name) for name in ("NumPy", "SciPy", "Numba")},
-    }
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit:
+class Fit(FitRecord):
     """Draws from a posterior, with how they were made and what the checks found.
 
     ``fit["name"]`` gives one parameter's draws, shaped (chain, draw).
@@ -75,67 +57,6 @@ class Fit:
         Identifies the target and its data.
     """
 
-    draws: Array
-    names: list[str]
-    statistics: dict[str, NDArray[Any]] = field(default_factory=dict)
-    evaluations: int = 0
-    method: str = ""
-    reason: str = ""
-    seed: int | None = None
-    warmup: int = 0
-    description: dict[str, str] = field(default_factory=dict)
-    priors: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    rejections: dict[str, int] = field(default_factory=dict)
-    interrupted: bool = False
-    tail_indices: Array | None = None
-    versions: dict[str, str] = field(default_factory=lambda: dict(_installed_versions()))
-    model: Any | None = None
-    fingerprint: str = ""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "draws", real_array("draws", self.draws))
-        object.__setattr__(self, "names", list(self.names))
-        for facts in ("description", "priors"):
-            object.__setattr__(self, facts, {key: str(text) for key, text in getattr(self, facts).items()})
-        shape = self.draws.shape
-        if len(shape) != 3:
-            raise ValueError(f"draws must have shape (chain, draw, parameter), not {shape}")
-        if len(self.names) != shape[2]:
-            raise ValueError(f"there are {len(self.names)} names for {shape[2]} parameters")
-        if len(set(self.names)) != shape[2]:
-            raise ValueError(f"names must all differ, but {max(self.names, key=self.names.count)!r} repeats")
-        for name, values in self.statistics.items():
-            if np.shape(values) != shape[:2]:
-                raise ValueError(f"statistic {name!r} must have shape {shape[:2]}, not {np.shape(values)}")
-        if self.tail_indices is not None and np.shape(self.tail_indices) != shape[2:]:
-            raise ValueError(f"tail_indices must have shape {shape[2:]}, not {np.shape(self.tail_indices)}")
-
-    def __getitem__(self, name: str) -> Array:
-        if name not in self.names:
-            raise KeyError(f"There is no parameter {name!r}. {suggestion(name, self.names)}")
-        return self.draws[:, :, self.names.index(name)]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.names
-
-    @property
-    def acceptance_rate(self) -> float:
-        """The mean acceptance over all draws, or NaN where none was recorded."""
-        acceptance = self.statistics.get("acceptance", ())
-        return float(np.mean(acceptance)) if np.size(acceptance) else np.nan
-
-    @property
-    def divergences(self) -> int:
-        """The number of trajectories that diverged after warm-up."""
-        return int(np.sum(self.statistics.get("diverged", 0)))
-
-    @property
-    def hull_exits(self) -> int:
-        """The number of trajectories that left the support after warm-up. These are not faults."""
-        return int(np.sum(self.statistics.get("left_support", 0)))
-
     def summary(self, level: float = 0.95) -> "Summary":
         """Tabulate estimates, intervals and diagnostics.
 
@@ -155,11 +76,15 @@ class Fit:
 
     def plot(self, kind: str = "overview", **options: Any) -> "Figure":
         """Return a Matplotlib figure. See `bayesel.plots` for the kinds and their options."""
-        return import_module("bayesel.results.plots").plot_fit(self, kind, **options)
+        from bayesel.results.plots import plot_fit
+
+        return plot_fit(self, kind, **options)
 
     def report(self, path: str | os.PathLike[str], level: float = 0.95) -> Any:
         """Write a self-contained HTML report to ``path``, with intervals of probability ``level``."""
-        return import_module("bayesel.results.report").write_fit_report(self, path, level)
+        from bayesel.results.report import write_fit_report
+
+        return write_fit_report(self, path, level)
 
     def predict(self, table: Any) -> Array:
         """Return the model's prediction for each draw and row of ``table``, as (chain, draw, row)."""
@@ -187,21 +112,7 @@ class Fit:
 
         return to_arviz(self)
 
-    def __repr__(self) -> str:
-        chains, draws, parameters = self.draws.shape
-        facts = [
-            self.method,
-            f"{counted(chains, 'chain')} of {counted(draws, 'draw')}",
-            counted(parameters, "parameter"),
-            "interrupted" if self.interrupted else "",
-            counted(len(self.problems), "problem"),
-        ]
-        return f"<Fit: {', '.join(filter(None, facts))}>"
-
     def _repr_html_(self) -> str:
-        return import_module("bayesel.results.report").fit_html(self)
+        from bayesel.results.report import fit_html
 
-
-def counted(number: int, noun: str) -> str:
-    """Return, for example, "1 chain" or "4,000 draws"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+        return fit_html(self)

@@ -14,8 +14,9 @@ import pandas as pd
 
 from bayesel.results.archive import FilePath, atomic_file
 from bayesel.results.checks import convergence_problems
-from bayesel.results.fit import Fit, counted
-from bayesel.results.summary import Summary
+from bayesel.results.record import FitRecord
+from bayesel.results.summary import Summary, summarise
+from bayesel.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -115,9 +116,9 @@ def _image(figure: "Figure") -> dict[str, Any]:
     return {"png": base64.b64encode(png.getvalue()).decode("ascii"), "width": width}
 
 
-def write_fit_report(fit: Fit, path: FilePath, level: float = 0.95) -> Path:
+def write_fit_report(fit: FitRecord, path: FilePath, level: float = 0.95) -> Path:
     """Write a fit's verdict, summary, plots, model, priors, seed and versions. This is `Fit.report`."""
-    summary = fit.summary(level)
+    summary = summarise(fit, level)
     return write_report(
         path,
         title="Posterior report",
@@ -130,15 +131,15 @@ def write_fit_report(fit: Fit, path: FilePath, level: float = 0.95) -> Path:
     )
 
 
-def fit_html(fit: Fit) -> str:
+def fit_html(fit: FitRecord) -> str:
     """Return a fit's verdict and summary as an HTML fragment for a notebook."""
-    summary = fit.summary()
+    summary = summarise(fit)
     return _template("notebook.html").render(
         subtitle=_run_in_brief(fit), **_verdict(fit), summary=_table(summary.formatted()), notes=summary.notes
     )
 
 
-def _verdict(fit: Fit) -> dict[str, Any]:
+def _verdict(fit: FitRecord) -> dict[str, Any]:
     # A fit made with diagnose=False has no problems only because nobody looked.
     problems = fit.problems or convergence_problems(fit.draws, fit.names, fit.statistics)
     if problems:
@@ -150,13 +151,13 @@ def _verdict(fit: Fit) -> dict[str, Any]:
     return {"verdict": verdict, "problems": problems, "passed": not fit.interrupted}
 
 
-def _run_in_brief(fit: Fit) -> str:
+def _run_in_brief(fit: FitRecord) -> str:
     chains, draws, parameters = fit.draws.shape
     size = f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
     return " · ".join(filter(None, [counted(parameters, "parameter"), size, fit.method]))
 
 
-def _run(fit: Fit) -> dict[str, str]:
+def _run(fit: FitRecord) -> dict[str, str]:
     facts = {
         "Sampler": fit.method,
         "Why this sampler": fit.reason,
@@ -172,7 +173,7 @@ def _run(fit: Fit) -> dict[str, str]:
     return {name: text for name, text in facts.items() if text}
 
 
-def _figures(fit: Fit, summary: Summary) -> dict[str, "Figure"]:
+def _figures(fit: FitRecord, summary: Summary) -> dict[str, "Figure"]:
     from bayesel.results import plots
     from bayesel.results.plots.selection import SHOWN_BY_DEFAULT
 

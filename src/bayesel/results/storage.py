@@ -1,16 +1,11 @@
-"""Saving and loading fits."""
+"""What a saved fit holds."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from bayesel.results.archive import FilePath, archive_kind, read_archive, write_archive
-from bayesel.results.checks import convergence_problems
-from bayesel.results.fit import Fit
+from bayesel.results.archive import FilePath, write_archive
+from bayesel.results.record import FitRecord
 
 STATISTIC = "statistics/"
-_DRAWS_COMPARED = 5
 
 # The header's fields: each one's type, and the type of its entries where it has any.
 FIELDS: dict[str, tuple[Any, type | None]] = {
@@ -31,106 +26,13 @@ FIELDS: dict[str, tuple[Any, type | None]] = {
 }
 
 
-def save(fit: Fit, path: FilePath) -> None:
+def save(fit: FitRecord, path: FilePath) -> None:
     write_archive(path, "fit", *packed(fit))
 
 
-def packed(fit: Fit) -> tuple[dict[str, Any], dict[str, Any]]:
+def packed(fit: FitRecord) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the header and arrays that hold everything in ``fit`` but its model."""
     arrays = {"draws": fit.draws, **{STATISTIC + name: values for name, values in fit.statistics.items()}}
     if fit.tail_indices is not None:
         arrays["tail_indices"] = fit.tail_indices
     return {name: getattr(fit, name) for name in FIELDS}, arrays
-
-
-def load(path: FilePath, model: Any = None) -> Fit:
-    """Read a fit written by `Fit.save`, or the draws so far in a checkpoint. No code in the file is run.
-
-    Parameters
-    ----------
-    path : str or path
-    model : Model, optional
-        The model that was fitted, built again from the same data. Only `Fit.predict` needs it.
-
-    Returns
-    -------
-    Fit
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, is not a fit or has a newer format, or if ``model`` is another model.
-    """
-    is_checkpoint = archive_kind(path) == "checkpoint"
-    header, arrays = read_archive(path, "checkpoint" if is_checkpoint else "fit")
-    try:
-        fit = Fit(**_checked_fields(header), **_checked_arrays(arrays), model=model)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged ({error})") from error
-    if model is not None:
-        if not hasattr(model, "fingerprint"):
-            raise TypeError(f"model must be a Model or a Density, not a {type(model).__name__}")
-        # The same call once built the textbook model, and fits from then say nothing of calibration.
-        is_textbook = hasattr(model, "textbook") and "Calibration" not in fit.description
-        fit = replace(fit, model=model.textbook()) if is_textbook and fit.draws.size else fit
-        if not is_model_of(fit, fit.model):
-            raise ValueError(
-                f"{path} was fitted with a different model, prior or data. "
-                "Build the model as it was for the fit, or load without model=."
-            )
-    if is_checkpoint and fit.draws.size:
-        # A checkpoint is written before the checks, and has no model for those that need one.
-        problems = [*fit.problems, *convergence_problems(fit.draws, fit.names, fit.statistics)]
-        note = "These draws come from a checkpoint. Resume it for the checks that need the model."
-        return replace(fit, problems=problems, notes=[*fit.notes, note])
-    return fit
-
-
-def is_model_of(fit: Fit, model: Any) -> bool:
-    """Return whether ``model`` gave ``fit``. A function cannot be hashed, so it is known by its values.
-
-    So is a formula's design, since processors differ in the last digit of a computed column.
-    """
-    recorded, is_identical = (
-        np.ravel(fit.statistics.get("log_density", ())),
-        model.fingerprint == fit.fingerprint,
-    )
-    if not recorded.size or not (is_identical or _is_described_alike(fit, model)):
-        return is_identical
-    columns = [fit.names.index(name) for name in model.names]
-    draws = fit.draws.reshape(recorded.size, -1)
-    # A bound that was added to a prior shows at the extremes.
-    spaced = np.linspace(0, recorded.size - 1, _DRAWS_COMPARED).astype(int)
-    rows = np.unique([*spaced, *draws.argmin(axis=0), *draws.argmax(axis=0)])
-    thetas = draws[rows][:, columns]
-    return np.allclose([model.log_posterior(theta) for theta in thetas], recorded[rows], rtol=1e-6, atol=1e-3)
-
-
-def _is_described_alike(fit: Fit, model: Any) -> bool:
-    is_same = all(
-        fit.description.get(fact) == model.description.get(fact) for fact in ("Model", "Likelihood")
-    )
-    return is_same and hasattr(model, "predict") and (fit.names, fit.priors) == (model.names, model.priors)
-
-
-def _checked_fields(header: dict[str, Any]) -> dict[str, Any]:
-    for name, (expected, entry_type) in FIELDS.items():
-        value = header.get(name, ...)
-        entries = value.values() if isinstance(value, dict) else value
-        if not isinstance(value, expected) or (
-            entry_type and not all(isinstance(entry, entry_type) for entry in entries)
-        ):
-            raise ValueError(f"its header has no valid {name!r}")
-    return {name: header[name] for name in FIELDS}
-
-
-def _checked_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
-    for name, array in arrays.items():
-        if array.dtype.kind not in "biuf":
-            raise ValueError(f"{name} does not hold real numbers")
-    statistics = {key.removeprefix(STATISTIC): arrays[key] for key in arrays if key.startswith(STATISTIC)}
-    return {
-        "draws": arrays.get("draws"),
-        "statistics": statistics,
-        "tail_indices": arrays.get("tail_indices"),
-    }

@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from bayesel.results.checks import listed
 from bayesel.results.estimates import estimates
 from bayesel.results.estimates import summary_record as summary_record
-from bayesel.results.fit import Fit, counted
+from bayesel.results.record import FitRecord
 from bayesel.signals import relayed_signals
+from bayesel.wording import counted, listed
 
 WIDTH = 100
 
@@ -47,7 +47,7 @@ class Summary(pd.DataFrame):
 
 
 @relayed_signals()
-def summarise(fit: Fit, level: float = 0.95) -> Summary:
+def summarise(fit: FitRecord, level: float = 0.95) -> Summary:
     """Return the summary of ``fit``, with equal-tailed intervals of probability ``level``."""
     rows, columns, notes = estimates(fit, level)
     summary = Summary(list(rows.values()), index=pd.Index(fit.names, name="parameter"), columns=list(columns))
@@ -61,7 +61,7 @@ def summarise(fit: Fit, level: float = 0.95) -> Summary:
     return summary
 
 
-def _heading(fit: Fit) -> list[str]:
+def _heading(fit: FitRecord) -> list[str]:
     chains, draws, _ = fit.draws.shape
     run = [f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"]
     if fit.warmup:

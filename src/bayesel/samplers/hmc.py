@@ -27,7 +27,7 @@ from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale
 _CREDIT_FOR_LEAVING = 0.65
 
 
-class Flight(Struct):
+class HMCState(Struct):
     walker: Walker
     motion: Motion
     steps: int
@@ -95,7 +95,7 @@ class HMC(Sampler):
             motion.step.value /= np.linalg.norm(np.linalg.solve(geometry.factor, root), 2)
         if self.step_size is not None:
             self._fix_step(motion, dimension)
-        flight = Flight(
+        state = HMCState(
             walker=walker,
             motion=motion,
             steps=self.steps,
@@ -104,7 +104,7 @@ class HMC(Sampler):
             traced_positions=empty,
             traced_momenta=empty,
         )
-        return _HMCChain(flight, rng)
+        return _HMCChain(state, rng)
 
     def _fix_step(self, motion: Motion, dimension: int) -> None:
         motion.tunes_step, motion.step.value = False, np.max(self.step_size)
@@ -121,21 +121,21 @@ class _HMCChain(HamiltonianChain):
 
 
 @entry
-def _advance(flight: Flight, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
-    motion = flight.motion
+def _advance(state: HMCState, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
+    motion = state.motion
     for row in range(len(draws)):
         begin_trajectory(motion, density, rng)
-        step = motion.step.value * (0.4 + 1.2 * rng.random() if flight.jitters else 1.0)
-        chance = acceptance_probability(-_fly(flight, density, step))
+        step = motion.step.value * (0.4 + 1.2 * rng.random() if state.jitters else 1.0)
+        chance = acceptance_probability(-_fly(state, density, step))
         if density.query.failed:
             return
         accepted = rng.random() < chance
         if accepted:
-            assign(flight.moving, motion.current)
+            assign(state.moving, motion.current)
         # Shorter steps cure an energy error, but only slow a chain that meets a wall.
         end_trajectory(
             motion,
-            flight.walker,
+            state.walker,
             _CREDIT_FOR_LEAVING if motion.left_support else chance,
             row,
             draws,
@@ -145,32 +145,32 @@ def _advance(flight: Flight, density: LogDensity, rng: Generator, draws: Matrix,
 
 
 @kernel
-def _fly(flight: Flight, density: LogDensity, step: float) -> float:
+def _fly(state: HMCState, density: LogDensity, step: float) -> float:
     """Move ``moving`` to the proposal, and return the energy gained on the way."""
-    motion, moving = flight.motion, flight.moving
+    motion, moving = state.motion, state.moving
     assign(motion.current, moving)
     copy(moving.momentum, motion.halfway)
-    _trace(flight)
+    _trace(state)
     gain = 0.0
-    for _ in range(flight.steps):
+    for _ in range(state.steps):
         leapfrog(moving, motion.metric, density, step, motion.halfway)
         gain = energy_gain(motion, moving)
-        _trace(flight)
+        _trace(state)
         if motion.left_support:
             return math.inf
     reverse(moving)
-    if flight.traced_momenta.size:
-        copy(moving.momentum, row_of(flight.traced_momenta, _trace_row(flight) + 1))
+    if state.traced_momenta.size:
+        copy(moving.momentum, row_of(state.traced_momenta, _trace_row(state) + 1))
     return gain
 
 
 @kernel
-def _trace_row(flight: Flight) -> int:
-    return flight.walker.iteration * (flight.steps + 2) + flight.motion.steps
+def _trace_row(state: HMCState) -> int:
+    return state.walker.iteration * (state.steps + 2) + state.motion.steps
 
 
 @kernel
-def _trace(flight: Flight) -> None:
-    if flight.traced_positions.size:
-        copy(flight.moving.position, row_of(flight.traced_positions, _trace_row(flight)))
-        copy(flight.motion.halfway, row_of(flight.traced_momenta, _trace_row(flight)))
+def _trace(state: HMCState) -> None:
+    if state.traced_positions.size:
+        copy(state.moving.position, row_of(state.traced_positions, _trace_row(state)))
+        copy(state.motion.halfway, row_of(state.traced_momenta, _trace_row(state)))

@@ -52,7 +52,7 @@ class Independence(Sampler):
         return IndependenceChain(walker, Proposal(self.proposal, walker.position.size), rng)
 
 
-class Jumps(Struct):
+class IndependenceState(Struct):
     walker: Walker
     log_proposal: float  # at the walker
     candidates: Matrix
@@ -71,7 +71,7 @@ class IndependenceChain(Chain):
                 "leave it. The proposal must cover the whole support of the target"
             )
         size = max(_BATCH_ENTRIES // proposal.dimension, 256)
-        jumps = Jumps(
+        jumps = IndependenceState(
             walker=walker,
             log_proposal=log_proposal,
             candidates=np.zeros((size, proposal.dimension)),
@@ -90,7 +90,7 @@ class IndependenceChain(Chain):
             _advance(jumps, density, draws[:count], statistics[:count])
             draws, statistics = draws[count:], statistics[count:]
 
-    def _refill(self, jumps: Jumps, size: int) -> None:
+    def _refill(self, jumps: IndependenceState, size: int) -> None:
         jumps.candidates[:] = self._proposal.draw(size, self.rng)
         jumps.log_proposals[:] = self._proposal.log_density(jumps.candidates)
         impossible = ~(jumps.log_proposals > -math.inf)
@@ -104,7 +104,7 @@ class IndependenceChain(Chain):
 
 
 @entry
-def _advance(jumps: Jumps, density: LogDensity, draws: Matrix, statistics: Matrix) -> None:
+def _advance(jumps: IndependenceState, density: LogDensity, draws: Matrix, statistics: Matrix) -> None:
     walker = jumps.walker
     if math.isnan(walker.value):
         walker.value = evaluate(density, walker.position, -math.inf)

@@ -19,7 +19,7 @@ from bayesel.samplers.random_walk import optimal_step
 _LARGEST_SHARE = 0.03
 
 
-class Hops(Struct):
+class MixtureState(Struct):
     walker: Walker
     mixture: Components
     jumps_per_draw: int
@@ -48,7 +48,7 @@ class MixtureJumps(Sampler):
         return 20
 
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
-        hops = Hops(
+        state = MixtureState(
             walker=walker,
             mixture=self.mixture.compiled(),
             jumps_per_draw=self.jumps_per_draw,
@@ -56,7 +56,7 @@ class MixtureJumps(Sampler):
             local_step=optimal_step(walker.position.size),
             candidate=np.zeros(walker.position.size),
         )
-        return _HopChain(hops, rng)
+        return _HopChain(state, rng)
 
     def problems(self, chains: list[Chain], statistics: dict[str, Any]) -> list[str]:
         """Chains that share a proposal can agree and all miss the same mass. A huge weight betrays it."""
@@ -78,46 +78,48 @@ class _HopChain(Chain):
 
 
 @entry
-def _advance(hops: Hops, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
-    walker = hops.walker
+def _advance(
+    state: MixtureState, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix
+) -> None:
+    walker = state.walker
     if math.isnan(walker.value):
         walker.value = evaluate(density, walker.position, -math.inf)
-        hops.log_proposal = log_density(hops.mixture, walker.position)
+        state.log_proposal = log_density(state.mixture, walker.position)
     for row in range(len(draws)):
         accepted = 0
-        for _ in range(hops.jumps_per_draw):
-            accepted += _jump(hops, density, rng)
-            if hops.jumps % hops.jumps_per_local_move == 0:
-                _move_locally(hops, density, rng)
+        for _ in range(state.jumps_per_draw):
+            accepted += _jump(state, density, rng)
+            if state.jumps % state.jumps_per_local_move == 0:
+                _move_locally(state, density, rng)
         if density.query.failed:
             return
-        record(walker, accepted / hops.jumps_per_draw, row, draws, statistics)
+        record(walker, accepted / state.jumps_per_draw, row, draws, statistics)
 
 
 @kernel
-def _jump(hops: Hops, density: LogDensity, rng: Generator) -> bool:
-    walker = hops.walker
-    draw(hops.mixture, rng, hops.candidate)
-    hops.jumps += 1
-    log_proposal = log_density(hops.mixture, hops.candidate)
-    needed = walker.value - hops.log_proposal + log_proposal - rng.standard_exponential()
-    value = evaluate(density, hops.candidate, needed)
-    hops.largest_log_weight = max(hops.largest_log_weight, value - log_proposal)
+def _jump(state: MixtureState, density: LogDensity, rng: Generator) -> bool:
+    walker = state.walker
+    draw(state.mixture, rng, state.candidate)
+    state.jumps += 1
+    log_proposal = log_density(state.mixture, state.candidate)
+    needed = walker.value - state.log_proposal + log_proposal - rng.standard_exponential()
+    value = evaluate(density, state.candidate, needed)
+    state.largest_log_weight = max(state.largest_log_weight, value - log_proposal)
     if not value > needed:
         return False
-    copy(hops.candidate, walker.position)
-    walker.value, hops.log_proposal = value, log_proposal
+    copy(state.candidate, walker.position)
+    walker.value, state.log_proposal = value, log_proposal
     return True
 
 
 @kernel
-def _move_locally(hops: Hops, density: LogDensity, rng: Generator) -> None:
+def _move_locally(state: MixtureState, density: LogDensity, rng: Generator) -> None:
     """Take a symmetric step, which frees a chain from a point that the mixture under-weights."""
-    walker = hops.walker
-    size = hops.local_step * math.exp(0.7 - 3.0 * rng.random())
-    perturb(hops.mixture, choose_component(hops.mixture, rng), size, walker.position, rng, hops.candidate)
+    walker = state.walker
+    size = state.local_step * math.exp(0.7 - 3.0 * rng.random())
+    perturb(state.mixture, choose_component(state.mixture, rng), size, walker.position, rng, state.candidate)
     needed = walker.value - rng.standard_exponential()
-    value = evaluate(density, hops.candidate, needed)
+    value = evaluate(density, state.candidate, needed)
     if value > needed:
-        copy(hops.candidate, walker.position)
-        walker.value, hops.log_proposal = value, log_density(hops.mixture, walker.position)
+        copy(state.candidate, walker.position)
+        walker.value, state.log_proposal = value, log_density(state.mixture, walker.position)

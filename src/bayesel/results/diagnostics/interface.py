@@ -1,33 +1,23 @@
 """The public diagnostics: they check their arguments and go through the parameters one by one."""
 
-import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from bayesel.arguments import Array, one_of, real_array, whole_number
+from bayesel.arguments import Array, one_of, probability, real_array, whole_number
 from bayesel.results.diagnostics import goodness
 from bayesel.results.diagnostics.long_chains import mixing_of
 from bayesel.results.diagnostics.mixing import Mixing, settling_time
 from bayesel.results.diagnostics.tails import hill_index
-from bayesel.results.fit import Fit
+from bayesel.results.record import FitRecord
 
 FEWEST_DRAWS_TO_TEST = 20
 
 
-def probability(name: str, value: Any) -> float:
-    """Return ``value`` if it lies strictly between 0 and 1."""
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number between 0 and 1, not {value!r}")
-    if not 0 < float(value) < 1:
-        raise ValueError(f"{name} must be between 0 and 1, not {value!r}")
-    return float(value)
-
-
-def _checked(draws: Any) -> tuple[Array, bool]:
+def checked_draws(draws: Any) -> tuple[Array, bool]:
     """Return draws as (chain, draw, parameter), and whether they came with a parameter axis."""
-    array = draws.draws if isinstance(draws, Fit) else real_array("draws", draws)
+    array = draws.draws if isinstance(draws, FitRecord) else real_array("draws", draws)
     if not 1 <= array.ndim <= 3:
         raise ValueError(
             f"draws must have shape (draw,), (chain, draw) or (chain, draw, parameter), not {array.shape}"
@@ -52,13 +42,13 @@ def _checked(draws: Any) -> tuple[Array, bool]:
 
 
 def _each(draws: Any, measure: Callable[[Mixing], Any]) -> Any:
-    cube, has_parameters = _checked(draws)
+    cube, has_parameters = checked_draws(draws)
     values = [measure(mixing_of(cube[:, :, j])) for j in range(cube.shape[2])]
     return np.stack(values, axis=-1) if has_parameters else values[0]
 
 
 def _single_parameter(draws: Any) -> Array:
-    cube, _ = _checked(draws)
+    cube, _ = checked_draws(draws)
     if cube.shape[2] != 1:
         raise ValueError(f"a CDF describes one parameter, not {cube.shape[2]}; pick one, as in fit['name']")
     return cube[:, :, 0]
@@ -230,31 +220,3 @@ def ks_test(draws: Any, cdf: Any, *, seed: int | np.random.Generator | None = 0)
     if chains.shape[1] < FEWEST_DRAWS_TO_TEST:
         raise ValueError(f"ks_test needs {FEWEST_DRAWS_TO_TEST} draws a chain or more, not {chains.shape[1]}")
     return goodness.bootstrap_test(chains, cdf, np.random.default_rng(seed))
-
-
-def diagnose(draws: Any, names: Sequence[str] | None = None) -> Fit:
-    """Check draws made elsewhere, and wrap them so that they can be summarised, plotted and saved.
-
-    Parameters
-    ----------
-    draws : Fit or array_like
-    names : sequence of str, optional
-        One for each parameter. By default a fit's own, or ``theta[0]``, ``theta[1]`` and so on.
-
-    Returns
-    -------
-    Fit
-        Its ``problems`` are those of convergence alone.
-    """
-    from bayesel.results.checks import convergence_problems
-
-    cube, _ = _checked(draws)
-    if names is None:
-        names = draws.names if isinstance(draws, Fit) else [f"theta[{j}]" for j in range(cube.shape[2])]
-    fit = Fit(
-        draws=cube.copy(),
-        names=[names] if isinstance(names, str) else [str(name) for name in names],
-        statistics=draws.statistics if isinstance(draws, Fit) else {},
-    )
-    fit.problems.extend(convergence_problems(fit.draws, fit.names, fit.statistics))
-    return fit

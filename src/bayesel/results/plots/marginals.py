@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage, special
 
 from bayesel.arguments import Array, dropped, finite_array, whole_number
-from bayesel.results import diagnostics
+from bayesel.results.diagnostics import interface as diagnostics
 from bayesel.results.plots import style
 from bayesel.results.plots.ranges import COMPRESSED, bulk_range, fit_axis, padded
 from bayesel.results.plots.selection import Names, Parameters, select

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array, one_of, whole_number
-from bayesel.results.diagnostics.interface import _checked as checked_draws
-from bayesel.results.fit import Fit
+from bayesel.results.diagnostics.interface import checked_draws
+from bayesel.results.record import FitRecord
 
 Names = Sequence[str] | None
 Parameters = str | int | Iterable[str | int] | None
@@ -61,7 +61,9 @@ def _named(draws: Any, names: Names) -> tuple[Array, list[str]]:
         draws = np.asarray(draws)[None]
     array, _ = checked_draws(draws)
     if names is None:
-        names = draws.names if isinstance(draws, Fit) else [f"theta[{j}]" for j in range(array.shape[2])]
+        names = (
+            draws.names if isinstance(draws, FitRecord) else [f"theta[{j}]" for j in range(array.shape[2])]
+        )
     names = [names] if isinstance(names, str) else [str(name) for name in names]
     if len(names) != array.shape[2]:
         raise ValueError(

@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesel.arguments import Array, dropped, whole_number
-from bayesel.results import diagnostics
+from bayesel.results.diagnostics import interface as diagnostics
 from bayesel.results.diagnostics import mixing
-from bayesel.results.fit import Fit
 from bayesel.results.plots import style
 from bayesel.results.plots.ranges import COMPRESSED, fit_axis, has_far_draws
 from bayesel.results.plots.selection import Names, Parameters, select
+from bayesel.results.record import FitRecord
 
 _TRACE_POINTS = 8000  # for all the chains of a panel: several to a pixel
 _RANK_BINS = 20
@@ -201,9 +201,9 @@ def acceptance(draws: Any) -> Figure:
         proposals were accepted. For any other draws, a move counts as an acceptance.
     """
     array = select(draws, None, None).draws
-    if isinstance(draws, Fit) and "acceptance" in draws.statistics:
+    if isinstance(draws, FitRecord) and "acceptance" in draws.statistics:
         accepted = draws.statistics["acceptance"]
-    elif not isinstance(draws, Fit) and np.asarray(draws).dtype == bool:
+    elif not isinstance(draws, FitRecord) and np.asarray(draws).dtype == bool:
         accepted = array[:, :, 0]
     else:
         accepted = (array[:, 1:] != array[:, :-1]).any(axis=2)

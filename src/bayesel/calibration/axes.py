@@ -1,0 +1,48 @@
+"""Uncorrelated combinations of the parameters, each with its own spread and degrees of freedom."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from bayesel.arguments import Array
+from bayesel.calibration.jackknife import Jackknife, Uncertainty
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The coordinates ``functions @ x`` have unit variance, and ``directions`` is the inverse matrix."""
+
+    functions: Array
+    directions: Array
+    uncertainty: Uncertainty
+
+    @property
+    def covariance(self) -> Array:
+        return self.directions @ self.directions.T
+
+
+def uncorrelated(covariance: Array, functions: Array) -> Array:
+    """Return each function less its regression on those before it, scaled to unit variance."""
+    values, vectors = np.linalg.eigh(covariance)
+    root = vectors * np.sqrt(np.maximum(values, 1e-12 * values[-1]))
+    sizes = np.linalg.norm(functions @ root, axis=1, keepdims=True)
+    triangle = np.linalg.qr((functions @ root / sizes).T).R
+    return linalg.solve_triangular(triangle.T * np.sign(triangle.diagonal()), functions / sizes, lower=True)
+
+
+def symmetric_root(covariance: Array) -> Array:
+    values, vectors = np.linalg.eigh(covariance)
+    return (vectors * np.sqrt(np.abs(values))) @ vectors.T
+
+
+def axes_of(jackknife: Jackknife, order: list[int]) -> Axes:
+    """Return axes whose first is the first parameter in ``order``, and so on.
+
+    A parameter that rests on few units should come early. It then has an axis to itself, and
+    its heavy tails reach only the combinations that involve it.
+    """
+    functions = uncorrelated(jackknife.covariance, jackknife.factor[order])
+    uncertainty = jackknife.uncertainty(functions)
+    functions = functions / np.sqrt(uncertainty.variance)[:, None]
+    return Axes(functions, linalg.inv(functions, check_finite=False), uncertainty)

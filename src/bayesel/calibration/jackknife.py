@@ -1,0 +1,183 @@
+"""The one-step jackknife of the likelihood's maximum, with Satterthwaite's degrees of freedom.
+
+Leaving out a unit (a row, cluster or block) is one Newton step on the equations of the multiplier and
+the parameters together. The variance is then rescaled to be unbiased, as in Hansen (2025), under the
+working model that a unit's share of the variance is its share of the equations' slope.
+
+Everything here is in the coordinates ``x`` of ``theta = point + factor @ x``, which are about one
+standard error long, so that no digits are lost to the parameters' units or correlations.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.calibration.unit_moments import UnitMoments
+from bayesel.optimize.ascent import Mode
+from bayesel.profiles.objective import Objective
+
+# The units of most leverage are left out by a matrix solve each. For the others one number stands for the
+# matrix, which is exact for the rows of a regression and close whenever the leverage is low.
+_MOST_SOLVES, _MOST_ENTRIES = 256, 2**21
+# A unit that alone determines a parameter has a leverage of 1.
+_LEAST_REMAINDER = 1e-9
+_SYMMETRY_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """What the jackknife says of some linear functions of the parameters, with an entry for each."""
+
+    variance: Array
+    design_degrees: Array  # from the units' leverages
+    degrees: Array  # also from the kurtosis of their influence
+    slope_variance: Array  # the sampling variance of the equations' slope, over its square
+    cancellation: Array  # the part of that from units that pull against the rest
+
+
+class Jackknife:
+    """Leaves out each unit in turn, at a maximum of the likelihood.
+
+    Attributes
+    ----------
+    jacobian : ndarray
+        The slope of the moments' total under the implied weights.
+    curvature_inverse : ndarray
+        The covariance that the textbook likelihood implies.
+    deviations : ndarray
+        The change in the estimate without each unit.
+    covariance : ndarray
+        The sum of their squares, which is not yet rescaled.
+    """
+
+    def __init__(self, objective: Objective, top: Mode) -> None:
+        self.units, self.factor = UnitMoments(objective, top), top.factor
+        self._axes, self._rank = np.eye(top.point.size), len(self.units.whitening)
+        self._set_equations()
+        self._leave_out()
+        self.covariance: Array = sum(  # type: ignore[assignment]
+            (self.deviations[:, chunk] * self.units.counts[chunk]) @ self.deviations[:, chunk].T
+            for chunk in self.units.chunks
+        )
+
+    def _set_equations(self) -> None:
+        units, rank = self.units, self._rank
+        columns, self._scores = [], []
+        for axis in self._axes:
+            slopes = units.slopes(axis)
+            columns.append(slopes.total(units.counts * units.weights))
+            # At a root the multiplier is zero, and these would only take memory.
+            self._scores += [slopes.combined(units.multiplier)] if units.has_multiplier else []
+        self.jacobian = np.transpose(columns)
+        self._system = _bordered(units.whitening @ self.jacobian)
+        for chunk in units.chunks:
+            terms = self._terms(chunk)
+            self._system -= (terms * units.counts[chunk]) @ terms.T
+        self._inverse = np.asarray(np.linalg.inv(self._system), float)
+        self.curvature_inverse = self._inverse[rank:, rank:]
+        self._by_moments = self._inverse[rank:, :rank] @ units.whitening
+
+    def _terms(self, chosen: Any) -> Array:
+        """Return what some units add to the equations, those of the multiplier first."""
+        moments = self.units.whitening @ self.units.moments.columns(chosen)
+        scores = [score[chosen] for score in self._scores] or np.zeros((len(self._axes), moments.shape[1]))
+        return np.vstack([moments, scores]) * self.units.weights[chosen]
+
+    @property
+    def multiplier_slopes(self) -> Array:
+        rank = self._rank
+        return self.units.whitening.T @ np.linalg.solve(
+            -self._system[:rank, :rank], self._system[:rank, rank:]
+        )
+
+    def _leave_out(self) -> None:
+        units, count = self.units, self.units.counts.size
+        solves = min(_MOST_SOLVES, max(_MOST_ENTRIES // self._system.size, 1))
+        self.deviations = np.empty((len(self._axes), count))
+        self._remainders, self._solved = np.ones(count), np.arange(count)
+        if solves < count:
+            self._solved = np.argpartition(-self._leave_out_roughly(), solves)[:solves]
+        slopes = np.stack([units.slopes(axis).columns(self._solved).T for axis in self._axes], axis=2)
+        slopes *= units.weights[self._solved, None, None]
+        terms = self._terms(self._solved).T[:, :, None]
+        without = (
+            (1 + _LEAST_REMAINDER) * self._system - _bordered(units.whitening @ slopes) + terms * terms.mT
+        )
+        self.deviations[:, self._solved] = np.linalg.solve(without, terms)[:, self._rank :, 0].T
+        hats = self._by_moments @ slopes
+        self._amplified_hats = np.linalg.solve((1 + _LEAST_REMAINDER) * self._axes - hats, hats)
+
+    def _leave_out_roughly(self) -> Array:
+        """Divide each unit's influence by one less its leverage along it, and return its squared leverage."""
+        units, influences = self.units, self.deviations
+        on_multiplier, along, sizes = np.zeros((3, units.counts.size))
+        for chunk in units.chunks:
+            steps = self._inverse @ (terms := self._terms(chunk))
+            influences[:, chunk], on_multiplier[chunk] = steps[self._rank :], -_column_products(steps, terms)
+        for axis, influence in zip(self._axes, influences, strict=True):
+            slopes = units.slopes(axis)
+            for chunk in units.chunks:
+                hat_column = self._by_moments @ slopes.columns(chunk)
+                along[chunk] += influence[chunk] * _column_products(hat_column, influences[:, chunk])
+                sizes[chunk] += _column_products(hat_column, hat_column)
+        leverages = units.weights * along / (_column_products(influences, influences) + 1e-300)
+        self._remainders = np.maximum(1 - leverages, _LEAST_REMAINDER)
+        influences /= np.maximum(self._remainders - on_multiplier, _LEAST_REMAINDER)
+        return units.weights**2 * sizes + on_multiplier**2
+
+    def _working_covariance(self) -> Array:
+        """Scores have a symmetric slope, whose inverse is a covariance that no residual makes noisy."""
+        if self.jacobian.shape == self._axes.shape:
+            slope = self.factor.T @ self.jacobian
+            slope = slope * np.sign(slope.trace())
+            sizes = np.sqrt(np.abs(np.outer(slope.diagonal(), slope.diagonal())))
+            is_symmetric = (np.abs(slope - slope.T) <= _SYMMETRY_TOLERANCE * sizes).all()
+            if is_symmetric and np.linalg.eigvalsh(slope)[0] > 0:
+                return np.asarray(np.linalg.inv(slope), float)
+        return self.curvature_inverse
+
+    def uncertainty(self, functions: Array) -> Uncertainty:
+        """Return the variance and the degrees of freedom of each row of ``functions @ x``."""
+        directions = functions @ self._working_covariance()
+        directions /= (directions * functions).sum(axis=1, keepdims=True)
+        found = [self._uncertainty_of(*pair) for pair in zip(functions, directions, strict=True)]
+        return Uncertainty(*np.transpose(found))
+
+    def _uncertainty_of(self, function: Array, direction: Array) -> list[Any]:
+        counts, solved = self.units.counts, self._solved
+        # With instruments a unit's share of the slope can be negative, and its size stands for it.
+        shares = self.units.weights * self.units.slopes(direction).combined(function @ self._by_moments)
+        left, right = function @ self._amplified_hats, self._amplified_hats @ direction
+        expected_squares = shares / self._remainders
+        expected_squares[solved] = left @ direction
+        expected = counts @ np.abs(expected_squares)
+        by_design = expected**2 / (counts @ expected_squares**2 + _overlap(left, right, counts[solved]))
+        squares = (function @ self.deviations) ** 2
+        variance, slope_variance = counts @ squares, counts @ shares**2
+        by_kurtosis = 2 * variance**2 / np.maximum(counts @ squares**2 - variance**2 / counts.sum(), 1e-300)
+        return [
+            variance * (counts @ np.abs(shares)) / expected,
+            *np.maximum([by_design, np.minimum(by_design, by_kurtosis)], 1.0),
+            slope_variance,
+            counts @ np.minimum(shares, 0) ** 2 / slope_variance,
+        ]
+
+
+def _column_products(first: Array, second: Array) -> Array:
+    return np.einsum("ki,ki->i", first, second)
+
+
+def _overlap(left: Array, right: Array, counts: Array) -> float:
+    """Return the sum of the squared covariances between units' deviations, without forming them."""
+    products = (left.T * counts) @ right
+    return max((products * products.T).sum() - counts @ (left * right).sum(axis=1) ** 2, 0.0)
+
+
+def _bordered(slopes: Array) -> Array:
+    """Return the symmetric matrices that have ``slopes`` in their upper right corner, and zeros else."""
+    rank, size = slopes.shape[-2], sum(slopes.shape[-2:])
+    bordered = np.zeros((*slopes.shape[:-2], size, size))
+    bordered[..., :rank, rank:], bordered[..., rank:, :rank] = slopes, slopes.mT
+    return bordered

@@ -1,0 +1,142 @@
+"""The marginal likelihood, by importance sampling from a fitted mixture."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.calibration.calibrate import calibrated
+from bayesel.errors import FitWarning
+from bayesel.models.density import Density
+from bayesel.models.model import Model
+from bayesel.optimize.ascent import Mode
+from bayesel.optimize.explorer import Explorer
+from bayesel.optimize.initialisation import Initialisation, initialise
+from bayesel.optimize.modes import find_modes
+from bayesel.parallel.workers import Workers
+from bayesel.posterior.target import Target
+from bayesel.results.fit import Fit
+from bayesel.samplers.base import lower_triangular
+from bayesel.samplers.mixture import Mixture
+from bayesel.sampling.planning import fitting_rounds
+from bayesel.sampling.proposal.fitting import GOOD_AUTOCORRELATION_TIME, fit_proposal
+from bayesel.sampling.proposal.importance import draw_batch
+from bayesel.sampling.seeds import checked_seed, fresh_seed, stream
+
+_WANTED_ERROR = 0.005
+_BATCH = 4000
+_VERY_FAR = 1e40  # standard deviations
+# With fewer effective points than this, the standard error is itself in doubt.
+_FEWEST_EFFECTIVE = 200
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The log of the integral of the likelihood ratio times the prior, and its Monte Carlo error."""
+
+    log_value: float
+    standard_error: float
+
+
+def evidence(fit: Fit | Target, *, seed: Any = None, cores: int | None = None) -> Evidence:
+    """Return a model's evidence, whichever sampler made the fit.
+
+    It can be compared only between models with the same moments on the same rows: see `compare`.
+    A prior given as a function is normalised here, so it must be proper. For a `Density`, the
+    result is the integral of the density.
+
+    Parameters
+    ----------
+    fit : Fit, Model or Density
+        The integral has draws of its own, so a model serves as well as its fit.
+    seed : int, optional
+        By default the fit's.
+    cores : int, optional
+        Threads to use.
+    """
+    target, draws, seed = fit, None, checked_seed(seed)
+    if isinstance(fit, Fit):
+        if fit.model is None:
+            raise ValueError("evidence needs the fit's model: use bayesel.load(path, model=model)")
+        target, seed = fit.model, fit.seed if seed is None else seed
+        draws = fit.draws[:, :, [fit.names.index(name) for name in fit.model.names]]
+    if not isinstance(target, Target):
+        raise TypeError(f"evidence takes a Fit, a Model or a Density, not {type(target).__name__}")
+    seed = fresh_seed() if seed is None else seed
+    if not isinstance(target, Model) or target.prior.is_normalised:
+        return _integral(target, draws, seed, cores)
+    try:
+        prior = _integral(
+            Density.of_prior(target.prior, target.initial, target.names),
+            None,
+            seed + 1,
+            cores,
+            must_converge=True,
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"evidence needs a proper prior, and this one could not be normalised: {error}"
+        ) from error
+    whole = _integral(target, draws, seed, cores)
+    return Evidence(whole.log_value - prior.log_value, math.hypot(whole.standard_error, prior.standard_error))
+
+
+def _integral(
+    target: Target, draws: Array | None, seed: int, cores: int | None, must_converge: bool = False
+) -> Evidence:
+    most = int(min(max(2e10 / (target.work + 1000), 2 * _BATCH), 500_000))
+    with Workers(calibrated(target.for_run(5 * _BATCH, target.initial)), cores) as workers:
+        explorer = Explorer(workers, stream(seed, 0))
+        initialisation = initialise(explorer)
+        if must_converge:
+            _require_falling_tails(explorer, initialisation.mode)
+        proposal, log_mass = _proposal(explorer, initialisation, draws)
+        log_weights = np.zeros(0)
+        while True:
+            _, values, log_proposals = draw_batch(
+                explorer, proposal, max(_BATCH, log_weights.size // 2), log_mass
+            )
+            log_weights = np.append(log_weights, values - log_proposals)
+            weights = np.exp(log_weights - log_weights.max())
+            error = float(weights.std() / weights.mean() / math.sqrt(weights.size))
+            if error < _WANTED_ERROR or weights.size >= most:
+                break
+    if (effective := weights.sum() ** 2 / np.square(weights).sum()) < _FEWEST_EFFECTIVE:
+        doubt = f"the integral rests on about {effective:.0f} of {weights.size:,} points"
+        if must_converge:
+            raise ValueError(doubt)
+        warnings.warn(f"The evidence may be well below the truth: {doubt}.", FitWarning, stacklevel=3)
+    return Evidence(float(log_weights.max() + np.log(weights.mean())), error)
+
+
+def _require_falling_tails(explorer: Explorer, mode: Mode) -> None:
+    """Sampling cannot tell a tail like 1 / x from a very long one, but one look far enough out can."""
+    far = mode.point + _VERY_FAR * np.vstack([mode.factor.T, -mode.factor.T])
+    if explorer.values(far).max() + math.log(_VERY_FAR) > mode.value - 5:
+        raise ValueError("its tails fall too slowly to have a finite integral")
+
+
+def _proposal(
+    explorer: Explorer, initialisation: Initialisation, draws: Array | None
+) -> tuple[Mixture, float]:
+    """Return a proposal, and a log mass that is not far above the truth."""
+    explorer.workers.try_threads(initialisation.nearby_points())
+    modes = find_modes(explorer, initialisation)
+    fitted = fit_proposal(explorer, initialisation, modes, max(fitting_rounds(initialisation, modes), 4))
+    if fitted is None:
+        raise ValueError("no draw from the proposal fell in the support, so the integral cannot be estimated")
+    dimension = initialisation.centre.size
+    if (
+        fitted.autocorrelation_time < 4 * GOOD_AUTOCORRELATION_TIME
+        or draws is None
+        or draws[:, :, 0].size < 20 * dimension
+    ):
+        return fitted.mixture, fitted.log_mass
+    # In many dimensions, the chains know the posterior's place and shape better than the warm-up does.
+    points = explorer.workers.evaluator.to_free(draws.reshape(-1, dimension))
+    factor = lower_triangular((points - points.mean(axis=0)).T / math.sqrt(len(points)))
+    from_draws = Mixture(np.ones(1), points.mean(axis=0)[None], factor[None], np.array([8.0 + 2 * dimension]))
+    return Mixture.join((0.8, from_draws), (0.2, fitted.mixture)), fitted.log_mass - 10

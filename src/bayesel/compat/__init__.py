@@ -1,1 +1,0 @@
-"""Interfaces that match those of other packages."""

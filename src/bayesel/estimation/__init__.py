@@ -1,0 +1,1 @@
+"""`estimate`: the intervals, tests and regions that profiles give."""

@@ -1,0 +1,179 @@
+"""A function of one row, compiled by Numba for a run."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.compiled.routine import Routine, routine
+from bayesel.functions.derivatives import agree, nearby
+from bayesel.functions.per_row.calls import on_rows
+from bayesel.functions.per_row.data import take_rows
+from bayesel.functions.per_row.layout import Branch, Leaf, addresses_in, compiled_form, layout_of
+from bayesel.functions.per_row.loops import RowLoop, compile_loop
+from bayesel.functions.per_row.translation import frozen_state, translated
+from bayesel.functions.vectorised import FunctionSource
+from bayesel.posterior.callbacks import Callbacks
+from bayesel.posterior.evaluator import new_callbacks
+from bayesel.posterior.source import MomentBuffers, Source
+from bayesel.signals import relayed_signals, uninterrupted
+
+_ROWS_IN_A_BLOCK = 4096
+_LOOPS_KEPT = 64
+# By all that was frozen into them, so that replicates of a study compile once. None marks a failure.
+_loops: dict[Any, Any] = {}
+_lock = threading.Lock()
+
+
+def compiled_source(plain: FunctionSource, theta: Array) -> "CompiledRowSource | None":
+    """Return the compiled source, or None if Numba cannot take the function or changes what it gives."""
+    try:
+        with relayed_signals(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return CompiledRowSource(plain, theta)
+    except _NotCompiled:
+        return None
+
+
+class _NotCompiled(Exception):
+    pass
+
+
+class CompiledRowSource(Source):
+    """Equals ``plain``, which it turns to when a row raises.
+
+    Differences replace a Jacobian that does not compile.
+    """
+
+    def __init__(self, plain: FunctionSource, theta: Array) -> None:
+        self.plain, self.theta = plain, theta
+        self.rows, self.moments, self.is_smooth = plain.rows, plain.moments, plain.is_smooth
+        self._form = compiled_form(plain.data, plain.rows)
+        if self._form is None:
+            raise _NotCompiled
+        if (fill := self._verified(plain.function, is_jacobian=False)) is None:
+            raise _NotCompiled
+        self._fill = fill
+        self._pull_back = self._verified(plain.jacobian, is_jacobian=True) if plain.jacobian else None
+        self.has_gradient = self._pull_back is not None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _compiled_again, (self.plain, self.theta)
+
+    @property
+    def work_per_row(self) -> int:
+        return 10 + self.moments
+
+    def bind(self, buffers: MomentBuffers, callbacks: Callbacks) -> tuple[Routine, Routine]:
+        plain, out = self.plain, buffers.values.T
+
+        def explain(theta: Array) -> None:
+            # One undefined row settles the matter, and samplers do visit such points.
+            row = on_rows(plain.function, theta, take_rows(plain.data, [fill.row]), plain.labels[0])
+            if row.size == self.moments and row.dtype.kind == "f" and not np.isfinite(row).all():
+                out[...] = np.nan
+            else:
+                out[...] = plain.matrix(theta)
+
+        fill = self._new_loop(buffers, self._form, callbacks.wrap(explain), is_jacobian=False)
+        if self._pull_back is None:
+            return self._fill(fill), Routine()
+        pull_back = self._new_loop(buffers, self._form, plain.bind(buffers, callbacks)[1], is_jacobian=True)
+        return self._fill(fill), self._pull_back(pull_back)
+
+    def for_run(self, evaluations: int, theta: Array) -> Source:
+        again = compiled_source(self.plain, theta)
+        is_same = again is not None and (again._fill, again._pull_back) == (self._fill, self._pull_back)
+        return self if is_same else again or self.plain
+
+    def check(self, theta: Array) -> None:
+        self.plain.check(theta)
+
+    def identity(self) -> Iterable[Any]:
+        return self.plain.identity()
+
+    def _size(self, is_jacobian: bool) -> int:
+        return self.moments * (self.theta.size if is_jacobian else 1)
+
+    def _new_loop(self, buffers: MomentBuffers, form: Any, retry: Routine, is_jacobian: bool) -> RowLoop:
+        loop = RowLoop(
+            buffers=buffers,
+            addresses=np.array([buffers.call.theta.ctypes.data, *addresses_in(form)], np.int64),
+            result=np.zeros(self._size(is_jacobian)),
+            sums=np.zeros(self.theta.size if is_jacobian else 0),
+            retry=retry,
+        )
+        vars(loop)["_kept_alive"] = form
+        return loop
+
+    def _verified(self, function: Callable[..., Any], is_jacobian: bool) -> routine | None:
+        """Return the loop if it compiles, and gives what Python gives on every row, here and nearby."""
+        layout = Branch(tuple, (Leaf(self.theta.dtype, self.theta.shape, 0), layout_of(self._form)))
+        try:
+            loop = uninterrupted(lambda: _cached_loop(function, layout, self._size(is_jacobian), is_jacobian))
+            return loop if loop and self._agrees(loop, function, is_jacobian) else None
+        except Exception:
+            # The run itself reports any error of the function's own.
+            return None
+
+    def _agrees(self, loop: routine, function: Callable[..., Any], is_jacobian: bool) -> bool:
+        random, callbacks = np.random.default_rng(0), new_callbacks(self.theta.size)
+        buffers = MomentBuffers(
+            call=callbacks.call,
+            values=np.zeros((self.moments, self.rows)),
+            factors=np.zeros(0),
+            by_observation=random.uniform(0.5, 1, (1, self.rows)),
+            by_moment=random.uniform(0.5, 1, (1, self.moments)),
+            terms=1,
+        )
+        stops: list[Array] = []
+        run = loop(self._new_loop(buffers, self._form, callbacks.wrap(stops.append), is_jacobian))
+        points = self.theta, nearby(self.theta)
+        for point in points:
+            callbacks.call.theta[:], callbacks.call.gradient[:] = point, 0.0
+            run()
+            if stops and np.array_equal(stops[-1], point):
+                continue
+            blocks = self._in_python(function, point)
+            if is_jacobian:
+                sums = sum(buffers.by_observation[0, rows] @ expected for rows, expected in blocks)
+                is_same = agree(
+                    callbacks.call.gradient, buffers.by_moment[0] @ np.reshape(sums, (self.moments, -1))
+                )
+            else:
+                is_same = all(agree(buffers.values.T[rows], expected) for rows, expected in blocks)
+            if not is_same:
+                return False
+        # Python takes over where the loop stops, but one point at least must have been compared.
+        return len(stops) < len(points)
+
+    def _in_python(self, function: Callable[..., Any], theta: Array) -> Iterator[tuple[Any, Array]]:
+        """Yield each block of rows, and Python's results for it."""
+        for rows in np.array_split(np.arange(self.rows), 1 + self.rows // _ROWS_IN_A_BLOCK):
+            results = on_rows(function, theta.copy(), take_rows(self.plain.data, rows), "")
+            yield rows, results.reshape(len(rows), -1).astype(float)
+
+
+def _cached_loop(
+    function: Callable[..., Any], layout: Branch, size: int, is_jacobian: bool
+) -> routine | None:
+    key = frozen_state(function), layout, size, is_jacobian
+    with _lock:
+        if key not in _loops:
+            if len(_loops) == _LOOPS_KEPT:
+                del _loops[next(iter(_loops))]
+            loop: routine | None
+            try:
+                loop = compile_loop(translated(function), layout, size, is_jacobian)
+                loop(RowLoop())  # type: ignore[call-arg]
+            except Exception:
+                # Numba refuses code with errors of many types.
+                loop = None
+            _loops[key] = loop
+        return _loops[key]
+
+
+def _compiled_again(plain: FunctionSource, theta: Array) -> Source:
+    return compiled_source(plain, theta) or plain

@@ -1,0 +1,79 @@
+"""Moments from a user's function of one row."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numba.extending import is_jitted
+
+from bayesel.arguments import Array
+from bayesel.functions.per_row.calls import ROWS_AT_ONCE, on_rows, uneven_message
+from bayesel.functions.vectorised import FunctionSource
+from bayesel.posterior.source import Source
+
+# Python takes about 2 microseconds a row, and compiling about 2 seconds.
+CALLS_THAT_REPAY_COMPILING = 1_000_000
+
+
+class RowSource(FunctionSource):
+    """Calls ``function(theta, row)`` on each row, and likewise ``jacobian``."""
+
+    @property
+    def work_per_row(self) -> int:
+        return 500
+
+    @property
+    def releases_gil(self) -> bool:
+        return False
+
+    def for_run(self, evaluations: int, theta: Array) -> Source:
+        if self.rows * evaluations < CALLS_THAT_REPAY_COMPILING and not is_jitted(self.function):
+            return self
+        from bayesel.functions.per_row.compiled import compiled_source
+
+        return compiled_source(self, theta) or self
+
+    @cached_property
+    def _few_rows(self) -> list[Any] | None:
+        """The rows of a small array, which cost more to make afresh than a simple function does to run."""
+        is_small = type(self.data) is np.ndarray and len(self.data) <= ROWS_AT_ONCE
+        return (
+            list(self.data) if is_small and not any(map(is_jitted, (self.function, self.jacobian))) else None
+        )
+
+    def _on_all_rows(self, function: Callable[..., Any], theta: Array, label: str) -> Array:
+        if self._few_rows is None:
+            return on_rows(function, theta, self.data, label)
+        theta.setflags(write=False)
+        results = [function(theta, row) for row in self._few_rows]
+        try:
+            return np.array(results)
+        except ValueError:
+            raise ValueError(uneven_message(label, results[0], enumerate(results))) from None
+
+    def raw_moments(self, theta: Array) -> Any:
+        return as_matrix_of_rows(self._on_all_rows(self.function, theta, self.labels[0]), self.labels[0])
+
+    def raw_jacobian(self, theta: Array) -> Any:
+        assert self.jacobian is not None
+        return self._on_all_rows(self.jacobian, theta, self.labels[1])
+
+    def _check_first_shape(self) -> None:
+        if 0 in self._shape:
+            raise ValueError(f"{self.labels[0]} must return at least one value for a row")
+
+    def jacobian_shape_message(self, expected: tuple[int, ...], found: tuple[int, ...]) -> str:
+        return (
+            f"{self.labels[1]} must return shape (q, d) = {expected[1:]} for a row, "
+            f"but returned shape {found[1:]}"
+        )
+
+
+def as_matrix_of_rows(values: Array, label: str) -> Array:
+    """Return the rows' stacked results as (n, q)."""
+    if values.dtype.hasobject and values.size and values.flat[0] is None:
+        raise TypeError(f"{label} must return numbers for a row, but returned None")
+    if values.ndim > 2 and values[0].size != max(values.shape[1:]):
+        raise ValueError(f"{label} must return q values for a row, but returned shape {values.shape[1:]}")
+    return values if values.ndim == 2 else values.reshape(len(values), -1)

@@ -1,1 +1,0 @@
-"""Finds modes, warms up and runs chains; estimates and evidence."""

@@ -1,1 +1,0 @@
-"""The maximum of the likelihood, and the intervals, tests and regions of its profiles."""

@@ -1,1 +1,0 @@
-"""Work spread over processes or a cluster, through joblib."""

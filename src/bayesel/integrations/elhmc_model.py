@@ -1,0 +1,91 @@
+"""Builds a `Model` from the arguments of `elhmc`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array, real_array
+from bayesel.functions.data import prepared
+from bayesel.functions.derivatives import check_derivative
+from bayesel.functions.log_density import FunctionJoint
+from bayesel.models.model import Model, function_source
+from bayesel.models.observations import RowOptions
+from bayesel.models.priors import build_prior, function_prior
+from bayesel.posterior.evaluator import prior_evaluator
+from bayesel.posterior.target import checked_start, require_function
+
+Function = Callable[..., Any] | None
+
+
+def build_model(
+    initial: Any,
+    data: Any,
+    fun: Function,
+    dfun: Function,
+    prior: Any,
+    dprior: Function,
+    FUN: Function,
+    DFUN: Function,
+) -> Model:
+    for name, function in {"fun": fun, "dfun": dfun, "dprior": dprior, "FUN": FUN, "DFUN": DFUN}.items():
+        require_function(name, function, optional=True)
+    if fun is None and FUN is None:
+        raise ValueError("elhmc needs the estimating function: fun for one row, or FUN for all rows")
+    if prior is None:
+        raise ValueError("elhmc needs prior, a function giving the joint log prior density")
+    start, names = checked_start(initial, None)
+    matrix = real_array("data", data)
+    if matrix.ndim not in (1, 2) or matrix.size == 0:
+        raise ValueError(
+            f"data must be a matrix with a row for each observation, not of shape {matrix.shape}"
+        )
+
+    per_row = FUN is None and DFUN is None
+    labels = "fun" if FUN is None else "FUN", "dfun" if DFUN is None else "DFUN"
+    moments, jacobian = fun, dfun
+    if not per_row:
+        moments = FUN or _RowByRow(fun)
+        jacobian = _RowsLast(DFUN, start.size) if DFUN else dfun and _RowByRow(dfun)
+    assert moments is not None
+    rows = prepared(matrix.reshape(len(matrix), -1), per_row)
+    source, observations = function_source(moments, jacobian, rows, start, per_row, RowOptions(), labels)
+    if dprior is None or hasattr(prior, "logpdf"):
+        prior = build_prior(prior, names)
+        if dprior is not None:
+            # A distribution has its own gradient, but one that disagrees shows that another prior was meant.
+            density = prior_evaluator(prior)
+            given = FunctionJoint("prior", density.value, dprior, "dprior")
+            check_derivative("dprior", given.value, given.gradient, start, ())
+    else:
+        require_function("prior", prior)
+        prior = function_prior(FunctionJoint("prior", prior, dprior, "dprior"), start.size)
+    return Model.from_source(
+        f"moments from {labels[0]}", source, observations, start, names, prior, calibrate=False
+    )
+
+
+class _RowByRow:
+    """Lets a function of one row go with one of all rows."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __call__(self, theta: Array, matrix: Array) -> Array:
+        return np.array([self.function(theta, row) for row in matrix])
+
+
+class _RowsLast:
+    """Turns R's (q, d, n) array of derivatives into (n, q, d)."""
+
+    def __init__(self, function: Callable[..., Any], dimension: int) -> None:
+        self.function, self.dimension = function, dimension
+
+    def __call__(self, theta: Array, matrix: Array) -> Array:
+        values = real_array("what DFUN returns", self.function(theta, matrix))
+        if values.shape[-1:] != (len(matrix),) or (values.ndim == 3 and values.shape[1] != self.dimension):
+            raise ValueError(
+                f"DFUN must return shape (q, d, n) = (q, {self.dimension}, {len(matrix)}), "
+                f"but returned shape {values.shape}"
+            )
+        return values.transpose(2, 0, 1) if values.ndim == 3 else values.T

@@ -1,0 +1,134 @@
+"""Gauss-Newton on the moments, which works outside the hull and needs no smoothness."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.optimize.root_finding import secant
+from bayesel.posterior.evaluator import Evaluator
+
+_MAX_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Linearisation:
+    """The moments' totals near a point. ``whitening`` gives them unit covariance."""
+
+    point: Array
+    totals: Array
+    whitening: Array
+    slopes: Array  # of the whitened totals, (q, d)
+    steps: Array  # over which each slope was measured
+
+    def factor(self, spread: Array) -> Array:
+        """Return a root of the sandwich covariance, under a normal prior with these sds."""
+        stacked = np.vstack([self.slopes, np.diag(1 / spread)])
+        sizes = np.linalg.norm(stacked, axis=0)
+        return np.linalg.inv(np.linalg.qr(stacked / sizes, mode="r")) / sizes[:, None]
+
+
+def linearise(evaluator: Evaluator, point: Array, steps: Array, spread: Array) -> Linearisation | None:
+    """Take secants about one standard error long, starting from ``steps`` and never beyond ``spread``."""
+    found = evaluator.whitened_moments(point)
+    if found is None:
+        return None
+    totals, whitening = found
+    secants = [
+        _secant(evaluator, point, totals, whitening, j, steps[j], spread[j]) for j in range(point.size)
+    ]
+    slopes, steps = map(np.array, zip(*secants, strict=True))
+    return Linearisation(point, totals, whitening, slopes.T, steps)
+
+
+def _secant(
+    evaluator: Evaluator, point: Array, totals: Array, whitening: Array, j: int, step: float, longest: float
+) -> tuple[Array, float]:
+    best, best_misfit = (np.zeros(totals.size), step), math.inf
+    moved = point.copy()
+    for _ in range(10):
+        moved[j] = point[j] + step
+        after = evaluator.moment_totals(moved)
+        if after is None:
+            step *= -1.0 if step > 0 else -0.1
+            continue
+        change = whitening @ (after - totals)
+        size = math.sqrt(change @ change)
+        if (misfit := abs(math.log(size + 1e-300) + 0.5)) <= best_misfit:
+            best, best_misfit = (change / step, step), misfit
+        if misfit < 1.5 or (size < 1 and abs(step) >= longest):
+            break
+        step = math.copysign(min(abs(step) * min(max(0.6 / (size + 1e-300), 1e-3), 1e3), longest), step)
+    return best
+
+
+def smoothed_factor(evaluator: Evaluator, point: Array, factor: Array, spread: Array) -> Array:
+    """Return a root of the sandwich covariance, with slopes from a regression over the posterior's extent.
+
+    A secant of a step function crosses few steps, and inverting many such secants magnifies their noise.
+    """
+    if (found := evaluator.whitened_moments(point)) is None:
+        return factor
+    rng = np.random.default_rng(0)
+    for pairs in np.array([2, 2, 4, 8]) * (point.size + 4):
+        noise = 1.5 * rng.standard_normal((pairs, point.size))
+        changes = np.array([secant(evaluator, point, found[0], move) for move in noise @ factor.T])
+        slopes = found[1] @ np.linalg.lstsq(noise, changes, rcond=None)[0].T
+        # The last rows keep one round from widening any direction more than fourfold.
+        stacked = np.vstack([slopes, factor / spread[:, None], 0.25 * np.eye(point.size)])
+        factor = factor @ np.linalg.inv(np.linalg.qr(stacked, mode="r"))
+    return factor
+
+
+def descend(
+    evaluator: Evaluator,
+    point: Array,
+    spread: Array,
+    is_known: Callable[[Array], bool],
+    steps: Array | None = None,
+) -> tuple[Array, Linearisation | None, bool]:
+    """Shrink the whitened totals from ``point``, ignoring the prior except for its support and scale.
+
+    Return the last point, the last linearisation, and whether it settled or reached a known place.
+    """
+    steps = np.minimum(1e-2 * np.where(point == 0, 1.0, np.abs(point)), spread) if steps is None else steps
+    local = None
+    for _ in range(_MAX_STEPS):
+        if is_known(point):
+            return point, local, True
+        if (latest := linearise(evaluator, point, steps, spread)) is None:
+            break
+        local, steps = latest, latest.steps
+        residual = local.whitening @ local.totals
+        move = np.linalg.lstsq(local.slopes * np.abs(steps), -residual, rcond=1e-12)[0] * np.abs(steps)
+        promised = np.square(local.slopes @ move).sum()
+        moved = _backtrack(evaluator, local, move, float(residual @ residual), promised)
+        if moved is not None:
+            point = moved
+        if moved is None or promised < 0.1:
+            return point, local, promised < 1
+    return point, local, False
+
+
+def _backtrack(
+    evaluator: Evaluator, local: Linearisation, move: Array, misfit: float, promised: float
+) -> Array | None:
+    length = 1.0
+    for _ in range(14):
+        totals = evaluator.moment_totals(point := local.point + length * move)
+        if (
+            totals is not None
+            and np.square(local.whitening @ totals).sum() <= misfit - 0.3 * length * promised
+        ):
+            return point
+        length *= 0.4
+    return None
+
+
+def is_smooth(evaluator: Evaluator, local: Linearisation) -> bool:
+    """Return False if a moment that changes over a standard error is constant over a tiny step."""
+    steps = local.steps * np.linspace(0.37, 0.73, local.steps.size)
+    here, near, far = (evaluator.moment_totals(local.point + share * steps) for share in (1, 1 + 1e-6, -3))
+    return here is None or near is None or far is None or not ((here == near) & (here != far)).any()

@@ -1,0 +1,1 @@
+"""The compiled log density: a prior, moments and a likelihood joined, and the evaluator that drives them."""

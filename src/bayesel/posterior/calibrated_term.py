@@ -1,0 +1,252 @@
+"""The calibrated likelihood, which is the textbook one at a moved point and raised to a power.
+
+docs/calibration.md has the formula and its reasons, and `inference.calibration` chooses its constants.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.compiled.algebra import add_product, add_scaled, clear, copy, dot, row_of, transposed_product
+from bayesel.compiled.jit import kernel
+from bayesel.compiled.routine import Routine, routine, run
+from bayesel.compiled.struct import Indices, Matrix, Struct, Vector
+from bayesel.likelihood.dual import OUTSIDE_HULL, SOLVED, UNDEFINED
+from bayesel.posterior.callbacks import attempt
+from bayesel.posterior.likelihood_term import LikelihoodTerm, log_likelihood
+from bayesel.posterior.rows import Integers
+
+
+@dataclass(frozen=True)
+class WeakAxes:
+    """The first axes of a `Stretch`, when the likelihood levels off along them.
+
+    The likelihood is then that of the moments ``projection @ g``, which the other axes do not move, and
+    those other axes are Student's t. A Cauchy density in the first coordinates stands for the volume factor.
+    """
+
+    parameters: list[int]
+    projection: Array
+    cauchy_centre: Array
+    cauchy_inverse_root: Array
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Moves the parameters towards an estimate.
+
+    The coordinates ``inverse @ (theta - centre)`` are Student's t with these ``degrees`` of freedom. Each
+    becomes the normal deviate of the same density, and the moved point is ``centre + moves @ deviates``.
+    """
+
+    centre: Array
+    inverse: Array
+    degrees: Array
+    moves: Array
+    domain: Array  # (2, d): the bounds beyond which the moments must not be evaluated
+    predictor: tuple[Array, ...]  # as in `Tuning`
+    typical: Array  # a point in the bulk
+    factor: Array  # a root of the covariance there, with a column for each axis
+    checks_range: bool = (
+        False  # whether the moments rule out some parameters, so are tried before the move too
+    )
+    two_valued: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # moments that must span zero
+    weak: WeakAxes | None = None
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The top of a log likelihood, and the statistic for whether the moments hold there."""
+
+    height: float
+    misfit: float
+    moments: int  # that are independent
+    parameters: int  # that they identify
+
+    @staticmethod
+    def of_root(moments: int) -> "Optimum":
+        """Return the most that a top can be. With no statistic of its own, the draws must give one."""
+        return Optimum(0.0, math.inf, moments, moments)
+
+    @property
+    def spare_moments(self) -> int:
+        return self.moments - self.parameters
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The calibrated log likelihood is ``offset + power * log_likelihood(stretch(theta))``."""
+
+    text: str
+    optimum: Optimum
+    power: float = 1.0
+    offset: float = 0.0
+    stretch: Stretch | None = None
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class _Tempered(Struct):
+    term: LikelihoodTerm
+    textbook: Routine
+    offset: float
+
+
+class _Stretched(Struct):
+    tempered: _Tempered
+    centre: Vector
+    inverse: Matrix
+    degrees: Vector
+    moves: Matrix
+    domain: Matrix
+    checks_range: bool
+    two_valued: Indices
+    cauchy_centre: Vector
+    cauchy_inverse_root: Matrix
+    # Workspace. The first two hold what the caller gave, while the textbook likelihood uses their place.
+    theta: Vector
+    gradient: Vector
+    coordinates: Vector
+    deviates: Vector
+    deviate_slopes: Vector
+    own_slopes: Vector  # in the coordinates, of the terms that are not the textbook likelihood
+    scratch: Vector
+
+
+def calibrated_likelihood(term: LikelihoodTerm, calibration: Calibration) -> Routine:
+    """Return a stand-in for ``log_likelihood(term)``."""
+    term.power *= calibration.power
+    tempered = _Tempered(term=term, textbook=log_likelihood(term), offset=calibration.offset)
+    if (stretch := calibration.stretch) is None:
+        return _tempered_likelihood(tempered)
+    term.anchor[:], term.anchor_multiplier[:], term.multiplier_slopes[:] = stretch.predictor
+    workspace = ("theta", "gradient", "coordinates", "deviates", "deviate_slopes", "own_slopes", "scratch")
+    arrays: dict[str, Any] = {name: np.zeros(stretch.centre.size) for name in workspace}
+    constants = ("centre", "inverse", "degrees", "moves", "domain", "two_valued")
+    arrays |= {name: getattr(stretch, name) for name in constants}
+    if stretch.weak:
+        arrays |= {name: getattr(stretch.weak, name) for name in ("cauchy_centre", "cauchy_inverse_root")}
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    return _stretched_likelihood(_Stretched(tempered=tempered, checks_range=stretch.checks_range, **arrays))
+
+
+@routine
+def _tempered_likelihood(tempered: _Tempered) -> None:
+    _run_and_add(tempered, 0.0)
+
+
+@kernel
+def _run_and_add(tempered: _Tempered, addend: float) -> None:
+    tempered.term.buffers.call.floor -= tempered.offset + addend
+    run(tempered.textbook)
+    tempered.term.dual.log_ratio += tempered.offset + addend
+
+
+@routine
+def _stretched_likelihood(stretched: _Stretched) -> None:
+    term = stretched.tempered.term
+    call, dual = term.buffers.call, term.dual
+    dual.status = _range_status(term, stretched.two_valued) if stretched.checks_range else SOLVED
+    if dual.status != SOLVED:
+        return
+    copy(call.theta, stretched.theta)
+    copy(call.gradient, stretched.gradient)
+    clear(call.gradient)
+    _move(stretched, call.theta)
+    if _is_within(stretched.domain, call.theta):
+        _run_and_add(stretched.tempered, _own_terms(stretched))
+    else:
+        dual.status = OUTSIDE_HULL
+    if call.wants_gradient:
+        _add_gradient(stretched, call.gradient)
+    if dual.status == SOLVED:
+        # After a failure the moved point stays, since it is the one to report.
+        copy(stretched.theta, call.theta)
+    copy(stretched.gradient, call.gradient)
+
+
+@kernel
+def _range_status(term: LikelihoodTerm, two_valued: Indices) -> int:
+    buffers = term.buffers
+    buffers.is_impossible = False
+    if not attempt(term.fill, buffers.call):
+        return UNDEFINED
+    if buffers.is_impossible:
+        return OUTSIDE_HULL
+    for j in range(0 if buffers.factors.size else len(buffers.values)):
+        if not dot(row_of(buffers.values, j), row_of(buffers.values, j)) < math.inf:
+            return UNDEFINED
+    for j in two_valued:
+        if not _spans_zero(row_of(buffers.values, j)):
+            return OUTSIDE_HULL
+    return SOLVED
+
+
+@kernel
+def _spans_zero(values: Vector) -> bool:
+    negatives = positives = 0
+    for i in range(values.size):
+        negatives += values[i] < 0.0
+        positives += values[i] > 0.0
+    return negatives > 0 and positives > 0
+
+
+@kernel
+def _is_within(bounds: Matrix, theta: Vector) -> bool:
+    outside = 0
+    for j in range(theta.size):
+        outside += not bounds[0, j] < theta[j] < bounds[1, j]
+    return outside == 0
+
+
+@kernel
+def _move(stretched: _Stretched, theta: Vector) -> None:
+    add_scaled(-1.0, stretched.centre, theta)
+    clear(stretched.coordinates)
+    add_product(1.0, stretched.inverse, theta, stretched.coordinates)
+    for k in range(theta.size):
+        stretched.deviates[k], stretched.deviate_slopes[k] = _normal_deviate(
+            stretched.coordinates[k], stretched.degrees[k]
+        )
+    copy(stretched.centre, theta)
+    add_product(1.0, stretched.moves, stretched.deviates, theta)
+
+
+@kernel
+def _normal_deviate(t: float, degrees: float) -> tuple[float, float]:
+    """Return the z at which a normal density has fallen as far as Student's has at t, and its derivative."""
+    excess = t * t / degrees
+    ratio = math.sqrt((1.0 + 1.0 / degrees) * (math.log1p(excess) / excess if excess > 1e-30 else 1.0))
+    return t * ratio, (1.0 + 1.0 / degrees) / ((1.0 + excess) * ratio)
+
+
+@kernel
+def _own_terms(stretched: _Stretched) -> float:
+    """Return what `WeakAxes` add to the log likelihood, and store its slopes."""
+    count, slopes, total = stretched.cauchy_centre.size, stretched.own_slopes, 0.0
+    if count == 0:
+        return total
+    for k in range(count, slopes.size):
+        total -= 0.5 * stretched.deviates[k] ** 2
+        slopes[k] = -stretched.deviates[k] * stretched.deviate_slopes[k]
+    root, standardised = stretched.cauchy_inverse_root, stretched.scratch[:count]
+    clear(standardised)
+    add_product(1.0, root, stretched.coordinates[:count], standardised)
+    add_product(-1.0, root, stretched.cauchy_centre, standardised)
+    size = 1.0 + dot(standardised, standardised)
+    transposed_product(root, standardised, slopes[:count])
+    for k in range(count):
+        slopes[k] *= -(count + 1) / size
+    return total - 0.5 * (count + 1) * math.log(size)
+
+
+@kernel
+def _add_gradient(stretched: _Stretched, at_moved_point: Vector) -> None:
+    by_coordinate = stretched.scratch
+    transposed_product(stretched.moves, at_moved_point, by_coordinate)
+    for k in range(by_coordinate.size):
+        slope = by_coordinate[k] * stretched.deviate_slopes[k] + stretched.own_slopes[k]
+        add_scaled(slope, row_of(stretched.inverse, k), stretched.gradient)

@@ -1,0 +1,122 @@
+"""A target whose likelihood comes from moments. `Model` builds one from what the user gives."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesel.arguments import Array
+from bayesel.posterior.evaluator import Evaluator, new_callbacks
+from bayesel.posterior.likelihood_term import new_likelihood_term
+from bayesel.posterior.observations import Observations
+from bayesel.posterior.prior import Prior, flat_prior
+from bayesel.posterior.projected_source import ProjectedSource
+from bayesel.posterior.source import Source
+from bayesel.posterior.target import Target
+
+LIKELIHOOD_NAMES = {"el": "empirical", "etel": "exponentially tilted", "adjusted": "adjusted empirical"}
+
+
+class MomentTarget(Target):
+    """A prior times the likelihood of a source's moments."""
+
+    source: Source
+    observations: Observations
+    likelihood: str
+    title: str
+    calibrate: bool
+
+    def replacing(self, **attributes: Any) -> Self:
+        """Return a copy with these attributes changed. They are not checked."""
+        model = copy.copy(self)
+        vars(model).pop("fingerprint", None)
+        model._set(**attributes)
+        return model
+
+    def textbook(self) -> Self:
+        """Return the model that the same call builds with ``calibrate=False``."""
+        return self.replacing(calibrate=False, calibration=None)
+
+    def allowing_for_ties(self) -> Self:
+        """Return the model that is calibrated. Only a built-in quantile can know of ties in its response."""
+        return self
+
+    @property
+    def unit_count(self) -> float:
+        """The number of independent rows, clusters or blocks."""
+        return self.observations.rows.total_count * self.observations.rows.power
+
+    @property
+    def moment_count(self) -> int:
+        return self.source.moments + len(self.observations.known)
+
+    @property
+    def description(self) -> dict[str, str]:
+        return {
+            "Model": self.title,
+            "Likelihood": LIKELIHOOD_NAMES[self.likelihood],
+            **({"Calibration": self.calibration.text} if self.calibration else {}),
+            "Rows": self.observations.text,
+            "Moments": str(self.moment_count),
+        }
+
+    @property
+    def priors(self) -> dict[str, str]:
+        return dict(zip(self.names, self.prior.texts, strict=True))
+
+    @property
+    def calls_python(self) -> bool:
+        return super().calls_python or self.source.calls_python
+
+    @property
+    def releases_gil(self) -> bool:
+        return self.source.releases_gil
+
+    @property
+    def has_gradient(self) -> bool:
+        return super().has_gradient and self.source.has_gradient
+
+    @property
+    def work(self) -> int:
+        return self.source.rows * self.source.work_per_row
+
+    def evaluator(self, unconstrained: bool = False, prior: Prior | None = None) -> Evaluator:
+        callbacks, observations = new_callbacks(len(self.names)), self.observations
+        weak = self.stretch and self.stretch.weak
+        source = ProjectedSource(self.source, weak.projection) if weak else self.source
+        term = new_likelihood_term(source, observations.rows, observations.known, self.likelihood, callbacks)
+        return Evaluator(prior or self.prior, callbacks, term, unconstrained, self.calibration)
+
+    def likelihood_evaluator(self) -> Evaluator:
+        """Return a new workspace for the textbook likelihood alone."""
+        return self.replacing(calibration=None).evaluator(prior=flat_prior(len(self.names)))
+
+    def for_run(self, evaluations: int, theta: Array) -> Self:
+        source, prior = self.source.for_run(evaluations, theta), self.prior.for_run(evaluations, theta)
+        return (
+            self
+            if source is self.source and prior is self.prior
+            else self.replacing(source=source, prior=prior)
+        )
+
+    def check(self, theta: Array) -> None:
+        super().check(theta)
+        self.source.check(theta)
+
+    def log_likelihood(self, theta: ArrayLike) -> float:
+        """Return the textbook sum of ``log(n * w)``: minus infinity outside the hull or at NaN moments."""
+        return self._value(self._workspace("likelihood", self.likelihood_evaluator), theta)
+
+    def moment_matrix(self, theta: ArrayLike) -> Array:
+        """Return the matrix that the likelihood is given, after weights, clusters, blocks and merging."""
+        evaluator = self._workspace("likelihood", self.likelihood_evaluator)
+        with np.errstate(all="ignore"):
+            evaluator.moment_totals(self._point(theta))
+        values, factors = evaluator.moments
+        return (values * (factors if factors.size else 1.0)).T
+
+    def _identity(self) -> Iterable[Any]:
+        kind = f"calibrated {self.likelihood}" if self.calibrate else self.likelihood
+        return [kind, *self.observations.identity(), *self.source.identity()]

@@ -1,0 +1,36 @@
+"""A prior as the compiled posterior takes it. `models.priors` builds one from what the user gives."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.posterior.joint import Joint
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Compiled marginals, times a joint density. Either may be absent."""
+
+    texts: tuple[str, ...]
+    bounds: Array  # (2, d)
+    quantiles: Array | None  # (3, d), as in Marginal; unknown for a function
+    table: Array
+    joint: Joint | None
+    is_normalised: bool
+
+    def for_run(self, evaluations: int, theta: Array) -> "Prior":
+        joint = self.joint and self.joint.for_run(evaluations, theta)
+        return self if joint is self.joint else replace(self, joint=joint)
+
+
+def flat_prior(dimension: int) -> Prior:
+    return joint_prior("flat", None, None, dimension, is_normalised=False)
+
+
+def joint_prior(
+    text: str, joint: Joint | None, quantiles: Array | None, dimension: int, is_normalised: bool
+) -> Prior:
+    bounds = np.repeat([[-math.inf], [math.inf]], dimension, axis=1)
+    return Prior((text,) * dimension, bounds, quantiles, np.zeros((0, 7)), joint, is_normalised)

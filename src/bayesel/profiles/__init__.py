@@ -1,0 +1,1 @@
+"""The maxima of a likelihood, and its profiles with some parameters held."""

@@ -1,0 +1,182 @@
+"""Finds the highest maximum of the likelihood, and the others that a confidence set may reach."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.errors import EstimationError
+from bayesel.optimize.ascent import Mode, conditional_widths
+from bayesel.optimize.modes import clear_peaks
+from bayesel.posterior.moment_target import MomentTarget
+from bayesel.profiles.feasible_point import find_feasible_point, prior_region, sandwich_at
+from bayesel.profiles.jumps import Jumps, find_jumps
+from bayesel.profiles.objective import FAR, Objective, hold
+from bayesel.profiles.profiler import Profiler
+from bayesel.profiles.sandwich import Sandwich
+from bayesel.profiles.smooth import SmoothProfiler
+from bayesel.profiles.stepped import SteppedProfiler
+from bayesel.profiles.verified_ascent import ascend
+
+MAX_PEAKS = 32
+# A maximum this far below the highest is outside any confidence set of interest.
+_NEGLIGIBLE = 25.0
+_MOST_AXES_SCANNED = 10
+# A climb that ends this many standard errors away, with no fall beyond it, has no end.
+_DISTANT, _SAME_LIMIT = 300.0, 1e-3
+
+
+@dataclass(frozen=True)
+class Maxima:
+    """The local maxima of a model's likelihood, highest first, and the sandwich at the highest."""
+
+    model: MomentTarget
+    peaks: list[Mode]
+    sandwich: Sandwich
+    is_smooth: bool
+    jumps: Jumps | None
+
+    @property
+    def top(self) -> Mode:
+        return self.peaks[0]
+
+    def profiler(self, bounds: Array | None = None) -> Profiler:
+        """Return a fresh workspace, so that no result depends on what was asked before it."""
+        objective = Objective(self.model, bounds, self.sandwich.rank)
+        objective.set_anchor(self.top)
+        objective.jumps = self.jumps
+        kind = SmoothProfiler if self.is_smooth else SteppedProfiler
+        return kind(objective, self.peaks, self.top.value if bounds is None else math.inf)
+
+
+def find_maxima(model: MomentTarget, hints: tuple[Array, ...] = ()) -> Maxima:
+    """Search from the model's start, from any ``hints``, and then from all around."""
+    model = model.for_run(300 * len(model.names), model.initial)
+    objective = Objective(model)
+    smooth = find_feasible_point(objective, hints)
+    objective.jumps = None if smooth else find_jumps(model, objective.anchor)
+    search = Search((SmoothProfiler if smooth else SteppedProfiler)(objective))
+    search.climb(objective.anchor)
+    for hint in hints:
+        search.climb(search.start_at(hint))
+    if not (model.source.has_one_root and search.peaks[0].value > -1e-9):
+        search.look_everywhere()
+    top, *others = search.ranked()
+    if search.is_at_infinity(top):
+        moves = np.abs(top.point - objective.anchor.point) / objective.errors
+        names = ", ".join(
+            repr(name) for name, move in zip(model.names, moves, strict=True) if move > 0.01 * moves.max()
+        )
+        raise EstimationError(f"the likelihood has no maximum: it keeps rising as {names} goes to infinity")
+    measured = sandwich_at(objective, top.point, smooth)
+    return Maxima(model, [replace(top, factor=measured.factor), *others], measured, smooth, objective.jumps)
+
+
+class Search:
+    """Collects the maxima of a likelihood in ``peaks``."""
+
+    def __init__(self, profiler: Profiler, peaks: Sequence[Mode] = ()) -> None:
+        self.profiler, self.objective, self.peaks = profiler, profiler.objective, list(peaks)
+
+    def ranked(self) -> list[Mode]:
+        """Return the maxima that matter. Of several equally high, the first found leads."""
+        best = max(peak.value for peak in self.peaks)
+        kept = [peak for peak in self.peaks if peak.value > best - _NEGLIGIBLE]
+        return sorted(kept, key=lambda peak: -min(peak.value, best - self.profiler.resolution))[:MAX_PEAKS]
+
+    def is_known(self, point: Array) -> bool:
+        return any(peak.distances(point) < self.profiler.same_place for peak in self.peaks)
+
+    def start_at(self, point: Array) -> Mode:
+        """Far from the data, the moments change in proportion to the distance, and so must the axes."""
+        stretch = max(1.0, self.objective.distance(point) / 30)
+        return self.objective.best_of([point], stretch * self.objective.anchor.factor)
+
+    def climb(self, start: Mode) -> None:
+        """Record the maximum that ``start`` leads to, if it is new and not negligible."""
+        if start.value == -math.inf or self.is_known(start.point):
+            return
+        top, resolution = self.profiler.climbed(start, self.is_known), self.profiler.resolution
+        best = max((peak.value for peak in self.peaks), default=-math.inf)
+        if top.value < best - _NEGLIGIBLE or (top.value < best + resolution and self.is_known(top.point)):
+            return
+        # A lesser maximum is only a start for profiles, which verify their own results.
+        is_lesser = top.value < best - resolution
+        if not is_lesser and not self.is_at_infinity(top):
+            top = self.profiler.verified_maximum(top)
+        if self.is_at_infinity(top, 5.0 if is_lesser else _DISTANT):
+            self._add_limit(top)
+        elif top.value > best + resolution or not self.is_known(top.point):
+            self.peaks.append(top)
+
+    def is_at_infinity(self, top: Mode, nearest: float = _DISTANT) -> bool:
+        """Return whether a climb has run off along a ray, on which the likelihood tends to a limit."""
+        objective, ray = self.objective, top.point - self.objective.anchor.point
+        return objective.distance(top.point) > nearest and all(
+            objective.value(top.point + share * ray) > top.value - _SAME_LIMIT for share in (0.37, 6.1)
+        )
+
+    def _add_limit(self, top: Mode) -> None:
+        """Record a distant point on the best ray near ``top``, unless that limit is known."""
+        objective, origin = self.objective, self.objective.anchor.point
+        limit = self.start_at(origin + (top.point - origin) * FAR / objective.distance(top.point))
+        if limit.value < top.value - _SAME_LIMIT:
+            limit = self.start_at(top.point)
+        lead = int(np.abs((limit.point - origin) / objective.errors).argmax())
+        if isinstance(self.profiler, SmoothProfiler):
+            turned = ascend(objective, replace(limit, factor=hold(limit.factor, [lead])[1]))
+            limit = replace(turned, factor=limit.factor)
+        for peak in filter(self.is_at_infinity, self.peaks):
+            is_same_side = (peak.point - origin)[lead] * (limit.point - origin)[lead] > 0
+            if is_same_side and abs(peak.value - limit.value) < 10 * _SAME_LIMIT:
+                return
+        self.peaks.append(limit)
+
+    def visit(self, point: Array) -> None:
+        start = self.start_at(point)
+        landed = self.profiler.landed(replace(start, factor=self.objective.anchor.factor), self.is_known)
+        # Where the moments are fitted this badly, Gauss-Newton has lost its way, and solves are slow.
+        if landed.value > 4 * self.peaks[0].value - 10 * _NEGLIGIBLE:
+            self.climb(landed)
+        # Gauss-Newton sees only the nearest root, and not a maximum where the moments are merely noisy.
+        if start.value > self.peaks[0].value - _NEGLIGIBLE:
+            self.climb(start)
+
+    def look_everywhere(self, until: Callable[[list[Mode]], bool] = lambda peaks: False) -> None:
+        """Scan lines through each maximum, and try spread-out starts for as long as they find new ones."""
+        objective, scanned, starts = self.objective, 0, 0
+        centre, spread = prior_region(objective.model)
+        while len(self.peaks) < MAX_PEAKS and not until(self.peaks):
+            if scanned < min(len(self.peaks), 6):
+                self._scan(self.peaks[scanned])
+                scanned += 1
+            elif starts < min(8 * len(self.peaks), 64):
+                noise, starts = objective.rng.standard_normal(centre.size), starts + 1
+                around = (
+                    objective.anchor.point
+                    + 10 ** objective.rng.uniform(0.5, 2) * objective.anchor.factor @ noise
+                )
+                self.visit(around if starts % 2 else centre + spread * noise)
+            else:
+                return
+
+    def _scan(self, peak: Mode) -> None:
+        """Visit the quadratic approximation's peaks along each parameter, with the rest following or not."""
+        objective, dimension = self.objective, peak.point.size
+        if objective.distance(peak.point) > 0.1 * FAR:
+            return
+        covariance = peak.factor @ peak.factor.T
+        following = covariance / np.sqrt(np.diag(covariance))[:, None]
+        lines = [*following, *np.diag(conditional_widths(peak.factor))] if dimension > 1 else following
+        count = int(np.clip(3e6 / (len(lines) * (objective.model.work + 3000)) / dimension, 10, 300))
+        outward = np.geomspace(1, 1e4, count)
+        offsets, found = np.concatenate([-outward[::-1], [0], outward]), []
+        for line in lines[: 2 * _MOST_AXES_SCANNED]:
+            points = peak.point + offsets[:, None] * line
+            values = objective.evaluator.rough_values(points)
+            found += [(values[k], points[k]) for k in clear_peaks(values) if k != count]
+        for _, point in sorted(found, key=lambda entry: -entry[0])[: MAX_PEAKS if dimension == 1 else 8]:
+            if len(self.peaks) < MAX_PEAKS:
+                self.visit(point)

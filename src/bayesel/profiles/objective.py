@@ -1,0 +1,119 @@
+"""The log likelihood as a function to maximise, with some parameters held fixed.
+
+A `Mode` here carries the axes along which it may move: the columns of its ``factor``, each about
+one standard error long. A parameter that is held has a row of zeros.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.likelihood.matrix import EXACT_TOLERANCE
+from bayesel.optimize.ascent import Mode
+from bayesel.posterior.moment_target import MomentTarget
+from bayesel.posterior.prior import flat_prior
+from bayesel.profiles.jumps import Jumps
+
+# Standard errors from the estimate beyond which a likelihood that has levelled off is at its limit.
+FAR = 1e6
+_DIFFERENCE_STEP = 1e-4
+
+
+class Objective:
+    """Evaluates the likelihood exactly, inside the prior's bounds but without its density.
+
+    ``anchor`` is the best point known, with a root of its sandwich covariance. Distances are
+    measured from it. Points at which fewer than ``rank`` moments are independent do not count:
+    moments that vanish far from the data are met by any weights.
+    """
+
+    anchor: Mode
+    jumps: Jumps | None = None
+
+    def __init__(self, model: MomentTarget, bounds: Array | None = None, rank: int = 1) -> None:
+        self.model = model = model.replacing(calibration=None)
+        self.rank = rank
+        self.bounds = model.prior.bounds if bounds is None else bounds
+        self.is_bounded = bool(np.isfinite(self.bounds).any())
+        self.evaluator = model.evaluator(prior=replace(flat_prior(len(model.names)), bounds=self.bounds))
+        self.evaluator.set_tolerance(EXACT_TOLERANCE)
+        self.rng = np.random.default_rng(0)
+
+    def set_anchor(self, anchor: Mode) -> None:
+        self.anchor = anchor
+        self.errors = np.linalg.norm(anchor.factor, axis=1)
+        # The bounds themselves are excluded, so these stand for them.
+        sizes = np.where(np.isfinite(self.bounds), np.abs(self.bounds), 0.0)
+        self.walls = self.bounds + [[1], [-1]] * np.maximum(1e-10 * self.errors, 1e-15 * sizes)
+
+    def distance(self, point: Array) -> float:
+        return float(self.anchor.distances(point))
+
+    def value(self, point: Array) -> float:
+        value = self.evaluator.value(point)
+        return value if value > -math.inf and self.evaluator.rank >= self.rank else -math.inf
+
+    def slope(self, point: Array, value: float, axes: Array) -> Array:
+        """Return the derivative along each axis, at a point whose value is known."""
+        if not self.model.source.has_gradient:
+            self.evaluator.keep_multiplier()
+            # Differences along the parameters' own axes would lose the digits that collinearity cancels.
+            return np.array([self._difference(point, value, axis) for axis in axes.T])
+        gradient = self.evaluator.value_and_gradient(point)[1]
+        self.evaluator.keep_multiplier()
+        return gradient @ axes
+
+    def _difference(self, point: Array, value: float, axis: Array) -> float:
+        one_sided = 0.0
+        for step in (_DIFFERENCE_STEP, 1e-2 * _DIFFERENCE_STEP):
+            above, below = (self.evaluator.value(point + signed * axis) for signed in (step, -step))
+            if min(above, below) > -math.inf:
+                return (above - below) / (2 * step)
+            if max(above, below) > -math.inf:
+                one_sided = (above - value if above > below else value - below) / step
+        return one_sided
+
+    def pattern(self, point: Array) -> Array:
+        """Return how each moment is spread over the observations, as rows of unit length."""
+        self.evaluator.moment_totals(point)
+        values, factors = self.evaluator.moments
+        rows = factors[None] if factors.size else values
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    def best_of(self, points: Sequence[Array], axes: Array) -> Mode:
+        """Return the highest of these points, once each is brought inside the bounds."""
+        inside = [np.clip(point, *self.walls) for point in points] if self.is_bounded else points
+        return max((Mode(point, self.value(point), axes) for point in inside), key=height)
+
+
+def height(mode: Mode) -> float:
+    return mode.value
+
+
+def hold(factor: Array, indices: Sequence[int]) -> tuple[Array, Array]:
+    """Return how all parameters follow a unit change in each of these, and the axes left free."""
+    count, held = len(indices), list(indices)
+    sizes = np.linalg.norm(factor[held], axis=1)
+    turn, triangle = np.linalg.qr((factor[held] / sizes[:, None]).T, mode="complete")
+    tangents = factor @ turn[:, :count] @ np.linalg.inv(triangle[:count]).T / sizes
+    free = factor @ turn[:, count:]
+    tangents[held], free[held] = np.eye(count), 0.0
+    return tangents, free
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The moments at ``base + axes @ position``, in the form that `moment_descent` reads."""
+
+    objective: Objective
+    base: Array
+    axes: Array
+
+    def moment_totals(self, position: Array) -> Array | None:
+        return self.objective.evaluator.moment_totals(self.base + self.axes @ position)
+
+    def whitened_moments(self, position: Array) -> tuple[Array, Array] | None:
+        return self.objective.evaluator.whitened_moments(self.base + self.axes @ position)

@@ -1,0 +1,174 @@
+"""Follows the maximum of a smooth likelihood as some parameters are moved."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy import optimize
+
+from bayesel.arguments import Array
+from bayesel.errors import EstimationError
+from bayesel.optimize.ascent import Mode
+from bayesel.profiles.objective import FAR, height, hold
+from bayesel.profiles.profiler import Profiler
+from bayesel.profiles.verified_ascent import SAME_VALUE, ascend
+
+_MOST_STEPS = 2000
+_SAME_PATTERN = 0.95  # a cosine
+
+
+class ProfilePath:
+    """The maxima with the held parameters at ``origin + place * direction``, each started from the last."""
+
+    def __init__(
+        self, profiler: Profiler, seed: Mode, indices: Sequence[int], direction: Array, origin: Array
+    ) -> None:
+        self.profiler, self.objective, self.held = profiler, profiler.objective, list(indices)
+        tangents, free = hold(seed.factor, indices)
+        self.origin, self.direction, self.tangent = origin, direction, tangents @ direction
+        first = (seed.point[self.held] - origin) @ direction / (direction @ direction + 1e-300)
+        self.places, self.modes = [float(first)], [replace(seed, factor=free)]
+        # The change of place that is one standard error.
+        self.unit = 1 / (np.abs(direction / np.linalg.norm(seed.factor[self.held], axis=1)).max() + 1e-300)
+        self.is_stuck = False
+
+    @property
+    def last(self) -> Mode:
+        return self.modes[-1]
+
+    @last.setter
+    def last(self, mode: Mode) -> None:
+        self.modes[-1] = mode
+
+    def drop_last(self) -> None:
+        del self.places[-1], self.modes[-1]
+
+    def extended(self, place: float, values: Array | None = None) -> Mode:
+        """Return the best guess along the latest secant, the first tangent, or a ray from the estimate."""
+        last, stride = self.last.point, place - self.places[-1]
+        guesses = [last + stride * self.tangent]
+        if len(self.places) > 1:
+            guesses.append(
+                last + stride * (last - self.modes[-2].point) / (self.places[-1] - self.places[-2])
+            )
+        ray, lead = last - self.objective.anchor.point, int(np.abs(self.direction).argmax())
+        if abs(ray[self.held[lead]]) > 5 * self.objective.errors[self.held[lead]]:
+            guesses.append(last + stride * self.direction[lead] * ray / ray[self.held[lead]])
+        return self._best_guess(guesses, place, values)
+
+    def _best_guess(self, guesses: list[Array], place: float, values: Array | None = None) -> Mode:
+        is_free = self.last.factor.any(axis=1)
+        fixed = self.last.point.copy()
+        fixed[self.held] = self.origin + place * self.direction if values is None else values
+        return self.objective.best_of(
+            [np.where(is_free, guess, fixed) for guess in guesses], self.last.factor
+        )
+
+    def march(self, limit: float, is_wary: bool = False) -> Iterator[None]:
+        """Add maxima up to ``limit``, pausing after each. Stop early at the edge of the support.
+
+        When the moments say little, a whole valley can lie within one standard error. So a wary
+        stride is also short enough that the moments keep much the same pattern.
+        """
+        pattern = self.objective.pattern(self.last.point) if is_wary else None
+        stride, self.is_stuck = 1.1 * self.unit, False
+        for _ in range(_MOST_STEPS):
+            here = self.places[-1]
+            if here >= limit:
+                return
+            scale = min(max(abs(here - self.places[0]), self.unit), self._longest_stride())
+            if stride < max(1e-9 * scale, 1e-15 * abs(here)):
+                self.is_stuck = True
+                return
+            guess = self.extended(place := min(here + stride, limit))
+            if guess.value == -math.inf:
+                stride = 0.3 * (place - here)
+                continue
+            if pattern is not None:
+                later = self.objective.pattern(guess.point)
+                if ((pattern * later).sum(axis=1) < _SAME_PATTERN).any() and stride > 1e-6 * scale:
+                    stride = 0.5 * (place - here)
+                    continue
+                pattern = later
+            self.places.append(place)
+            self.modes.append(self.profiler.noted(ascend(self.objective, guess)))
+            yield
+            stride = (
+                min(1.5 * stride, self._longest_stride())
+                if self._errors_out() < 30
+                else self._far_stride(stride)
+            )
+        raise EstimationError(f"the profile could not be followed beyond theta = {self.last.point.tolist()}")
+
+    def _errors_out(self) -> float:
+        offsets = (self.last.point - self.objective.anchor.point) / self.objective.errors
+        return float(np.abs(offsets[self.held]).max())
+
+    def _longest_stride(self) -> float:
+        """Strides grow with the distance from the estimate, but never so fast as to leap a valley."""
+        one_error = 1 / np.abs(self.direction / self.objective.errors[self.held]).max()
+        return float(one_error * max(1.1, 0.5 * self._errors_out()))
+
+    def _far_stride(self, stride: float) -> float:
+        is_leaving = (self.last.point - self.objective.anchor.point)[self.held] @ self.direction > 0
+        return min(4 * stride, self._longest_stride() * (6 if is_leaving else 1))
+
+    def has_levelled_off(self) -> bool:
+        distance, change = self._errors_out(), abs(self.last.value - self.modes[-2].value)
+        is_leaving = (self.last.point - self.objective.anchor.point)[self.held] @ self.direction > 0
+        return bool(is_leaving) and (distance > 1e100 or (distance > 0.1 * FAR and change < 1e-3))
+
+    def return_to_dip(self, floor: float) -> None:
+        """If the last strides crossed a valley whose bottom is below ``floor``, end the path there."""
+        values = [mode.value for mode in self.modes[-3:]]
+        if len(values) < 3 or not values[1] < min(values[0], values[2], floor + 1) - SAME_VALUE:
+            return
+        places, points = self.places[-3:], np.array([mode.point for mode in self.modes[-3:]])
+
+        def between(place: float) -> Mode:
+            guess = np.array([np.interp(place, places, column) for column in points.T])
+            return ascend(self.objective, self._best_guess([guess], place))
+
+        place = optimize.minimize_scalar(
+            lambda place: max(between(place).value, floor - 1e3),
+            bounds=places[::2],
+            options={"xatol": 1e-3 * (places[2] - places[0])},
+        ).x
+        if (bottom := between(place)).value < floor:
+            while self.places[-1] > place:
+                self.drop_last()
+            self.places.append(place)
+            self.modes.append(bottom)
+
+    def end_at_crossing(self, floor: float) -> None:
+        """Replace the last maximum, which is below ``floor``, by the one at which the profile meets it."""
+        top, outside = self.objective.anchor.value, (self.places.pop(), self.modes.pop())
+        tried = {self.places[-1]: self.last, outside[0]: outside[1]}
+
+        def excess(place: float) -> float:
+            if place not in tried:
+                known = sorted(at for at, mode in tried.items() if mode.value > -math.inf)
+                low, high = next(pair for pair in pairwise(known) if pair[0] < place < pair[1])
+                between = tried[low].point + (tried[high].point - tried[low].point) * (place - low) / (
+                    high - low
+                )
+                guess = self._best_guess([between], place)
+                if guess.value < tried[high].value:
+                    guess = max(guess, self.extended(place), key=height)
+                tried[place] = ascend(self.objective, replace(guess, factor=tried[high].factor))
+            # The root of the statistic is close to linear, so that secants converge at once.
+            gap = math.sqrt(min(max(top - tried[place].value, 0.0), 1e6)) - math.sqrt(top - floor)
+            return 0.0 if abs(gap) < 1e-10 else gap
+
+        place = self.places[-1]
+        if excess(place) < 0:
+            place = optimize.brentq(excess, place, outside[0], xtol=1e-11 * (outside[0] - place))
+        if tried[place].value < floor - self.profiler.resolution:
+            # The profile jumps here, so the last place above the floor is the one to go on from.
+            place = max(at for at, mode in tried.items() if mode.value >= floor or at == self.places[-1])
+            self.is_stuck = not self.last.factor.size
+        if place > self.places[-1]:
+            self.places.append(place)
+            self.modes.append(tried[place])

@@ -1,0 +1,154 @@
+"""One mask of complete rows for a formula's factors and for every option that has a value in each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesel.arguments import Array, real_array
+from bayesel.functions.data import require_aligned
+from bayesel.likelihood.matrix import checked_counts
+from bayesel.models.observations import RowOptions
+from bayesel.posterior.rows import Integers, checked_weights
+from bayesel.regression.design import Gaps, States, Values, column_gaps, evaluate, without
+from bayesel.regression.expressions import Expression
+from bayesel.regression.table import Table, floats, present
+from bayesel.regression.transforms import Mask, Sample
+from bayesel.tables.columns import as_pandas, refuse_numbers_as_text
+
+
+@dataclass(frozen=True)
+class CompleteRows:
+    positions: Integers
+    sample: Sample
+    values: Values
+    states: States
+    options: RowOptions  # on the complete rows
+    notes: tuple[str, ...]
+    units: tuple[Integers, int]  # which of the table's rows, or else clusters, remain, and of how many
+
+
+def by_row(name: str, values: Any, frame: pd.DataFrame) -> pd.Series:
+    """Return an option's values as a series, having checked that they line up with the table."""
+    if np.shape(values) != (len(frame),):
+        raise ValueError(
+            f"{name} must be a column's name, or have one entry for each of the {len(frame)} rows, "
+            f"not shape {np.shape(values)}"
+        )
+    if not isinstance(values, pd.Series):
+        return as_pandas({name: values})[name].rename(None)
+    require_aligned(name, values, frame)
+    return values
+
+
+def numbers_by_row(name: str, values: Any, frame: pd.DataFrame) -> Array:
+    column = by_row(name, values, frame)
+    if column.dtype.kind in "biuf":
+        return floats(column)
+    if pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer"):
+        refuse_numbers_as_text(column.name or name, column)
+    return real_array(name, column.to_numpy(object, na_value=np.nan))
+
+
+def complete_rows(
+    expressions: Sequence[Expression], table: Table, options: RowOptions, offset: Array | None, left_out: Mask
+) -> CompleteRows:
+    """Evaluate the expressions, and keep the rows in which they and the options are all finite."""
+    options = _as_columns(options, table.frame)
+    columns = [
+        (f"the {name.replace('_', ' ')}", getattr(options, name))
+        for name in ("counts", "survey_weights", "clusters")
+    ]
+    columns += [("the offset", offset), *((str(name), column) for name, column, _ in options.known_means)]
+    gaps = [(name, ~present(column)) for name, column in columns if column is not None]
+    gaps += column_gaps(expressions, table)
+    for expression in expressions:
+        expression.refuse_doubtful_text(table)
+        if options.clusters is not None:
+            expression.refuse_crossing_clusters()
+    occurs = _occurring(options, table.length)
+
+    def sample() -> Sample:
+        return Sample(_remaining(occurs & ~left_out, gaps), options.counts, options.clusters)
+
+    states: States = {}
+    values, made = evaluate(expressions, table, sample(), states)
+    gaps += made
+    if made and any(states.values()):
+        states = {}
+        values, made = evaluate(expressions, table, sample(), states)
+        gaps += made
+    used = sample()
+    positions = np.flatnonzero(used.usable)
+    notes = _notes(occurs, gaps, positions, options)
+    units = positions, table.length
+    if options.clusters is not None:
+        codes, labels = pd.factorize(options.clusters)
+        units = pd.unique(codes[positions]), len(labels)
+    return CompleteRows(positions, used, values, states, _on_rows(options, positions), notes, units)
+
+
+def _occurring(options: RowOptions, length: int) -> Mask:
+    """Return the rows that count. Any other must not add a level to a factor, or move a spline's knots."""
+    occurs = np.ones(length, bool) if options.counts is None else options.counts != 0
+    # In a time series, a row of weight zero still keeps its neighbours apart.
+    if options.survey_weights is not None and options.blocks is None:
+        occurs &= options.survey_weights != 0
+    if not occurs.any():
+        raise ValueError("every row has a count or a survey weight of zero")
+    return occurs
+
+
+def _as_columns(options: RowOptions, frame: pd.DataFrame) -> RowOptions:
+    """Convert and check the options while their rows still have the table's numbers."""
+    changes: dict[str, Any] = {}
+    for name, check in (("counts", checked_counts), ("survey_weights", checked_weights)):
+        if getattr(options, name) is not None:
+            column = changes[name] = numbers_by_row(name, getattr(options, name), frame)
+            check(np.where(np.isfinite(column), column, 1.0), len(frame))
+    if options.clusters is not None:
+        changes["clusters"] = by_row("clusters", options.clusters, frame)
+    known = [
+        (key, numbers_by_row(f"column {key!r}", column, frame), mean)
+        for key, column, mean in options.known_means
+    ]
+    return replace(options, known_means=tuple(known), **changes)
+
+
+def _on_rows(options: RowOptions, rows: Integers) -> RowOptions:
+    return RowOptions(
+        None if options.counts is None else options.counts[rows],
+        None if options.survey_weights is None else options.survey_weights[rows],
+        None if options.clusters is None else pd.factorize(options.clusters.iloc[rows])[0],
+        options.blocks,
+        tuple((key, column[rows], mean) for key, column, mean in options.known_means),
+    )
+
+
+def _remaining(occurs: Mask, gaps: Gaps) -> Mask:
+    rows = without(occurs, gaps)
+    if not rows.any():
+        raise ValueError(
+            f"no row is complete: there are missing or infinite values in {_tally(occurs, gaps)}"
+        )
+    return rows
+
+
+def _tally(occurs: Mask, gaps: Gaps) -> str:
+    by_name: dict[str, Mask] = {}
+    for name, missing in gaps:
+        by_name[name] = by_name.get(name, False) | (missing & occurs)
+    return ", ".join(f"{name} ({np.count_nonzero(rows):,})" for name, rows in by_name.items() if rows.any())
+
+
+def _notes(occurs: Mask, gaps: Gaps, positions: Integers, options: RowOptions) -> tuple[str, ...]:
+    total, notes = np.count_nonzero(occurs), []
+    if dropped := total - np.count_nonzero(without(occurs, gaps)):
+        notes.append(
+            f"Dropped {dropped:,} of {total:,} rows for missing or infinite values in {_tally(occurs, gaps)}."
+        )
+    if options.blocks is not None and positions[-1] - positions[0] >= len(positions):
+        notes.append("Blocks are formed from the remaining rows in order, across the gaps.")
+    return (" ".join(notes),) if notes else ()

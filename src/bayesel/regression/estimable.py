@@ -1,0 +1,172 @@
+"""Leaves out the levels and interactions that the rows cannot determine, so that the rest can be fitted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.models.observations import arrange
+from bayesel.parallel.blas import one_blas_thread
+from bayesel.regression import omission_notes
+from bayesel.regression.degeneracy import Collinear, DegenerateRows, collinearity
+from bayesel.regression.design import Column
+from bayesel.regression.places import Places
+from bayesel.regression.request import Reader, Reading
+from bayesel.regression.span import Span, row_shares
+
+Checked = TypeVar("Checked")
+
+
+def estimable_part(reader: Reader, check: Callable[[Reading], Checked]) -> tuple[Reading, Checked]:
+    """Return a reading that passes ``check``, and what that returned.
+
+    Where the check blames the rows of sparse levels, the table is read again without them. The model is then
+    that of the shorter table, whichever level was the reference. If that fails, the first fault is raised.
+    """
+    data = reader.read()
+    places, names, moments = data.places, data.names, len(data.moment_columns)
+    faults: list[DegenerateRows] = []
+    while True:
+        try:
+            if faults:
+                data = reader.read(np.concatenate([fault.rows for fault in faults]))
+            data, outcome = _checked_on_independent_columns(data, check, places, is_first=not faults)
+        except ValueError as error:
+            if not faults:
+                raise
+            raise ValueError(f"{faults[0]}. Without those rows, {error}") from None
+        # A spline that is learnt again can hide the dependence that leaving out the rows must bring.
+        if faults and len(data.moment_columns) >= moments:
+            raise ValueError(str(faults[-1]))
+        if not isinstance(outcome, DegenerateRows):
+            break
+        moments = len(data.moment_columns)
+        faults.append(outcome)
+        if not _is_of_sparse_levels(outcome, data, places):
+            raise ValueError(str(outcome))
+        if reader.options.known_means:
+            raise ValueError(f"{outcome}. That is not done for you, since known means are those of all rows")
+    if not faults:
+        return data, outcome
+    if not np.ptp(data.source.design, axis=1).any():
+        raise ValueError(str(faults[0]))
+    predictor = replace(data.predictor, left_out_levels=_lost_levels(data, places))
+    notes = (
+        omission_notes.on_rows(faults, places),
+        data.omissions,
+        omission_notes.on_names(names, data, places),
+    )
+    return replace(data, predictor=predictor, omissions=tuple(chain(*notes))), outcome
+
+
+def _checked_on_independent_columns(
+    data: Reading, check: Callable[[Reading], Checked], places: Places, is_first: bool
+) -> tuple[Reading, Checked | DegenerateRows]:
+    """Return the reading without the columns that sparse levels make redundant, and its check or fault."""
+    try:
+        return data, _outcome(check, data)
+    except Collinear:
+        source, weights = data.source, _shares(data)
+    sides = [_Redundancy(source.design, weights, data.columns, "predictors", places)]
+    if source.instruments is not source.design:
+        sides.append(_Redundancy(source.instruments, weights, data.moment_columns, "instruments", places))
+    for side in sides:
+        if not side.found.independent:
+            raise ValueError(collinearity([side.columns[0].name], [0], side.what))
+        side.refuse(side.among_numbers() or (side.of_whole_terms() if is_first else []))
+    matrices = [side.matrix[side.found.independent] for side in sides]
+    columns = [[side.columns[j] for j in side.found.independent] for side in sides]
+    used = replace(places, positions=data.rows.positions)
+    notes = [note for s in sides for note in omission_notes.on_columns(s.found, s.columns, s.what, used)]
+    data = replace(
+        data,
+        source=replace(source, design=matrices[0], instruments=matrices[-1]),
+        columns=columns[0],
+        moment_columns=columns[-1],
+        predictor=replace(data.predictor, dependences=sides[0].found),
+        omissions=tuple(notes),
+    )
+    outcome = _outcome(check, data)
+    # Leaving out more rows may yet do away with these.
+    for side in [] if isinstance(outcome, DegenerateRows) else sides:
+        side.refuse(side.among_many_factors())
+    return data, outcome
+
+
+def _outcome(check: Callable[[Reading], Checked], data: Reading) -> Checked | DegenerateRows:
+    try:
+        return check(data)
+    except DegenerateRows as fault:
+        return fault.with_traceback(None)  # Its frames hold the matrices.
+
+
+def _shares(data: Reading) -> Array:
+    return row_shares(arrange(data.source.rows, data.rows.options).rows, data.source.rows)
+
+
+def _is_of_sparse_levels(fault: DegenerateRows, data: Reading, places: Places) -> bool:
+    """Say whether what the faulty rows alone determine is the coefficients of levels, not of a number."""
+    weights = np.where(np.isin(data.rows.positions, fault.rows), 0.0, _shares(data))
+    rest = _Redundancy(data.source.instruments, weights, data.moment_columns, "predictors", places)
+    if not rest.found.independent or not rest.found.dependent or rest.among_numbers():
+        return False
+    # A constant arm, or a single treated cluster, is likely to be the very contrast that the model is for.
+    factors = {factor for j in rest.found.dependent for factor in rest.columns[j].factors}
+    has_other_levels = any(places.level_count(factor) > 2 for factor in factors & places.labels.keys())
+    return has_other_levels or not fault.is_estimable_otherwise
+
+
+class _Redundancy:
+    """The columns of a matrix that are combinations of earlier ones.
+
+    Empty cells make that usual in an interaction with a factor. Each method returns the other dependences
+    that sparse levels do not explain, each as the columns in it.
+    """
+
+    def __init__(
+        self, matrix: Array, weights: Array, columns: Sequence[Column], what: str, places: Places
+    ) -> None:
+        self.matrix, self.columns, self.what, self.factors = matrix, columns, what, places.labels.keys()
+        with one_blas_thread():
+            self.found = Span(matrix, weights).dependences()
+        terms = [columns[j].factors for j in self.found.dependent]
+        is_usual = np.array([len(term) > 1 and not self.factors.isdisjoint(term) for term in terms], bool)
+        self.combinations = self.found.combinations[~is_usual]
+        self.involved: list[list[int]] = [
+            np.flatnonzero(combination).tolist() for combination in self.combinations
+        ]
+
+    def _terms(self, involved: list[int]) -> set[tuple[str, ...]]:
+        return {self.columns[j].factors for j in involved} - {()}
+
+    def among_numbers(self) -> list[list[int]]:
+        return [c for c in self.involved if not all(set(term) <= self.factors for term in self._terms(c))]
+
+    def among_many_factors(self) -> list[list[int]]:
+        """Two factors may share some rare levels. More are tied by design, like age, year and cohort."""
+        return [columns for columns in self.involved if len(self._terms(columns)) > 2]
+
+    def of_whole_terms(self) -> list[list[int]]:
+        """Return the dependences of a term that the others span, as when one factor is nested in another."""
+        for term in dict.fromkeys(self.columns[j].factors for columns in self.involved for j in columns):
+            own = [j for j, column in enumerate(self.columns) if column.factors == term]
+            if term and np.linalg.matrix_rank(self.combinations[:, own], rtol=1e-7) == len(own):
+                return [columns for columns in self.involved if term in self._terms(columns)]
+        return []
+
+    def refuse(self, dependences: list[list[int]]) -> None:
+        if dependences:
+            raise ValueError(collinearity([c.name for c in self.columns], dependences[0], self.what))
+
+
+def _lost_levels(data: Reading, places: Places) -> dict[Any, list[Any]]:
+    lost = {}
+    for expression in data.predictor.recipe.expressions:
+        if (labels := places.labels.get(expression.text)) is not None:
+            before = labels.iloc[places.positions].drop_duplicates()
+            if gone := before[~before.isin(labels.iloc[data.rows.positions])].tolist():
+                lost[expression] = gone
+    return lost

@@ -1,0 +1,151 @@
+"""Moments that are fixed instruments times a residual, which depends on one linear index."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.compiled.algebra import add_scaled
+from bayesel.compiled.blocks import BLOCK, add_row_products, combine_rows
+from bayesel.compiled.routine import Routine, routine, run
+from bayesel.compiled.struct import Matrix, Struct, Vector, segment
+from bayesel.likelihood.dual import aligned_empty
+from bayesel.posterior.callbacks import Callbacks
+from bayesel.posterior.likelihood_term import project_moments
+from bayesel.posterior.shards import shard_ranges, spread
+from bayesel.posterior.source import MomentBuffers, Source
+from bayesel.regression import residuals
+from bayesel.regression.residuals import RowBlock
+
+# Larger residuals are about to overflow, and the likelihood there is zero to any precision.
+_LARGEST_RESIDUAL = 1e150
+
+
+class _Index(Struct):
+    buffers: MomentBuffers
+    first_row: int
+    last_row: int
+    design: Matrix
+    response: Vector
+    offset: Vector
+    slopes: Vector
+    scratch: Vector
+    block: RowBlock
+    residual: Routine
+
+
+@routine
+def _fill(model: _Index) -> None:
+    buffers, block, invalid = model.buffers, model.block, 0
+    for start in range(model.first_row, model.last_row, BLOCK):
+        size = min(BLOCK, model.last_row - start)
+        index, out = segment(model.scratch, 0, 0, size), segment(buffers.factors, 0, start, size)
+        combine_rows(buffers.call.theta, model.design, start, index)
+        if model.offset.size:
+            add_scaled(1.0, segment(model.offset, 0, start, size), index)
+        block.index, block.residuals = index, out
+        block.response = segment(model.response, 0, start, size)
+        # Unless a gradient is wanted, the slopes go to one block that stays in the cache.
+        block.slopes = segment(
+            model.slopes, 0, start if buffers.call.wants_gradient else model.first_row, size
+        )
+        run(model.residual)
+        for i in range(size):
+            invalid += not abs(out[i]) < _LARGEST_RESIDUAL
+    if invalid:
+        buffers.is_impossible = True
+
+
+@routine
+def _pull_back(model: _Index) -> None:
+    buffers = model.buffers
+    for start in range(0, model.response.size, BLOCK):
+        size = min(BLOCK, model.response.size - start)
+        by_index, slopes = segment(model.scratch, 0, 0, size), segment(model.slopes, 0, start, size)
+        for term in range(buffers.terms):
+            project_moments(buffers, term, start, by_index)
+            by_observation = segment(buffers.by_observation, term, start, size)
+            for i in range(size):
+                by_index[i] *= by_observation[i] * slopes[i]
+            add_row_products(model.design, start, by_index, buffers.call.gradient)
+
+
+def aligned(matrix: Array) -> Array:
+    """Return ``matrix`` itself if it is contiguous and starts on a cache line, or else such a copy."""
+    if matrix.flags.c_contiguous and matrix.ctypes.data % 64 == 0:
+        return matrix
+    copy = aligned_empty(*matrix.shape)
+    copy[:] = matrix
+    return copy
+
+
+@dataclass(eq=False, repr=False)
+class IndexSource(Source):
+    """Row i has the moments ``instruments[:, i] * residual(response[i], theta @ design[:, i] + offset[i])``.
+
+    ``residual`` names a routine in `residuals`. An empty offset is zero.
+    """
+
+    residual: str
+    design: Array
+    instruments: Array = field()
+    response: Array
+    offset: Array
+    quantile: float | None = None
+    has_one_root: bool = False
+    is_defined_everywhere = True
+
+    def __post_init__(self) -> None:
+        shared = self.instruments is self.design
+        self.design = aligned(self.design)
+        self.instruments = self.design if shared else aligned(self.instruments)
+        self.moments, self.rows = self.instruments.shape
+        self.has_gradient = self.is_smooth = self.quantile is None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    def bind(self, buffers: MomentBuffers, callbacks: Callbacks) -> tuple[Routine, Routine]:
+        slopes, shards = aligned_empty(1, self.rows)[0], []
+        for first, last in shard_ranges(*self.design.shape):
+            block = RowBlock(quantile=self.quantile or 0.5)  # type: ignore[call-arg]
+            shards.append(
+                _Index(
+                    buffers=buffers,
+                    first_row=first,
+                    last_row=last,
+                    design=self.design,
+                    response=self.response,
+                    offset=self.offset,
+                    slopes=slopes,
+                    scratch=aligned_empty(1, BLOCK)[0],
+                    block=block,
+                    residual=getattr(residuals, self.residual)(block),
+                )
+            )
+        fill = spread([_fill(shard) for shard in shards], callbacks)
+        return fill, _pull_back(shards[0]) if self.has_gradient else Routine()
+
+    def instrumented(self, dimension: int) -> list[int]:
+        if self.instruments is self.design:
+            return []
+        own = {column.tobytes() for column in self.instruments}
+        return [j for j, column in enumerate(self.design) if column.tobytes() not in own]
+
+    def jumps(self) -> tuple[Array, Array] | None:
+        return None if self.quantile is None else (self.design, self.response)
+
+    def residuals_at(self, index: Array) -> tuple[Array, Array]:
+        """Return each row's residual at its index, offset included, and the derivative in the index."""
+        values, slopes = np.empty((2, self.rows))
+        block = RowBlock(response=self.response, index=index, residuals=values, slopes=slopes)
+        block.quantile = self.quantile or 0.5
+        getattr(residuals, self.residual)(block)()
+        return values, slopes
+
+    def identity(self) -> Iterable[Any]:
+        instruments = None if self.instruments is self.design else self.instruments
+        return [self.residual, self.quantile, self.design, instruments, self.response, self.offset]

@@ -1,0 +1,196 @@
+"""From the text of a formula to its terms. Formulaic parses it, and what that would ignore is refused."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from formulaic import SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Token
+
+from bayesel.regression.expressions import Expression
+from bayesel.regression.quoting import Quoted, backtick_hint
+
+# Each term is a product of expressions and of numbers, which are held as text. The intercept is ("1",).
+Terms = tuple[tuple[Expression | str, ...], ...]
+
+
+def expressions_in(terms: Terms) -> list[Expression]:
+    return list(dict.fromkeys(factor for term in terms for factor in term if isinstance(factor, Expression)))
+
+
+def parse_formula(
+    text: Any, frame: pd.DataFrame, variables: Mapping[str, Any], free_columns: Sequence[str]
+) -> tuple[Expression, Terms]:
+    """Return the response and the predictors. A dot stands for ``free_columns``, less the response's."""
+    formula = _Formula("formula", text, frame, variables)
+    if len(formula.sides) != 2:
+        raise ValueError(f"formula must have the form 'y ~ x1 + x2', not {text!r}")
+    left, right = formula.sides
+    if not isinstance(left, Token) or left.kind is Token.Kind.VALUE:
+        raise ValueError(
+            f"formula must have one response, not {text.partition('~')[0].strip()!r}. "
+            f"Write arithmetic inside I(...).{formula.hint}"
+        )
+    response = formula.expression(left.to_factor())
+    terms = formula.terms(right, [name for name in free_columns if name not in response.columns])
+    if not terms:
+        raise ValueError(f"formula {text!r} has no coefficients")
+    return response, terms
+
+
+def parse_instruments(
+    text: Any, frame: pd.DataFrame, variables: Mapping[str, Any], free_columns: Sequence[str]
+) -> Terms:
+    formula = _Formula("instruments", text, frame, variables)
+    if len(formula.sides) != 1 or not (terms := formula.terms(formula.sides[0], free_columns)):
+        raise ValueError(f"instruments must have the form 'z1 + z2', not {text!r}")
+    return terms
+
+
+class _Formula:
+    """A syntax tree in which a column's token is its name in backticks, which no code or number equals."""
+
+    def __init__(self, what: str, text: Any, frame: pd.DataFrame, variables: Mapping[str, Any]) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f"{what} must be a string, not {type(text).__name__}")
+        self.what, self.text, self.frame, self.variables = what, text, frame, variables
+        quoted = self._quoted = Quoted(text, frame.columns, hide_strings=True)
+        with self._parsing():
+            root: Any = DefaultFormulaParser().get_ast(quoted.text)
+        for token in _walk(root):
+            if isinstance(token, Token) and token.kind is Token.Kind.NAME:
+                token.token = f"`{quoted.names.get(token.token, quoted.restored(token.token))}`"
+            elif isinstance(token, Token):
+                token.token = quoted.restored(token.token)
+        self.sides = list(root.args) if _symbol(root) == "~" else [root]
+        if any(_symbol(node) in ("|", "~") for side in self.sides for node in _walk(side)):
+            self.sides = []
+
+    @property
+    def hint(self) -> str:
+        return backtick_hint(self.text, self.frame.columns)
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except (FormulaicError, SyntaxError) as error:
+            reason = self._quoted.restored(getattr(error, "msg", str(error)).splitlines()[0].rstrip("."))
+            hint = " There are no random effects: give the groups as clusters." if "|" in self.text else ""
+            raise ValueError(
+                f"{self.what} {self.text!r} cannot be parsed: {reason}.{self.hint or hint}"
+            ) from None
+
+    def expression(self, factor: Any) -> Expression:
+        is_code = factor.eval_method.value == "python"
+        try:
+            text = factor.expr if is_code else factor.expr[1:-1]
+            return Expression.parse(text, is_code, self.frame, self.variables)
+        except ValueError as error:
+            raise ValueError(f"{error}{self.hint}") from None
+
+    def _number(self, factor: Any) -> str:
+        if factor.expr != "1" and factor.expr in self.frame.columns:
+            raise ValueError(f"in {self.text!r}, {factor.expr} is a number and not the column.{self.hint}")
+        return factor.expr
+
+    def terms(self, side: Any, dotted: Sequence[str]) -> Terms:
+        context = {
+            "__formulaic_variables_available__": [f"`{name}`" for name in dotted],
+            "__formulaic_variables_used_lhs__": [],
+        }
+        with self._parsing():
+            self._refuse_idle_operators(side, context)
+            terms: Any = DefaultFormulaParser().get_terms_from_ast(side, context=context).root
+        factors = dict.fromkeys(factor for term in terms for factor in term.factors)
+        found = {
+            f: self._number(f) if f.eval_method.value == "literal" else self.expression(f) for f in factors
+        }
+        return _named_apart(tuple(tuple(found[f] for f in term.factors) for term in SimpleFormula(terms)))
+
+    def _refuse_idle_operators(self, side: Any, context: dict[str, Any]) -> None:
+        """Refuse an operator that leaves the terms as they are, since arithmetic was probably meant."""
+        outermost = [side]
+        while _symbol(outermost[-1]) in ("+", "-"):
+            outermost.append(outermost[-1].args[0])
+        for node in reversed(list(_walk(side))):
+            if (symbol := _symbol(node)) in (None, "+", "."):
+                continue
+            operands = [set(part.to_terms(context=context)) for part in node.args]
+            if symbol == "-":
+                fault = self._idle_removal(node, operands, node in outermost)
+            elif symbol in ("^", "**"):
+                fault = _idle_power(symbol, operands[0])
+            else:
+                fault = _idle_product(symbol, operands, set(node.to_terms(context=context)))
+            if fault:
+                raise ValueError(f"in {self.text!r}, {fault}.{self.hint}")
+
+    def _idle_removal(self, node: Any, operands: list[set[Any]], is_outermost: bool) -> str | None:
+        absent = operands[-1] - (operands[0] if len(operands) == 2 else set())
+        if "1" in absent and not is_outermost:
+            return (
+                "a 0 or - 1 within brackets does nothing. To remove the intercept, write it outside them. "
+                "Write arithmetic inside I(...)"
+            )
+        names = {_shown(term) for term in absent - {"1"}}
+        # A dot has already left out the response and the options' columns.
+        if any(_symbol(part) == "." for part in _walk(node.args[0])):
+            names -= set(self.frame.columns)
+        if not names:
+            return None
+        return (
+            f"- removes a term, but {min(names)} is not among those before it. "
+            "Write a difference inside I(...)"
+        )
+
+
+def _idle_power(symbol: str, base: set[Any]) -> str | None:
+    if len(base) != 1:
+        return None
+    name = _shown(*base)
+    return f"{symbol} makes interactions and leaves {name} as it is. Write a power as I({name}**2)"
+
+
+def _idle_product(symbol: str | None, operands: list[set[Any]], result: set[Any]) -> str | None:
+    if symbol != ":" and any(all(term.degree == 0 for term in operand) for operand in operands):
+        return f"{symbol} is not arithmetic. Write that inside I(...)"
+    if result in operands and {"1"} not in operands:
+        return f"{symbol} crosses a term with itself, which leaves it as it is. Write a product inside I(...)"
+    return None
+
+
+def _symbol(node: Any) -> str | None:
+    return node.operator.symbol if isinstance(node, ASTNode) else None
+
+
+def _walk(root: Any) -> Iterator[Any]:
+    # With no recursion, since a sum of a thousand terms is a tree as deep.
+    waiting = [root]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting.extend(getattr(node, "args", ()))
+
+
+def _shown(term: Any) -> str:
+    return ":".join(f.expr[1:-1] if f.eval_method.value == "lookup" else f.expr for f in term.factors)
+
+
+def _named_apart(terms: Terms) -> Terms:
+    """Keep the backticks on a column whose name is also another term's, such as 1 or log(x)."""
+    texts = [[factor if isinstance(factor, str) else factor.text for factor in term] for term in terms]
+    taken = {":".join(term) for term in texts if len(term) > 1} | (
+        {"Intercept"} if ("1",) in terms else set()
+    )
+    taken |= {factor for term in terms for factor in term if isinstance(factor, str)}
+    taken |= {expression.text for expression in expressions_in(terms) if expression.is_code}
+    renamed: dict[Any, Expression] = {
+        expression: replace(expression, text=f"`{expression.text}`")
+        for expression in expressions_in(terms)
+        if not expression.is_code and expression.text in taken
+    }
+    return tuple(tuple(renamed.get(factor, factor) for factor in term) for term in terms)

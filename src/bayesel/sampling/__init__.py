@@ -1,0 +1,1 @@
+"""`sample`: chooses a sampler, runs the chains and checks them."""

@@ -1,0 +1,142 @@
+"""Checks of a run that need its target, and not only its draws."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.models.model import Model
+from bayesel.optimize.ascent import Mode
+from bayesel.posterior.evaluator import Evaluator, Tally, prior_evaluator
+from bayesel.wording import listed
+
+_DRAWS_EXAMINED = 200
+_FEW_OBSERVATIONS = 30
+
+
+@dataclass
+class Findings:
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def spaced(draws: Array, count: int) -> Array:
+    """Return up to about ``count`` draws, evenly spaced along every chain, as rows."""
+    stride = max(1, draws.shape[0] * draws.shape[1] // count)
+    return draws[:, ::stride].reshape(-1, draws.shape[2])
+
+
+def report_rejections(findings: Findings, tally: Tally, draws: Array) -> None:
+    """Report the points at which the chains could not evaluate the density."""
+
+    def report(text: str, remedy: str, points: list[list[float]]) -> None:
+        if not draws.size or _any_is_near(np.array(points), draws):
+            findings.problems.append(f"{text} {remedy}")
+        else:
+            findings.notes.append(f"{text} They lie far from the draws.")
+
+    counts = tally.by_outcome()
+    if counts["not_converged"]:
+        report(
+            f"The solver did not converge at {counts['not_converged']:,} points, which were rejected.",
+            "The posterior may be cut short. Rescale the data, or drop moments that are nearly dependent.",
+            tally.unsolved_points,
+        )
+    if counts["undefined"]:
+        report(
+            f"The function gave NaN or infinity at {counts['undefined']:,} points, which were rejected; "
+            f"the first was theta = {tally.undefined_points[0]}.",
+            "If such values are impossible, give a prior that rules them out; if not, mend the function.",
+            tally.undefined_points,
+        )
+
+
+def _any_is_near(points: Array, draws: Array) -> bool:
+    low, middle, high = np.quantile(spaced(draws, 4000), [0.16, 0.5, 0.84], axis=0)
+    return bool((np.abs(points - middle) <= 5 * (high - low)).all(axis=1).any())
+
+
+def report_unused_parameters(
+    findings: Findings, model: Model, evaluator: Evaluator, mode: Mode, slopes: Array
+) -> None:
+    """Report parameters that the moments ignore. ``slopes`` are the multiplier's, at the mode."""
+    widths = np.linalg.norm(mode.factor, axis=1)
+    base = mode.point + 0.3 * mode.factor.sum(axis=1) / math.sqrt(widths.size)
+    unused = []
+    for j in np.flatnonzero(~slopes.any(axis=0)).tolist():
+        moved = base + np.outer([0, -2, 0.7, 3], np.eye(1, widths.size, j)[0] * widths[j])
+        totals = [total for point in moved if (total := evaluator.moment_totals(point)) is not None]
+        if all(np.array_equal(total, totals[0]) for total in totals):
+            unused.append(j)
+    tied = [j for j in unused if _is_tied_by_prior(model, mode.point, widths, j)]
+    if tied:
+        findings.notes.append(
+            f"The moments do not use {listed([model.names[j] for j in tied])}; "
+            "only the prior ties it to the other parameters."
+        )
+    if loose := [model.names[j] for j in unused if j not in tied]:
+        findings.problems.append(
+            f"The moments never use {listed(loose)}, so its draws just follow its prior. "
+            "Check the function, or drop the parameter."
+        )
+
+
+def _is_tied_by_prior(model: Model, point: Array, widths: Array, j: int) -> bool:
+    """Return whether the prior makes parameter j depend on the others, as in a hierarchical model."""
+    own = np.eye(1, point.size, j)[0] * widths[j] * 0.3
+    others = np.where(own == 0, widths * np.linspace(0.1, 0.3, point.size), 0.0)
+    prior = prior_evaluator(model.prior, unconstrained=True)
+    corners = prior.values(point + np.array([0 * own, own, others, own + others]))
+    return not abs(corners @ [1, -1, -1, 1]) < 1e-9 * (1 + abs(corners[0]))
+
+
+def note_few_observations(findings: Findings, model: Model) -> None:
+    """The textbook posterior is computed rightly at any size, but its intervals cover only at large ones."""
+    if not model.calibrate and model.unit_count < _FEW_OBSERVATIONS:
+        findings.notes.append(
+            f"With only about {model.unit_count:.0f} independent {model.observations.rows.unit}, "
+            "intervals may cover the truth much less often than their level says."
+        )
+
+
+def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) -> bool:
+    """Report, and say, whether an adjusted likelihood's floor times a wide prior outweighs the data."""
+    rows = model.observations.rows
+    count = rows.total_count
+    added = max(1.0, 0.5 * math.log(count))
+    floor = rows.power * (
+        count * math.log((1 + 1 / count) * added / (1 + added)) + math.log((count + 1) / (1 + added))
+    )
+    power = model.calibration.power if model.calibration else 1.0
+    values = model.likelihood_evaluator().values(spaced(draws, _DRAWS_EXAMINED))
+    # Far from the data the log likelihood is near its floor. Near them it is about minus half a chi-squared.
+    share = float(np.mean(values < min(0.85 * floor, values.max() - 2)))
+    if model.prior.is_normalised:
+        share = max(share, 1 / (1 + math.exp(min(mode.log_mass - power * floor, 500.0))))
+    if is_swamped := share > 0.03:
+        findings.problems.append(
+            f"The adjusted likelihood never falls below its floor of {floor:.1f}, so the prior swamps it: "
+            f"about {share:.0%} of the posterior lies where the data say nothing. "
+            "Narrow the prior, or use the default likelihood, 'el'."
+        )
+    return is_swamped
+
+
+def report_missed_modes(findings: Findings, modes: list[Mode], evaluator: Evaluator, draws: Array) -> None:
+    """Report modes that hold a fair part of the mass, and that the draws all but miss."""
+    masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
+    points = evaluator.to_free(spaced(draws, 20_000))
+    radius = math.sqrt(points.shape[1]) + 2
+    missed = [
+        (share, mode)
+        for share, mode in zip(masses / masses.sum(), modes, strict=True)
+        if len(modes) > 1 and np.mean(mode.distances(points) < radius) < 0.2 * share
+    ]
+    if (share := sum(share for share, _ in missed)) > 0.02:
+        place = np.array2string(evaluator.to_parameters(missed[0][1].point), precision=4, threshold=10)
+        findings.problems.append(
+            f"The chains missed another mode, near {place}; what they missed holds roughly {share:.0%} "
+            "of the mass. Leave the sampler to be chosen for you, "
+            "or fit each mode with a prior that keeps to it."
+        )

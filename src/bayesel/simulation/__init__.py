@@ -1,0 +1,1 @@
+"""Studies that run many chains: `coverage` and `proposal_study`."""

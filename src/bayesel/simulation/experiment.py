@@ -1,0 +1,98 @@
+"""Runs and measures the chains of a proposal study, as independent jobs."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesel.arguments import Array
+from bayesel.parallel.backends import Pool
+from bayesel.parallel.dispatch import run_all
+from bayesel.parallel.turns import taking_turns
+from bayesel.parallel.workers import Workers
+from bayesel.posterior.evaluator import Tally, Tuning
+from bayesel.posterior.target import Target
+from bayesel.samplers.base import Chain, Walker
+from bayesel.samplers.independence import IndependenceChain
+from bayesel.sampling.run import Run
+from bayesel.sampling.seeds import stream
+from bayesel.simulation.families import ProposalFamily, ScaledProposal
+from bayesel.simulation.measures import Measures, Truth
+from bayesel.simulation.walk import SteppingChain
+
+_REPLICATES_IN_A_JOB = 25
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All that a job needs. Replicate k has the same random numbers at every scale, in whatever job."""
+
+    target: Target
+    tuning: Tuning
+    kind: str
+    family: ProposalFamily
+    origin: Array  # a random walk starts one step from here
+    dropped: dict[int, int]  # burn-in by length; shorter runs are the beginnings of the longest
+    replicates: int
+    seed: int
+    truth: Truth
+    own_loss: Callable[[Array], float] | None
+
+    def measure(self, scales: Sequence[float], names: Sequence[str]) -> tuple[Array, Tally]:
+        """Return the named measures as (scale, replicate, length, name), and how evaluations ended."""
+        replicates = range(self.replicates)
+        jobs = [
+            partial(self._job, scale, replicates[first : first + _REPLICATES_IN_A_JOB], names)
+            for scale in scales
+            for first in replicates[::_REPLICATES_IN_A_JOB]
+        ]
+        blocks, tallies = zip(*run_all(jobs, Pool.chosen()), strict=True)
+        total = Tally()
+        for tally in tallies:
+            total.add(tally)
+        return np.concatenate(blocks).reshape(len(scales), self.replicates, len(self.dropped), -1), total
+
+    def _job(self, scale: float, replicates: range, names: Sequence[str]) -> tuple[Array, Tally]:
+        proposal, results = self.family.at(scale), []
+        with taking_turns(self.target), Workers(self.target) as workers:
+            workers.tune(replace(self.tuning, unconstrained=False))
+            for replicate in replicates:
+                run = Run(
+                    workers,
+                    [self._chain(workers, proposal, stream(self.seed, replicate + 1))],
+                    max(self.dropped),
+                )
+                run.complete(lambda: None)
+                draws, statistics = run.results()
+                by_length = [
+                    Measures(
+                        draws[0, :length],
+                        dropped,
+                        statistics["acceptance"][0, 1:length],
+                        self.truth,
+                        self.own_loss,
+                    )
+                    for length, dropped in self.dropped.items()
+                ]
+                results.append([[getattr(measures, name)() for name in names] for measures in by_length])
+        return np.array(results, dtype=float), workers.tally
+
+    def _chain(self, workers: Workers, proposal: ScaledProposal, rng: Generator) -> Chain:
+        # A stream of its own, so that a search for a start leaves the common random numbers in step.
+        walker = Walker(position=self._start(workers, proposal, rng.spawn(1)[0]), warmup=0)
+        if self.kind == "independence":
+            return IndependenceChain(walker, proposal, rng)
+        return SteppingChain(walker, proposal, max(self.dropped), rng)
+
+    def _start(self, workers: Workers, proposal: ScaledProposal, rng: Generator) -> Array:
+        """Return the first proposal in the support, or else the origin."""
+        for count in (1, 10, 100):
+            points = proposal.draw(count, rng) + (self.origin if self.kind == "random_walk" else 0.0)
+            if (inside := workers.values(points) > -math.inf).any():
+                return points[inside.argmax()]
+        if self.kind == "independence" and not proposal.log_density(self.origin[None])[0] > -math.inf:
+            raise ValueError(f"at scale {proposal.scale:g} the proposal misses the target's support")
+        return self.origin.copy()
