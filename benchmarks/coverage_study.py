@@ -1,6 +1,6 @@
 """The main table of docs/coverage.md: the designs of calibration.py, at three levels and for more quantities.
 
-    python benchmarks/coverage_study.py [--replicates 1000] [--textbook-replicates 200] [--designs PATTERN]
+    python benchmarks/coverage_study.py [--replicates 1000] [--textbook-replicates 100] [--designs PATTERN]
 
 The data and the seeds are those of calibration.py, and so is the rule for whether a design is met.
 """
@@ -72,7 +72,7 @@ def row(label, replicates, textbook_replicates):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=1000)
-    parser.add_argument("--textbook-replicates", type=int, default=200)
+    parser.add_argument("--textbook-replicates", type=int, default=100)
     parser.add_argument("--designs", default="^(?!design:)")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", bel.FitWarning)

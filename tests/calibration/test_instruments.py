@@ -147,3 +147,67 @@ def test_the_first_stage_statistic_is_that_of_a_robust_regression(clusters):
 def test_default_priors_do_not_widen_as_the_instruments_weaken():
     table = simulated(5)
     assert bel.iv("y ~ x", table, "z1").priors == bel.iv("y ~ x", table, "z3").priors
+
+
+def arrays(n, controls, strength=0.3, seed=3):
+    """Return the response, the regressors and the instruments. The slope, which is 1, comes first."""
+    rng = np.random.default_rng(seed)
+    z, confounder, noise = rng.normal(size=(3, n))
+    others, x = (
+        np.c_[np.ones(n), rng.normal(size=(n, controls))],
+        strength * z + 0.6 * confounder + 0.8 * noise,
+    )
+    return x + confounder, np.c_[x, others], np.c_[z, others]
+
+
+def linear_moments(theta, data):
+    return data[2] * (data[0] - data[1] @ theta)[:, None]
+
+
+def slope_interval(moments, data, initial, prior):
+    fit = bel.sample(bel.Model(moments, data, initial, prior=prior), seed=1, diagnose=False)
+    return np.quantile(fit.draws[..., 0], [0.025, 0.975])
+
+
+def test_a_moment_for_the_residual_variance_leaves_the_slope_alone():
+    def with_variance(theta, data):
+        errors = data[0] - data[1] @ theta[:-1]
+        return np.c_[linear_moments(theta[:-1], data), errors**2 - theta[-1]]
+
+    data, wide = arrays(500, 3), [stats.norm(0, 100)] * 5
+    ours = slope_interval(with_variance, data, [0] * 5 + [1], [*wide, stats.uniform(0, 1e4)])
+    assert_agrees(ours, slope_interval(linear_moments, data, [0] * 5, wide))
+
+
+def test_a_binding_sign_restriction_on_a_control_leaves_the_slope_alone():
+    data, wide = arrays(500, 3), [stats.norm(0, 100)] * 5
+    sign = -np.sign(np.linalg.solve(data[2].T @ data[1], data[2].T @ data[0])[-1])
+    restricted = [*wide[1:], stats.uniform(0 if sign > 0 else -100, 100)]
+    ours = slope_interval(linear_moments, data, [0] * 4 + [0.01 * sign], restricted)
+    assert_agrees(ours, slope_interval(linear_moments, data, [0] * 5, wide))
+
+
+@pytest.mark.filterwarnings("ignore:Fewer than two degrees")
+@pytest.mark.parametrize("seed", range(6))
+def test_least_squares_with_its_moments_reordered_has_no_instruments(seed):
+    rng = np.random.default_rng(seed)
+    x = np.c_[np.ones(30), rng.lognormal(size=30), np.arange(30) < 7]
+    y = x.sum(axis=1) + rng.normal(size=30) * (0.3 + 0.5 * x[:, 1]) * (1 + x[:, 2])
+    model = bel.Model(linear_moments, (y, x, x[:, ::-1]), np.zeros(3), prior=stats.norm(0, 100))
+    assert "partialled" not in bel.sample(model, seed=1, diagnose=False).description["Calibration"]
+
+
+@pytest.mark.parametrize("controls", [0, 8])
+def test_a_bayes_factor_is_the_textbook_one_in_a_large_sample(controls):
+    y, x, z = arrays(5000, controls, strength=1.0)
+    table = {f"w{k}": column for k, column in enumerate(x.T[2:])}
+    others = "".join(f" + {name}" for name in table)
+    table |= {"y": y - 0.95 * x[:, 0], "x": x[:, 0], "z": z[:, 0]}
+
+    def log_factor(calibrate):
+        options = {"instruments": f"z{others}", "calibrate": calibrate}
+        full = bel.iv(f"y ~ x{others}", table, prior={"x": stats.norm(0, 0.2)}, **options)
+        found = bel.compare({"x": full, "none": bel.iv(f"y ~ 1{others}", table, **options)}, seed=1)
+        return found.log_evidence["x"] - found.log_evidence["none"]
+
+    assert log_factor(True) == pytest.approx(log_factor(False), abs=0.5)

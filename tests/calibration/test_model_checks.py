@@ -66,3 +66,10 @@ def test_few_degrees_of_freedom_are_shown():
     assert "Effective degrees of freedom, where they are few: rare 2." in str(fit.summary())
     many = bel.sample(bel.mean(np.random.default_rng(0).normal(size=200)), seed=1)
     assert not many.notes
+
+
+def test_a_level_too_rare_for_its_quantile_is_a_problem():
+    table = {"y": np.random.default_rng(0).normal(size=200), "rare": 1.0 * (np.arange(200) < 8)}
+    with pytest.warns(bel.FitWarning, match="Too few rows support rare at the quantile 0.9"):
+        bel.sample(bel.quantile_regression("y ~ rare", table, 0.9), seed=1)
+    assert not bel.sample(bel.quantile_regression("y ~ rare", table, 0.5), seed=1).problems

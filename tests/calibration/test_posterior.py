@@ -152,7 +152,19 @@ def test_a_parameter_stays_in_its_range(name):
     assert bel.sample(IN_RANGE[name](), seed=1, diagnose=False).draws[..., -1].min() > 0
 
 
-def test_a_function_is_never_called_outside_its_priors_bounds():
+def test_a_steep_prior_does_not_draw_a_variance_onto_zero():
+    x = np.random.default_rng(0).lognormal(0, 1.5, 15)
+    draws = bel.sample(bel.mean(x, variances=True), seed=1, diagnose=False)["variance"]
+    assert np.quantile(draws, 0.025) > 0.01 * x.var()
+    assert 0.5 < np.median(draws) / x.var() < 2
+
+
+@pytest.mark.parametrize("name", ["proportion", "variance", "identity link"])
+def test_a_profile_interval_stays_in_its_range(name):
+    assert bel.estimate(IN_RANGE[name]()).confint()[-1, 0] > 0
+
+
+def test_a_nonlinear_function_is_never_called_outside_its_priors_bounds():
     def moments(theta, x):
         assert theta[1] > 0
         return mean_variance(theta, x)

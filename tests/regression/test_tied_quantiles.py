@@ -28,11 +28,16 @@ def test_a_quantile_on_the_border_of_two_values_holds_both():
     assert 2.5 < lower < 3 and 4 < upper < 4.5
 
 
-@pytest.mark.filterwarnings("ignore:The standard errors are NaN")
 def test_the_estimate_is_the_sample_quantile():
     result = bel.estimate(bel.quantile_regression("y ~ 1", {"y": RATINGS}))
     assert result["Intercept"] == pytest.approx(3)
     assert result.test({"Intercept": 3}).p_value > 0.99 > 1e-4 > result.test({"Intercept": 4}).p_value
+
+
+@pytest.mark.parametrize("odd", [3.02, 3.1, 3 + 1e-15])
+def test_a_stray_value_does_not_cut_a_cell(odd):
+    model = bel.quantile_regression("y ~ 1", {"y": np.r_[RATINGS, odd]})
+    np.testing.assert_allclose(interval(model), [2.525, 3.475], atol=0.03)
 
 
 def test_the_textbook_likelihood_misses_the_median():

@@ -11,7 +11,9 @@ from bayesel.calibration.axes import Axes, axes_of
 from bayesel.calibration.jackknife import Jackknife
 from bayesel.calibration.maximum import Maximum
 from bayesel.calibration.misfit import optimum_of
+from bayesel.calibration.ranges import box_cox_scales
 from bayesel.calibration.weak import weak_parameters
+from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.wording import listed
 
@@ -45,10 +47,10 @@ class Assessment:
 
     def __init__(self, maximum: Maximum) -> None:
         self.optimum = optimum_of(maximum)
-        self.maximum, self.names = maximum, maximum.objective.model.names
+        self.maximum, self.names = maximum, maximum.model.names
         self.jackknife = Jackknife(maximum.objective, maximum.top)
         self.marginal = self.jackknife.uncertainty(self.jackknife.factor)
-        self.weak = [] if maximum.on_bounds.any() else weak_parameters(maximum, self.jackknife, self.marginal)
+        self.weak = weak_parameters(maximum, self.jackknife, self.marginal)
 
     @cached_property
     def axes(self) -> Axes:
@@ -59,8 +61,6 @@ class Assessment:
     @cached_property
     def irregularity(self) -> str | None:
         """Why the likelihood can only be tempered, since a stretch about one maximum would distort it."""
-        if self.maximum.on_bounds.any():
-            return "the maximum is on a bound of the prior"
         return None if self.weak else self.maximum.irregularity()
 
     @property
@@ -70,6 +70,12 @@ class Assessment:
         noise = (len(self.names) - 1) * np.mean(1 / uncertainty.degrees) * _DEGREES_FOR_NUISANCE
         within_hull = uncertainty.design_degrees.min() / _DEGREES_FOR_SKEWNESS
         return float(np.clip(min(within_hull, max(noise, 1.0) ** -0.5), _STRONGEST_DAMPING, 1.0))
+
+    @cached_property
+    def scales(self) -> BoxCox:
+        # Along a plateau the moved point goes far, and must keep to a straight line.
+        damping = 1.0 if self.weak else self.damping
+        return box_cox_scales(self.maximum, damping, self.axes.uncertainty.design_degrees.min())
 
     def levels_off(self, functions: Array) -> bool:
         """Say whether any of these functions owes a fair part of its variance to the weak parameters."""
@@ -86,11 +92,11 @@ class Assessment:
     @property
     def ratio_inflation(self) -> float:
         """How much too large the likelihood ratio of all the moments is, as far as the spare ones show."""
-        optimum, model = self.optimum, self.maximum.objective.model
+        optimum, model = self.optimum, self.maximum.model
         overstatement = (
             -2 * optimum.height / optimum.misfit if optimum.spare_moments and optimum.misfit > 0 else 1.0
         )
-        return overstatement * step_variance_ratio(model)[0]
+        return overstatement * plain_variance_ratio(model)[0]
 
     def limited(self, variance_ratios: Array) -> Array:
         """Return the factors to temper by, given the jackknife's variances over the textbook ones.
@@ -111,7 +117,7 @@ class Assessment:
 
     def problems(self) -> list[str]:
         lone = [self.names[j] for j in np.flatnonzero(self.marginal.degrees < _TOO_FEW_DEGREES)]
-        unit = self.maximum.objective.model.observations.rows.unit
+        unit = self.maximum.model.observations.rows.unit
         text = (
             f"Fewer than two degrees of freedom support {listed(lone)}: one or two {unit} decide it, so "
             "no interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the term."
@@ -119,8 +125,15 @@ class Assessment:
         return [text] if lone else []
 
 
-def step_variance_ratio(model: MomentTarget) -> tuple[float, float]:
-    """Return the factor on the variance, and the degrees of freedom, for moments that have no slope."""
+def plain_variance_ratio(model: MomentTarget) -> tuple[float, float]:
+    """Return the factor on the variance, and the degrees of freedom, where there is no jackknife."""
     units = model.unit_count
     degrees = max(units - len(model.names), 1.0)
     return max(units / degrees, 1.0), degrees
+
+
+def unbounded_problem(culprit: str, names: list[str]) -> str:
+    return (
+        f"The {culprit} are too weak for {listed(names)}: the {CONFIDENCE:.0%} confidence set is unbounded, "
+        f"so the prior decides the interval. Find stronger {culprit}, or give a prior that you can defend."
+    )

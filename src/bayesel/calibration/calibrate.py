@@ -4,8 +4,15 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+from scipy import special
 
-from bayesel.calibration.assessment import Assessment, step_variance_ratio, widening
+from bayesel.calibration.assessment import (
+    CONFIDENCE,
+    Assessment,
+    plain_variance_ratio,
+    unbounded_problem,
+    widening,
+)
 from bayesel.calibration.maximum import Maximum, find_maximum
 from bayesel.calibration.misfit import optimum_of
 from bayesel.calibration.stretches import partialled, stretched
@@ -23,18 +30,27 @@ def calibrated(target: AnyTarget) -> AnyTarget:
         return target
     with np.errstate(all="ignore"):
         model = target.allowing_for_ties()
-        return model.replacing(calibration=_calibration(model))
+        maximum = _maximum(model)
+        has_jackknife = maximum is not None and maximum.is_stationary
+        calibration = (
+            _by_jackknife(Assessment(maximum)) if maximum and has_jackknife else _plain(model, maximum)
+        )
+        return model.replacing(calibration=calibration)
 
 
 def textbook_optimum(model: MomentTarget) -> Optimum:
-    """Return the top of the uncalibrated likelihood, or the most that it can be if there is no maximum."""
-    maximum = _maximum(model)
+    """Return the top of the uncalibrated likelihood."""
+    return _optimum(model, _maximum(model))
+
+
+def _optimum(model: MomentTarget, maximum: Maximum | None) -> Optimum:
     return optimum_of(maximum) if maximum else Optimum.of_root(model.moment_count)
 
 
 def _maximum(model: MomentTarget) -> Maximum | None:
+    spare = model.moment_count - len(model.names)
     # The top of a step function is dear to find, and with no spare moments it has nothing to tell.
-    if model.moment_count < len(model.names) + (model.source.is_smooth is False):
+    if spare < 0 or (spare == 0 and model.source.is_smooth is False):
         return None
     try:
         return find_maximum(model)
@@ -42,28 +58,35 @@ def _maximum(model: MomentTarget) -> Maximum | None:
         return None
 
 
-def _calibration(model: MomentTarget) -> Calibration:
-    maximum = _maximum(model)
-    if maximum and maximum.is_smooth:
-        return _by_jackknife(Assessment(maximum))
-    optimum = optimum_of(maximum) if maximum else Optimum.of_root(model.moment_count)
-    if model.source.is_smooth is False or maximum:
-        ratio, degrees = step_variance_ratio(model)
-        return _tempered(optimum, ratio * float(widening(degrees)) ** 2, "the moments are step functions")
-    is_short = model.moment_count < len(model.names)
-    cause = "there are fewer moments than parameters" if is_short else "the likelihood has no sharp maximum"
-    return Calibration(f"none, since {cause}", optimum, notes=[_UNCALIBRATED])
+def _plain(model: MomentTarget, maximum: Maximum | None) -> Calibration:
+    """Allow only for the numbers of units and parameters, or for nothing if those are not identified."""
+    optimum = _optimum(model, maximum)
+    if maximum is None and model.source.is_smooth is not False:
+        is_short = model.moment_count < len(model.names)
+        cause = (
+            "there are fewer moments than parameters" if is_short else "the likelihood has no sharp maximum"
+        )
+        return Calibration(f"none, since {cause}", optimum, notes=[_UNCALIBRATED])
+    is_on_bound = maximum is not None and maximum.is_smooth
+    cause = "the maximum is on a bound of the prior" if is_on_bound else "the moments are step functions"
+    ratio, degrees = plain_variance_ratio(model)
+    return replace(
+        _tempered(optimum, ratio * float(widening(degrees)) ** 2, cause), problems=model.design_problems()
+    )
 
 
 def _by_jackknife(assessment: Assessment) -> Calibration:
     if assessment.irregularity:
         ratio = assessment.variance_ratio(list(range(len(assessment.names))))
         calibration = _tempered(assessment.optimum, ratio, assessment.irregularity)
+        is_unbounded = 2 * assessment.maximum.distant_falls < ratio * special.chdtri(1, 1 - CONFIDENCE)
+        names = [assessment.names[j] for j in np.flatnonzero(is_unbounded)]
+        problems = [unbounded_problem("moments", names)] if names else []
     else:
         calibration = partialled(assessment) if assessment.weak else stretched(assessment)
+        problems = calibration.problems
     # On a plateau the degrees of freedom are only a symptom.
-    problems = calibration.problems or assessment.problems()
-    return replace(calibration, problems=problems, notes=assessment.notes())
+    return replace(calibration, problems=problems or assessment.problems(), notes=assessment.notes())
 
 
 def _tempered(optimum: Optimum, variance_ratio: float, cause: str) -> Calibration:

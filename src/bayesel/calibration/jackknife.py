@@ -23,7 +23,7 @@ from bayesel.profiles.objective import Objective
 _MOST_SOLVES, _MOST_ENTRIES = 256, 2**21
 # A unit that alone determines a parameter has a leverage of 1.
 _LEAST_REMAINDER = 1e-9
-_SYMMETRY_TOLERANCE = 1e-2
+_SYMMETRY_TOLERANCE, _LEVERAGE_ROUNDING = 1e-2, 1e-4
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class Jackknife:
         The slope of the moments' total under the implied weights.
     curvature_inverse : ndarray
         The covariance that the textbook likelihood implies.
+    by_moments : ndarray
+        The change in the estimate for a change in the moments' total, up to its sign.
     deviations : ndarray
         The change in the estimate without each unit.
     covariance : ndarray
@@ -77,7 +79,7 @@ class Jackknife:
             self._system -= (terms * units.counts[chunk]) @ terms.T
         self._inverse = np.asarray(np.linalg.inv(self._system), float)
         self.curvature_inverse = self._inverse[rank:, rank:]
-        self._by_moments = self._inverse[rank:, :rank] @ units.whitening
+        self.by_moments = self._inverse[rank:, :rank] @ units.whitening
 
     def _terms(self, chosen: Any) -> Array:
         """Return what some units add to the equations, those of the multiplier first."""
@@ -106,7 +108,7 @@ class Jackknife:
             (1 + _LEAST_REMAINDER) * self._system - _bordered(units.whitening @ slopes) + terms * terms.mT
         )
         self.deviations[:, self._solved] = np.linalg.solve(without, terms)[:, self._rank :, 0].T
-        hats = self._by_moments @ slopes
+        self._hats = hats = self.by_moments @ slopes
         self._amplified_hats = np.linalg.solve((1 + _LEAST_REMAINDER) * self._axes - hats, hats)
 
     def _leave_out_roughly(self) -> Array:
@@ -119,13 +121,18 @@ class Jackknife:
         for axis, influence in zip(self._axes, influences, strict=True):
             slopes = units.slopes(axis)
             for chunk in units.chunks:
-                hat_column = self._by_moments @ slopes.columns(chunk)
+                hat_column = self.by_moments @ slopes.columns(chunk)
                 along[chunk] += influence[chunk] * _column_products(hat_column, influences[:, chunk])
                 sizes[chunk] += _column_products(hat_column, hat_column)
         leverages = units.weights * along / (_column_products(influences, influences) + 1e-300)
         self._remainders = np.maximum(1 - leverages, _LEAST_REMAINDER)
         influences /= np.maximum(self._remainders - on_multiplier, _LEAST_REMAINDER)
         return units.weights**2 * sizes + on_multiplier**2
+
+    def has_opposed_unit(self) -> bool:
+        """Say whether some unit's leverage is negative in some direction, which no regression's is."""
+        leverages = np.linalg.eigvals(self._hats).real
+        return bool(leverages.min() < -_LEVERAGE_ROUNDING * leverages.max())
 
     def _working_covariance(self) -> Array:
         """Scores have a symmetric slope, whose inverse is a covariance that no residual makes noisy."""
@@ -148,7 +155,7 @@ class Jackknife:
     def _uncertainty_of(self, function: Array, direction: Array) -> list[Any]:
         counts, solved = self.units.counts, self._solved
         # With instruments a unit's share of the slope can be negative, and its size stands for it.
-        shares = self.units.weights * self.units.slopes(direction).combined(function @ self._by_moments)
+        shares = self.units.weights * self.units.slopes(direction).combined(function @ self.by_moments)
         left, right = function @ self._amplified_hats, self._amplified_hats @ direction
         expected_squares = shares / self._remainders
         expected_squares[solved] = left @ direction

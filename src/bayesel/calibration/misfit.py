@@ -25,7 +25,7 @@ def misfit(maximum: Maximum) -> float:
     this is the smaller. J is uncentred, and so its share of the units has a beta distribution.
     """
     objective, top = maximum.objective, maximum.top
-    ratio, spare, units = 0.0 - 2 * top.value, objective.rank - top.point.size, objective.model.unit_count
+    ratio, spare, units = 0.0 - 2 * top.value, objective.rank - top.point.size, maximum.model.unit_count
     if not 0 < spare < units:
         return ratio
     share = _hansen_statistic(maximum) / (units + _SKEWNESS_ALLOWANCE * objective.rank)

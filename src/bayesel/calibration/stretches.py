@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special
 
 from bayesel.arguments import Array
-from bayesel.calibration.assessment import CONFIDENCE, Assessment, widening
+from bayesel.calibration.assessment import CONFIDENCE, Assessment, unbounded_problem, widening
 from bayesel.calibration.axes import symmetric_root
-from bayesel.calibration.maximum import Maximum
-from bayesel.calibration.weak import growth, typical_coordinates, weak_axes, weakest_direction
-from bayesel.posterior.calibrated_term import Calibration, Stretch
+from bayesel.calibration.maximum import DISTANT, Maximum
+from bayesel.calibration.weak import growth, log_cauchy, typical_coordinates, weak_axes, weakest_direction
+from bayesel.posterior.calibrated_term import Calibration, Stretch, WeakAxes
 from bayesel.posterior.prior import flat_prior
 from bayesel.profiles.objective import FAR
 from bayesel.wording import listed
@@ -25,15 +25,13 @@ def stretched(assessment: Assessment) -> Calibration:
     top, damping, scales = maximum.top, assessment.damping, _student_scales(assessment)
     directions = top.factor @ axes.directions
     textbook = directions @ symmetric_root(axes.functions @ jackknife.curvature_inverse @ axes.functions.T)
-    two_valued = maximum.two_valued_moments()
     stretch = Stretch(
-        centre=top.point,
+        scales=assessment.scales,
         inverse=axes.functions @ top.inverse / scales[:, None],
         degrees=axes.uncertainty.design_degrees,
         moves=damping * textbook * _widths(maximum, textbook),
         domain=maximum.objective.bounds,
-        checks_range=bool(two_valued.size) or maximum.has_limited_range(),
-        two_valued=two_valued,
+        checks_range=maximum.has_limited_range,
         predictor=(top.point, jackknife.units.multiplier, jackknife.multiplier_slopes @ top.inverse),
         typical=top.point,
         factor=directions * scales,
@@ -73,7 +71,32 @@ def _student_scales(assessment: Assessment) -> Array:
 
 def partialled(assessment: Assessment) -> Calibration:
     """Keep the likelihood's whole shape in the weak parameters, and make the others Student's t."""
-    axes, top, model = assessment.axes, assessment.maximum.top, assessment.maximum.objective.model
+    stretch, weak = _weak_stretch(assessment)
+    names, height = [assessment.names[j] for j in assessment.weak], -0.5 * assessment.optimum.misfit
+    calibration = Calibration(
+        f"jackknife, with the other parameters partialled out for {listed(names)}",
+        replace(assessment.optimum, height=height),
+        1 / assessment.variance_ratio(assessment.weak),
+        stretch=stretch,
+    )
+    evaluator = assessment.maximum.model.replacing(calibration=calibration).evaluator(
+        prior=flat_prior(len(assessment.names))
+    )
+    places = np.outer([0, DISTANT, -DISTANT, FAR, -FAR], weakest_direction(weak))
+    points = stretch.scales.parameters(places @ stretch.moves[:, : len(names)].T)
+    # The statistics of the partialled moments alone, at the estimate and out on the plateau.
+    ratios, quadratics = (
+        2 * (log_cauchy(weak, places) - values(points)) / calibration.power
+        for values in (evaluator.values, evaluator.rough_values)
+    )
+    is_unbounded = _is_unbounded(assessment, ratios[1:].min() - ratios[0], quadratics[1:].min())
+    offset = height + 0.5 * calibration.power * ratios[0] - float(log_cauchy(weak, typical_coordinates(weak)))
+    problems = [unbounded_problem("instruments", names)] if is_unbounded else []
+    return replace(calibration, offset=offset, problems=problems)
+
+
+def _weak_stretch(assessment: Assessment) -> tuple[Stretch, WeakAxes]:
+    axes, top, model = assessment.axes, assessment.maximum.top, assessment.maximum.model
     weak = weak_axes(assessment.jackknife, axes.directions, assessment.weak, model.source.moments)
     count, directions = len(assessment.weak), top.factor @ axes.directions
     is_weak, typical = np.arange(top.point.size) < count, typical_coordinates(weak)
@@ -82,7 +105,7 @@ def partialled(assessment: Assessment) -> Calibration:
     scales = np.where(is_weak, 1.0, shrinkage * _student_scales(assessment))
     moments = len(weak.projection) + len(model.observations.known)
     stretch = Stretch(
-        centre=top.point,
+        scales=assessment.scales,
         inverse=axes.functions @ top.inverse / scales[:, None],
         degrees=np.where(is_weak, math.inf, axes.uncertainty.design_degrees),
         moves=directions * is_weak,
@@ -92,32 +115,7 @@ def partialled(assessment: Assessment) -> Calibration:
         factor=directions * np.where(is_weak, shrinkage, scales),
         weak=weak,
     )
-    # Evidence would grow with the errors, to the power of the other parameters' number. Measuring them
-    # against the moments' least size, which rival models share, leaves only the misfit to count.
-    log_growth = math.log(growth(weak, typical))
-    peak = -0.5 * (assessment.optimum.misfit + (top.point.size - count) * log_growth)
-    names = listed([model.names[j] for j in assessment.weak])
-    calibration = Calibration(
-        f"jackknife, with the other parameters partialled out for {names}",
-        replace(assessment.optimum, height=peak - 0.5 * (count + 1) * log_growth),
-        1 / assessment.variance_ratio(assessment.weak),
-        stretch=stretch,
-    )
-    evaluator = model.replacing(calibration=calibration).evaluator(prior=flat_prior(top.point.size))
-    places = np.outer([0, FAR, -FAR], weakest_direction(weak))
-    points, cauchy = top.point + places @ directions[:, :count].T, (count + 1) * np.log(growth(weak, places))
-    # The statistics of the partialled moments, at the estimate and at either end of the plateau.
-    ratios, quadratics = (
-        -(2 * values(points) + cauchy) / calibration.power
-        for values in (evaluator.values, evaluator.rough_values)
-    )
-    is_unbounded = _is_unbounded(assessment, ratios[1:].min() - ratios[0], quadratics[1:].min())
-    problem = (
-        f"The instruments are too weak for {names}: the {CONFIDENCE:.0%} confidence set is unbounded, so "
-        "the prior decides the interval. Find stronger instruments, or give a prior that you can defend."
-    )
-    offset = peak + 0.5 * calibration.power * ratios[0]
-    return replace(calibration, offset=offset, problems=[problem] if is_unbounded else [])
+    return stretch, weak
 
 
 def _is_unbounded(assessment: Assessment, likelihood_ratio: float, anderson_rubin: float) -> bool:

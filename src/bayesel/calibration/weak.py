@@ -12,7 +12,7 @@ from scipy import linalg
 from bayesel.arguments import Array
 from bayesel.calibration.axes import uncorrelated
 from bayesel.calibration.jackknife import Jackknife, Uncertainty
-from bayesel.calibration.maximum import Maximum
+from bayesel.calibration.maximum import DISTANT, Maximum
 from bayesel.calibration.unit_moments import UnitMoments
 from bayesel.posterior.calibrated_term import WeakAxes
 
@@ -20,6 +20,7 @@ from bayesel.posterior.calibrated_term import WeakAxes
 # of the pull goes the other way when its correlation with the regressor is about 0.7, and more when less.
 _LEAST_CANCELLATION = 0.02
 _DEPENDENT = 1e-11
+_NEARLY_LINEAR = 0.02
 
 
 def _weakness(uncertainty: Uncertainty) -> Array:
@@ -31,19 +32,25 @@ def _weakness(uncertainty: Uncertainty) -> Array:
 def weak_parameters(maximum: Maximum, jackknife: Jackknife, marginal: Uncertainty) -> list[int]:
     """Return them weakest first. Each is still weak once those before it are known."""
     chosen: list[int] = []
-    candidates = maximum.objective.model.source.instrumented(maximum.top.point.size)
+    candidates = maximum.model.source.instrumented(maximum.top.point.size)
     weaknesses = _weakness(marginal)[candidates]
-    while candidates and weaknesses.any():
-        order = [j for j in np.argsort(-weaknesses) if weaknesses[j]]
-        weakest, *candidates = (candidates[j] for j in order)
-        direction = jackknife.curvature_inverse @ _given(jackknife, chosen, weakest)
-        if not maximum.is_linear_along(jackknife.factor @ direction):
-            return []
-        chosen.append(weakest)
-        if candidates:
-            remainders = np.array([_given(jackknife, chosen, j) for j in candidates])
-            weaknesses = _weakness(jackknife.uncertainty(remainders))
+    # A user's moments may cancel only because of the order or the units that they are written in.
+    if weaknesses.any() and maximum.model.source.instruments is None and not jackknife.has_opposed_unit():
+        return chosen
+    while weaknesses.any():
+        weakest, *candidates = (candidates[j] for j in np.argsort(-weaknesses) if weaknesses[j])
+        if _has_linear_equation(maximum, jackknife, _given(jackknife, chosen, weakest)):
+            chosen.append(weakest)
+        remainders = np.array([_given(jackknife, chosen, j) for j in candidates])
+        weaknesses = _weakness(jackknife.uncertainty(remainders)) if candidates else np.zeros(0)
     return chosen
+
+
+def _has_linear_equation(maximum: Maximum, jackknife: Jackknife, function: Array) -> bool:
+    """Say whether a function's own equation, with the others partialled out, is straight far along it."""
+    move = DISTANT * jackknife.factor @ jackknife.curvature_inverse @ function
+    equation = function[None] @ jackknife.by_moments
+    return all(maximum.straying(maximum.top.point + s * move, equation) < _NEARLY_LINEAR for s in (1, -1))
 
 
 def _given(jackknife: Jackknife, known: list[int], parameter: int) -> Array:
@@ -93,6 +100,10 @@ def _whitening(units: UnitMoments, used: Array) -> Array:
 def growth(axes: WeakAxes, coordinates: Array) -> Array:
     """Return the moments' mean square at each row of ``coordinates``, over its least value."""
     return 1 + np.square((coordinates - axes.cauchy_centre) @ axes.cauchy_inverse_root.T).sum(axis=-1)
+
+
+def log_cauchy(axes: WeakAxes, coordinates: Array) -> Array:
+    return -0.5 * (len(axes.parameters) + 1) * np.log(growth(axes, coordinates))
 
 
 def typical_coordinates(axes: WeakAxes) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from bayesel.arguments import Array
-from bayesel.calibration.assessment import Assessment, step_variance_ratio, widening
+from bayesel.calibration.assessment import Assessment, plain_variance_ratio, widening
 from bayesel.calibration.axes import symmetric_root, uncorrelated
 from bayesel.calibration.maximum import Maximum
 from bayesel.calibration.misfit import misfit
+from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.profiles.maxima import Maxima
 
 
@@ -45,26 +46,37 @@ class RatioTest:
 class Correction:
     """For some parameters: their statistic is the textbook one at `pulled` values, over ``divisor``."""
 
-    centre: Array
-    pull: Array | None = None
+    count: int
     divisor: float = 1.0
     degrees: float = math.inf
+    scales: BoxCox | None = None
+    pull: Array | None = None  # acts on the offsets of ``scales``
 
     def pulled(self, values: Array) -> Array:
-        return values if self.pull is None else self.centre + (values - self.centre) @ self.pull.T
+        return values if self.pull is None else self._moved(values, self.pull)
 
     def released(self, values: Array) -> Array:
         """Undo `pulled`."""
         return (
-            values if self.pull is None else self.centre + (values - self.centre) @ np.linalg.inv(self.pull).T
+            values if self.pull is None else self._moved(values, np.asarray(np.linalg.inv(self.pull), float))
+        )
+
+    def _moved(self, values: Array, matrix: Array) -> Array:
+        assert self.scales is not None
+        offsets = self.scales.offsets(values)
+        # A value beyond the end of a range stays there, where the likelihood is zero.
+        return np.where(
+            np.isfinite(offsets).all(axis=-1, keepdims=True),
+            self.scales.parameters(offsets @ matrix.T),
+            values,
         )
 
     def test(self, ratio: float) -> RatioTest:
-        return RatioTest(max(ratio, 0.0) / self.divisor, self.centre.size, self.degrees)
+        return RatioTest(max(ratio, 0.0) / self.divisor, self.count, self.degrees)
 
     def fall(self, level: float) -> float:
         """Return how far the textbook log likelihood falls within a confidence set."""
-        count, rest = self.centre.size, self.degrees - self.centre.size + 1
+        count, rest = self.count, self.degrees - self.count + 1
         if self.degrees == math.inf:
             return self.divisor * float(special.gammaincinv(0.5 * count, level))
         return 0.5 * self.divisor * float(special.fdtri(count, rest, level)) * count * self.degrees / rest
@@ -77,47 +89,57 @@ class Corrector:
     def __init__(self, maxima: Maxima) -> None:
         model, sandwich, top = maxima.model, maxima.sandwich, maxima.top
         self._maxima, self._assessment = maxima, None
-        self._step_ratio, self._step_degrees, self.misfit = 1.0, math.inf, 0.0 - 2 * top.value
+        self._plain_ratio, self._plain_degrees, self.misfit = 1.0, math.inf, 0.0 - 2 * top.value
         self.covariance = sandwich.factor @ sandwich.factor.T * (1.0 if sandwich.is_measured else math.nan)
         if not model.calibrate:
             return
-        maximum = Maximum(maxima.profiler().objective, top, maxima.is_smooth, maxima.peaks)
-        if maxima.is_smooth:
+        maximum = Maximum(maxima.profiler().objective, maxima.is_smooth, maxima.peaks)
+        if maximum.is_stationary:
             self._assessment = Assessment(maximum)
             self.misfit = self._assessment.optimum.misfit
             self.covariance = top.factor @ self._assessment.axes.covariance @ top.factor.T
         else:
-            (self._step_ratio, self._step_degrees), self.misfit = step_variance_ratio(model), misfit(maximum)
-            self.covariance *= self._step_ratio
+            (self._plain_ratio, self._plain_degrees), self.misfit = (
+                plain_variance_ratio(model),
+                misfit(maximum),
+            )
+            self.covariance *= self._plain_ratio
 
     def __reduce__(self) -> tuple[type, tuple[Maxima]]:
         # The jackknife holds a compiled workspace.
         return Corrector, (self._maxima,)
 
     @property
+    def description(self) -> dict[str, str]:
+        text = "jackknife" if self._assessment else "by the numbers of units and parameters alone"
+        return {"Calibration": text} if self._maxima.model.calibrate else {}
+
+    @property
     def problems(self) -> list[str]:
-        return self._assessment.problems() if self._assessment else []
+        if self._assessment:
+            return self._assessment.problems()
+        return self._maxima.model.design_problems() if self._maxima.model.calibrate else []
 
     @property
     def notes(self) -> list[str]:
         return self._assessment.notes() if self._assessment else []
 
     def correction(self, indices: list[int]) -> Correction:
-        assessment, centre = self._assessment, self._maxima.top.point[indices]
+        assessment, count = self._assessment, len(indices)
         if assessment is None:
-            return Correction(centre, None, self._step_ratio, max(self._step_degrees, len(indices)))
+            return Correction(count, self._plain_ratio, max(self._plain_degrees, count))
         jackknife = assessment.jackknife
         whitening = uncorrelated(jackknife.covariance, jackknife.factor[indices])
         uncertainty = jackknife.uncertainty(whitening)
         whitening = whitening / np.sqrt(uncertainty.variance)[:, None]
         textbook = whitening @ jackknife.curvature_inverse @ whitening.T
         # A covariance matrix's degrees follow from its total variation (Tipton and Pustejovsky 2015).
-        degrees = max(1 / float(np.mean(1 / uncertainty.degrees)), len(indices))
+        degrees = max(1 / float(np.mean(1 / uncertainty.degrees)), count)
         if assessment.irregularity or assessment.levels_off(whitening):
             return Correction(
-                centre, None, float(assessment.limited(np.linalg.inv(textbook).diagonal().mean())), degrees
+                count, float(assessment.limited(np.linalg.inv(textbook).diagonal().mean())), degrees
             )
-        share = assessment.damping / float(widening(degrees - len(indices) + 1))
+        share = assessment.damping / float(widening(degrees - count + 1))
         to_parameters = jackknife.factor[indices] @ np.linalg.pinv(whitening)
         pull = share * to_parameters @ symmetric_root(textbook) @ np.linalg.inv(to_parameters)
-        return Correction(centre, pull, share**2, degrees)
+        return Correction(count, share**2, degrees, assessment.scales.of(indices), pull)

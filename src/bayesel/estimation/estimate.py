@@ -210,7 +210,8 @@ class Estimate:
 
         columns = {"estimate": self.theta, "standard_error": self.standard_errors, **columns}
         table = Summary(columns, index=pd.Index(self.names, name="parameter"))
-        table.heading = tuple(f"{label}: {text}" for label, text in self.model.description.items())
+        facts = self.model.description | self._corrector.description
+        table.heading = tuple(f"{label}: {text}" for label, text in facts.items())
         table.findings = (
             *remarks,
             f"Over-identification: {self.overidentification}.",

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesel.profiles.corners import MOST_ROWS
 from bayesel.profiles.maxima import MAX_PEAKS, Maxima
+from bayesel.regression.tied_quantiles import TiedQuantileSource
 
 # Maxima whose log likelihoods differ by less than this are tied, and one this close to zero is a root.
 _TIED = 1e-6
@@ -35,7 +36,8 @@ def problems_of(maxima: Maxima) -> list[str]:
             "No parameters were found that solve the equations, so the estimate is only the closest fit"
             + ("." if maxima.is_smooth else ". Tied values make the steps of a quantile's equations coarse.")
         )
-    if not maxima.sandwich.is_measured:
+    # A source that allows for ties has flat cells by design, and its own note.
+    if not maxima.sandwich.is_measured and not isinstance(model.source, TiedQuantileSource):
         problems.append(
             "The standard errors are NaN: the moments are step functions, with too many ties or too few "
             "rows near the estimate to measure a slope. Profile intervals do not need one."

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesel.arguments import Array, real_array
 from bayesel.compiled.routine import Routine
+from bayesel.errors import ResultShapeError
 from bayesel.functions.data import leaves, row_count
 from bayesel.functions.derivatives import check_derivative
 from bayesel.likelihood.matrix import transposed
@@ -67,7 +68,7 @@ class FunctionSource(Source):
     def _checked(self, result: Any) -> Array:
         values = real_array(f"what {self.labels[0]} returns", result)
         if values.shape != self._shape:
-            raise ValueError(
+            raise ResultShapeError(
                 f"{self.labels[0]} must always return shape {self._shape}, as it did at first, "
                 f"but returned shape {values.shape}"
             )

@@ -1,6 +1,6 @@
 """The calibrated likelihood, which is the textbook one at a moved point and raised to a power.
 
-docs/calibration.md has the formula and its reasons, and `inference.calibration` chooses its constants.
+docs/calibration.md has the formula and its reasons, and the package `calibration` chooses its constants.
 """
 
 import math
@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.compiled.algebra import add_product, add_scaled, clear, copy, dot, row_of, transposed_product
-from bayesel.compiled.jit import kernel
+from bayesel.compiled.algebra import add_product, clear, copy, dot, row_of, transposed_product
+from bayesel.compiled.jit import in_python, kernel
 from bayesel.compiled.routine import Routine, routine, run
-from bayesel.compiled.struct import Indices, Matrix, Struct, Vector
+from bayesel.compiled.struct import Matrix, Struct, Vector
 from bayesel.likelihood.dual import OUTSIDE_HULL, SOLVED, UNDEFINED
 from bayesel.posterior.callbacks import attempt
 from bayesel.posterior.likelihood_term import LikelihoodTerm, log_likelihood
-from bayesel.posterior.rows import Integers
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,41 @@ class WeakAxes:
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Moves the parameters towards an estimate.
+class BoxCox:
+    """Scales for the parameters' offsets from ``centre``. The arrays have a row for each side of it.
 
-    The coordinates ``inverse @ (theta - centre)`` are Student's t with these ``degrees`` of freedom. Each
-    becomes the normal deviate of the same density, and the moved point is ``centre + moves @ deviates``.
+    An offset x becomes ``distance * boxcox(1 + x / distance, power)``, which has a slope of 1 at the centre.
     """
 
     centre: Array
+    distances: Array
+    powers: Array
+
+    def of(self, indices: list[int]) -> "BoxCox":
+        return BoxCox(self.centre[indices], self.distances[:, indices], self.powers[:, indices])
+
+    def offsets(self, theta: Array) -> Array:
+        """Return the scaled offsets of rows of parameters, which are infinite beyond the end of a range."""
+        return self._each(in_python(_box_cox), theta - self.centre)
+
+    def parameters(self, offsets: Array) -> Array:
+        return self.centre + self._each(in_python(_inverse_box_cox), offsets)
+
+    def _each(self, function: Any, values: Array) -> Array:
+        distances, powers = (np.where(values > 0, *sides[::-1]) for sides in (self.distances, self.powers))
+        with np.errstate(all="ignore"):
+            return np.vectorize(function, otypes=[float, float])(values, distances, powers)[0]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Moves the parameters towards an estimate.
+
+    The coordinates ``inverse @ scales.offsets(theta)`` are Student's t with these ``degrees``. Each becomes
+    the normal deviate of the same density, and the moved point has the offsets ``moves @ deviates``.
+    """
+
+    scales: BoxCox
     inverse: Array
     degrees: Array
     moves: Array
@@ -50,10 +76,7 @@ class Stretch:
     predictor: tuple[Array, ...]  # as in `Tuning`
     typical: Array  # a point in the bulk
     factor: Array  # a root of the covariance there, with a column for each axis
-    checks_range: bool = (
-        False  # whether the moments rule out some parameters, so are tried before the move too
-    )
-    two_valued: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # moments that must span zero
+    checks_range: bool = False  # the moments rule out some parameters, so are tried before the move too
     weak: WeakAxes | None = None
 
 
@@ -98,17 +121,20 @@ class _Tempered(Struct):
 class _Stretched(Struct):
     tempered: _Tempered
     centre: Vector
+    distances: Matrix
+    powers: Matrix
     inverse: Matrix
     degrees: Vector
     moves: Matrix
     domain: Matrix
     checks_range: bool
-    two_valued: Indices
     cauchy_centre: Vector
     cauchy_inverse_root: Matrix
     # Workspace. The first two hold what the caller gave, while the textbook likelihood uses their place.
     theta: Vector
     gradient: Vector
+    scale_slopes: Vector  # of the offsets in the parameters
+    moved_slopes: Vector  # of the moved point in its offsets
     coordinates: Vector
     deviates: Vector
     deviate_slopes: Vector
@@ -123,10 +149,12 @@ def calibrated_likelihood(term: LikelihoodTerm, calibration: Calibration) -> Rou
     if (stretch := calibration.stretch) is None:
         return _tempered_likelihood(tempered)
     term.anchor[:], term.anchor_multiplier[:], term.multiplier_slopes[:] = stretch.predictor
-    workspace = ("theta", "gradient", "coordinates", "deviates", "deviate_slopes", "own_slopes", "scratch")
-    arrays: dict[str, Any] = {name: np.zeros(stretch.centre.size) for name in workspace}
-    constants = ("centre", "inverse", "degrees", "moves", "domain", "two_valued")
-    arrays |= {name: getattr(stretch, name) for name in constants}
+    workspace = (
+        "theta gradient scale_slopes moved_slopes coordinates deviates deviate_slopes own_slopes scratch"
+    )
+    arrays: dict[str, Any] = {name: np.zeros(stretch.degrees.size) for name in workspace.split()}
+    arrays |= vars(stretch.scales)
+    arrays |= {name: getattr(stretch, name) for name in ("inverse", "degrees", "moves", "domain")}
     if stretch.weak:
         arrays |= {name: getattr(stretch.weak, name) for name in ("cauchy_centre", "cauchy_inverse_root")}
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -149,7 +177,7 @@ def _run_and_add(tempered: _Tempered, addend: float) -> None:
 def _stretched_likelihood(stretched: _Stretched) -> None:
     term = stretched.tempered.term
     call, dual = term.buffers.call, term.dual
-    dual.status = _range_status(term, stretched.two_valued) if stretched.checks_range else SOLVED
+    dual.status = _range_status(term) if stretched.checks_range else SOLVED
     if dual.status != SOLVED:
         return
     copy(call.theta, stretched.theta)
@@ -160,7 +188,7 @@ def _stretched_likelihood(stretched: _Stretched) -> None:
         _run_and_add(stretched.tempered, _own_terms(stretched))
     else:
         dual.status = OUTSIDE_HULL
-    if call.wants_gradient:
+    if call.wants_gradient and dual.status == SOLVED:
         _add_gradient(stretched, call.gradient)
     if dual.status == SOLVED:
         # After a failure the moved point stays, since it is the one to report.
@@ -169,7 +197,7 @@ def _stretched_likelihood(stretched: _Stretched) -> None:
 
 
 @kernel
-def _range_status(term: LikelihoodTerm, two_valued: Indices) -> int:
+def _range_status(term: LikelihoodTerm) -> int:
     buffers = term.buffers
     buffers.is_impossible = False
     if not attempt(term.fill, buffers.call):
@@ -179,19 +207,7 @@ def _range_status(term: LikelihoodTerm, two_valued: Indices) -> int:
     for j in range(0 if buffers.factors.size else len(buffers.values)):
         if not dot(row_of(buffers.values, j), row_of(buffers.values, j)) < math.inf:
             return UNDEFINED
-    for j in two_valued:
-        if not _spans_zero(row_of(buffers.values, j)):
-            return OUTSIDE_HULL
     return SOLVED
-
-
-@kernel
-def _spans_zero(values: Vector) -> bool:
-    negatives = positives = 0
-    for i in range(values.size):
-        negatives += values[i] < 0.0
-        positives += values[i] > 0.0
-    return negatives > 0 and positives > 0
 
 
 @kernel
@@ -204,15 +220,43 @@ def _is_within(bounds: Matrix, theta: Vector) -> bool:
 
 @kernel
 def _move(stretched: _Stretched, theta: Vector) -> None:
-    add_scaled(-1.0, stretched.centre, theta)
+    """Replace ``theta`` by the moved point, which is NaN if ``theta`` is beyond the end of a range."""
+    offsets, distances, powers = stretched.scratch, stretched.distances, stretched.powers
+    for j in range(theta.size):
+        side = int(theta[j] > stretched.centre[j])
+        offsets[j], stretched.scale_slopes[j] = _box_cox(
+            theta[j] - stretched.centre[j], distances[side, j], powers[side, j]
+        )
     clear(stretched.coordinates)
-    add_product(1.0, stretched.inverse, theta, stretched.coordinates)
+    add_product(1.0, stretched.inverse, offsets, stretched.coordinates)
     for k in range(theta.size):
         stretched.deviates[k], stretched.deviate_slopes[k] = _normal_deviate(
             stretched.coordinates[k], stretched.degrees[k]
         )
-    copy(stretched.centre, theta)
-    add_product(1.0, stretched.moves, stretched.deviates, theta)
+    clear(offsets)
+    add_product(1.0, stretched.moves, stretched.deviates, offsets)
+    for j in range(theta.size):
+        side = int(offsets[j] > 0.0)
+        offset, stretched.moved_slopes[j] = _inverse_box_cox(offsets[j], distances[side, j], powers[side, j])
+        theta[j] = stretched.centre[j] + offset
+
+
+@kernel
+def _box_cox(offset: float, distance: float, power: float) -> tuple[float, float]:
+    """Return an offset on its scale, and the derivative."""
+    if power == 1.0:
+        return offset, 1.0
+    logarithm = np.log1p(max(offset / distance, -1.0))
+    scaled = np.expm1(power * logarithm) / power if power else logarithm
+    return distance * scaled, np.exp((power - 1.0) * logarithm)
+
+
+@kernel
+def _inverse_box_cox(scaled: float, distance: float, power: float) -> tuple[float, float]:
+    if power == 1.0:
+        return scaled, 1.0
+    logarithm = np.log1p(power * scaled / distance) / power if power else scaled / distance
+    return distance * np.expm1(logarithm), np.exp((1.0 - power) * logarithm)
 
 
 @kernel
@@ -244,9 +288,14 @@ def _own_terms(stretched: _Stretched) -> float:
 
 
 @kernel
-def _add_gradient(stretched: _Stretched, at_moved_point: Vector) -> None:
+def _add_gradient(stretched: _Stretched, slopes: Vector) -> None:
+    """Carry the slopes at the moved point back to the caller's gradient. They are spoilt."""
     by_coordinate = stretched.scratch
-    transposed_product(stretched.moves, at_moved_point, by_coordinate)
+    for j in range(slopes.size):
+        slopes[j] *= stretched.moved_slopes[j]
+    transposed_product(stretched.moves, slopes, by_coordinate)
     for k in range(by_coordinate.size):
-        slope = by_coordinate[k] * stretched.deviate_slopes[k] + stretched.own_slopes[k]
-        add_scaled(slope, row_of(stretched.inverse, k), stretched.gradient)
+        by_coordinate[k] = by_coordinate[k] * stretched.deviate_slopes[k] + stretched.own_slopes[k]
+    transposed_product(stretched.inverse, by_coordinate, slopes)
+    for j in range(slopes.size):
+        stretched.gradient[j] += slopes[j] * stretched.scale_slopes[j]

@@ -43,6 +43,10 @@ class MomentTarget(Target):
         """Return the model that is calibrated. Only a built-in quantile can know of ties in its response."""
         return self
 
+    def design_problems(self) -> list[str]:
+        """Return what the design alone shows to be wrong, for moments that the jackknife cannot take."""
+        return []
+
     @property
     def unit_count(self) -> float:
         """The number of independent rows, clusters or blocks."""

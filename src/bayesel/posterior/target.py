@@ -30,7 +30,7 @@ class Target(ABC):
     initial: Array
     prior: Prior
     notes: tuple[str, ...] = ()
-    calibration: Calibration | None = None  # until `inference.calibration` sets it, evaluators are textbook
+    calibration: Calibration | None = None  # until `calibration` sets it, evaluators are textbook
 
     def _set(self, **attributes: Any) -> None:
         vars(self).update(attributes)

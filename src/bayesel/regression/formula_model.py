@@ -22,6 +22,7 @@ from bayesel.regression.first_stage import first_stage_statistics
 from bayesel.regression.index_source import IndexSource
 from bayesel.regression.prediction import Predictor
 from bayesel.regression.priors import chosen_prior
+from bayesel.regression.quantile_support import quantile_problems
 from bayesel.regression.request import Reader, Reading, Request
 from bayesel.regression.starts import Problem, Start, find_start
 from bayesel.regression.tied_quantiles import allowing_for_ties
@@ -35,7 +36,7 @@ _NO_ROOT = (
 
 _TIES = (
     "The response has ties, so a quantile is one of its values, and a fitted quantile stands for the value "
-    "nearest to it. Each value is spread evenly over the cell around it."
+    "nearest to it. Each value is spread evenly over the cell around it, so there is no standard error."
 )
 
 
@@ -76,6 +77,10 @@ class FormulaModel(Model):
             return model
         prior = with_jax_if_used(build_prior(self._textbook_prior, self.names), self.initial)
         return model.replacing(prior=prior, _textbook_prior=None)
+
+    def design_problems(self) -> list[str]:
+        is_quantile = self.source.quantile is not None
+        return quantile_problems(self.source, self.observations.rows, self.names) if is_quantile else []
 
     def allowing_for_ties(self) -> Self:
         if self.source.quantile is None:

@@ -27,7 +27,8 @@ from bayesel.regression.span import Span, row_shares
 _PLAUSIBLE, _NOTICEABLE, _HEAVY = 3.0, 0.5, 2.0
 _FEWEST_TIED = 3
 # A flat prior gives a heavy value too little mass when its cell is a smaller part than this of the range.
-_NARROWEST_CELL = 0.02
+_NARROWEST_CELL = 0.04
+_ROUNDING, _STRAY_SHARE = 1e-12, 0.05
 # Rows lie on a fit if within this part of a typical residual, which so many sharpenings of it can show.
 _ON_FIT, _SHARPENINGS = 0.02, 5
 
@@ -98,6 +99,7 @@ def allowing_for_ties(source: IndexSource, rows: Rows, estimate: Array) -> tuple
     assert quantile is not None
     shares = row_shares(rows, source.rows)
     count = rows.total_count if rows.unit == "rows" else source.rows
+    y = _without_strays(y, shares, count)
     distinct, labels = np.unique(y, return_inverse=True)
     if count < len(distinct) + _FEWEST_TIED - 1 or len(distinct) == 1:
         return source, estimate
@@ -121,6 +123,20 @@ def allowing_for_ties(source: IndexSource, rows: Rows, estimate: Array) -> tuple
         tied_residuals=tied_residuals,
     )
     return tied, np.linalg.lstsq(source.design.T[[group.members[0] for group in groups]], fitted)[0]
+
+
+def _without_strays(y: Array, shares: Array, count: float) -> Array:
+    """Move rounding errors and a few odd values onto the common value whose cell they would cut."""
+    order = np.argsort(y)
+    starts = np.flatnonzero(np.diff(y[order], prepend=-math.inf) > _ROUNDING * np.abs(y).max())
+    values, masses = y[order[starts]], np.add.reduceat(shares[order], starts)
+    y = values[np.searchsorted(values, y, side="right") - 1]
+    common = values[(masses > _STRAY_SHARE * masses.max()) & (masses * count > _FEWEST_TIED - 0.5)]
+    if len(common) < 2:
+        return y
+    nearest = common[np.searchsorted(0.5 * (common[1:] + common[:-1]), y)]
+    is_stray = (y != nearest) & (np.abs(y - nearest) < 0.5 * np.diff(common).min())
+    return np.where(is_stray, nearest, y) if shares[is_stray].sum() < _STRAY_SHARE else y
 
 
 def _groups(y: Array, used: Integers, codes: Integers, shares: Array, count: float) -> Iterator[_Group]:

@@ -50,8 +50,8 @@ def _are_too_far(falls: Array, optimum: Optimum, model: Model) -> bool:
     # A Student t falls further than a normal does, by about one over its degrees of freedom.
     usual = float((1 / model.stretch.degrees).sum()) if model.stretch else 0.0
     statistics = 2 * np.array([np.median(falls), falls.mean() - falls.var()]) - 2 * usual
-    degrees = [optimum.parameters, max(optimum.parameters - 2 * falls.var(), 1.0)]
-    return bool((special.chdtrc(degrees, np.maximum(statistics, 0.0)) < _LEVEL).any())
+    directions = [optimum.parameters, max(optimum.parameters - 2 * falls.var(), 1.0)]
+    return bool((special.chdtrc(directions, np.maximum(statistics, 0.0)) < _LEVEL).any())
 
 
 def _contradiction(optimum: Optimum, misfit: float, p_value: float) -> str:
