@@ -46,7 +46,8 @@ def column_values(cells: pa.Array, dialect: Dialect, *, find_numbers: bool = Tru
     """Return what the cells of a column stand for. Text that is not surely numeric stays text."""
     if find_numbers and dialect.usual_mark in NUMBER:
         # Most columns are plain numbers, which Arrow reads exactly and many times faster.
-        plain = pc.ascii_trim_whitespace(pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells))
+        gaps = pa.nulls(len(cells), pa.string())  # With a scalar null, older Arrow corrupts a sliced array.
+        plain = pc.ascii_trim_whitespace(pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), gaps, cells))
         if dialect.usual_mark == ",":
             plain = pc.replace_substring(pc.replace_substring(plain, ".", "?"), ",", ".")
         with suppress(pa.ArrowInvalid):
