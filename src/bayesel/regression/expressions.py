@@ -15,7 +15,7 @@ from formulaic import FactorValues
 from bayesel.regression.table import Table, floats
 from bayesel.regression.term_code import AS_NUMBER, Code, as_number, column_alias, function_name
 from bayesel.regression.transforms import FUNCTIONS, Transforms, map_columns
-from bayesel.tables.columns import refuse_dates, refuse_doubtful_factor, require_column
+from bayesel.tables.columns import refuse_doubtful_factor, require_column
 
 _FROM_R = {
     "offset": "Give it as the offset option instead",
@@ -89,9 +89,7 @@ class Expression:
         for name in () if self.is_declared_factor else self.columns:
             if isinstance(column := table.widened(name), pd.Series):
                 # Code such as I(day > "2024-01-01") uses dates without making a level of each.
-                if self.code in (None, column_alias(0)):
-                    refuse_dates(name, column)
-                refuse_doubtful_factor(name, column)
+                refuse_doubtful_factor(name, column, allow_dates=self.code not in (None, column_alias(0)))
 
     def refuse_crossing_clusters(self) -> None:
         if "groupby" not in self.calls and (crossing := self.calls & _ALONG_ROWS):

@@ -60,22 +60,18 @@ def is_text(column: pd.Series) -> bool:
     return not isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.kind in "OUS"
 
 
-def refuse_doubtful_factor(name: Hashable, column: pd.Series) -> None:
+def refuse_doubtful_factor(name: Hashable, column: pd.Series, *, allow_dates: bool = False) -> None:
     """Raise a ValueError for a text column that would make a factor nobody meant."""
+    labels = _texts(column).unique()[:_SAMPLE]
+    dates = [label for label in labels if _DATE.fullmatch(label.strip())]
+    if dates and 2 * len(dates) >= len(labels) and not allow_dates:
+        raise _doubt(name, f"holds dates or times, such as {dates[0]!r}. For a trend, convert it to numbers")
     refuse_numbers_as_text(name, column)
     seen: dict[str, str] = {}
-    for label in _texts(column).unique()[:_SAMPLE]:
+    for label in labels:
         key = unicodedata.normalize("NFKC", label).casefold().replace("\u2019", "'").strip().rstrip(".")
         if seen.setdefault(key, label) != label and not re.fullmatch(r"((\w)\2)+", key):  # Aa is a genotype.
             raise _doubt(name, f"has both {seen[key]!r} and {label!r}. Spell them alike")
-
-
-def refuse_dates(name: Hashable, column: pd.Series) -> None:
-    """Raise a ValueError for a text column of dates or times, which may be meant as a trend."""
-    labels = _texts(column).unique()[:_SAMPLE]
-    dates = [label for label in labels if _DATE.fullmatch(label.strip())]
-    if dates and 2 * len(dates) >= len(labels):
-        raise _doubt(name, f"holds dates or times, such as {dates[0]!r}. For a trend, convert it to numbers")
 
 
 def refuse_numbers_as_text(name: Hashable, column: pd.Series) -> None:
