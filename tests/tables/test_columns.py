@@ -101,7 +101,7 @@ def test_numbers_in_disguise_are_refused(values, message):
     ],
 )
 def test_real_factors_and_real_numbers_pass(values):
-    assert refuse_doubtful_factor("x", pd.Series(values)) is None
+    assert refuse_doubtful_factor("x", pd.Series(values), allow_dates=True) is None
 
 
 @pytest.mark.parametrize("other", ["male", "Male ", "Male.", "\uff2dale"])
