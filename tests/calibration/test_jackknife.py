@@ -61,9 +61,9 @@ def test_spare_moments_are_left_out_with_their_multiplier():
         return bel.Model(lambda theta, x: x - theta, rows, [0.0], prior=stats.norm(), calibrate=False)
 
     whole = find_maximum(model(data))
-    refitted = [find_maximum(model(np.delete(data, i, axis=0))).top.point[0] for i in range(len(data))]
-    one_step = -whole.top.factor[0, 0] * Assessment(whole).jackknife.deviations[0]
-    errors = np.minimum(*(np.abs(refitted - whole.top.point[0] + s * one_step) for s in (1, -1)))
+    refitted = [find_maximum(model(np.delete(data, i, axis=0))).mode.point[0] for i in range(len(data))]
+    one_step = -whole.mode.factor[0, 0] * Assessment(whole).jackknife.deviations[0]
+    errors = np.minimum(*(np.abs(refitted - whole.mode.point[0] + s * one_step) for s in (1, -1)))
     assert np.linalg.norm(errors) < 0.05 * np.linalg.norm(one_step)
     assert abs(np.corrcoef(refitted, one_step)[0, 1]) > 0.998
 

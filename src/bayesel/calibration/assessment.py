@@ -10,7 +10,7 @@ from bayesel.arguments import Array
 from bayesel.calibration.axes import Axes, axes_of
 from bayesel.calibration.jackknife import Jackknife
 from bayesel.calibration.maximum import Maximum
-from bayesel.calibration.misfit import optimum_of
+from bayesel.calibration.overidentification import optimum_of
 from bayesel.calibration.ranges import box_cox_scales
 from bayesel.calibration.weak import weak_parameters
 from bayesel.posterior.calibrated_term import BoxCox
@@ -25,11 +25,13 @@ _DEGREES_FOR_SKEWNESS = 25
 _DEGREES_FOR_NUISANCE = 200
 # Beyond this the cubic terms are of no account, and more damping would only magnify the solver's error.
 _STRONGEST_DAMPING = 0.04
-_FAIR_PART = 0.2
-_FEW_DEGREES, _TOO_FEW_DEGREES = 30, 1.95  # the last would print as 2.0
+# A function that owes this share of its variance to weak parameters shares their plateau.
+_WEAK_SHARE = 0.2
+# Student's t differs visibly from the normal below the first, and has no variance below two, as printed.
+_FEW_DEGREES, _TOO_FEW_DEGREES = 30, 1.95
 
 
-def widening(degrees: Array | float) -> Array:
+def student_ratio(degrees: Array | float) -> Array:
     """Return how much longer Student's interval is than a normal one."""
     return special.stdtrit(degrees, (1 + CONFIDENCE) / 2) / special.ndtri((1 + CONFIDENCE) / 2)
 
@@ -48,7 +50,7 @@ class Assessment:
     def __init__(self, maximum: Maximum) -> None:
         self.optimum = optimum_of(maximum)
         self.maximum, self.names = maximum, maximum.model.names
-        self.jackknife = Jackknife(maximum.objective, maximum.top)
+        self.jackknife = Jackknife(maximum.objective, maximum.mode)
         self.marginal = self.jackknife.uncertainty(self.jackknife.factor)
         self.weak = weak_parameters(maximum, self.jackknife, self.marginal)
 
@@ -80,29 +82,27 @@ class Assessment:
     def levels_off(self, functions: Array) -> bool:
         """Say whether any of these functions owes a fair part of its variance to the weak parameters."""
         parts = np.square(functions @ self.axes.directions)
-        return bool((parts[:, : len(self.weak)].sum(axis=1) > _FAIR_PART * parts.sum(axis=1)).any())
+        return bool((parts[:, : len(self.weak)].sum(axis=1) > _WEAK_SHARE * parts.sum(axis=1)).any())
 
     def variance_ratio(self, parameters: list[int]) -> float:
         """Return by how much the textbook variance of these parameters is too small, on average."""
         functions = self.jackknife.factor[parameters]
-        textbook = np.einsum("ja,ab,jb->j", functions, self.jackknife.curvature_inverse, functions)
-        ratios = self.limited(self.marginal.variance[parameters] / textbook)
-        return float(np.exp(np.log(ratios * widening(self.marginal.degrees[parameters]) ** 2).mean()))
+        textbook = (functions @ self.jackknife.curvature_inverse @ functions.T).diagonal()
+        ratios = self.tempering(self.marginal.variance[parameters] / textbook)
+        return float(np.exp(np.log(ratios * student_ratio(self.marginal.degrees[parameters]) ** 2).mean()))
 
     @property
     def ratio_inflation(self) -> float:
         """How much too large the likelihood ratio of all the moments is, as far as the spare ones show."""
-        optimum, model = self.optimum, self.maximum.model
-        overstatement = (
-            -2 * optimum.height / optimum.misfit if optimum.spare_moments and optimum.misfit > 0 else 1.0
-        )
-        return overstatement * plain_variance_ratio(model)[0]
+        optimum, ratio = self.optimum, plain_variance_ratio(self.maximum.model)[0]
+        is_tested = optimum.spare_moments and optimum.misfit > 0
+        return ratio * -2 * optimum.height / optimum.misfit if is_tested else ratio
 
-    def limited(self, variance_ratios: Array) -> Array:
+    def tempering(self, variance_ratios: Array) -> Array:
         """Return the factors to temper by, given the jackknife's variances over the textbook ones.
 
-        With weak and spare moments the top can be bumpy, and the jackknife then says little of the rest. No
-        test need be more cautious than Anderson and Rubin's of all the moments, which holds at any strength.
+        With weak and spare moments the curvature at the maximum is erratic, and so is the jackknife. No test
+        need be more cautious than Anderson and Rubin's of all the moments, which holds at any strength.
         """
         spare, most = self.optimum.spare_moments, math.inf
         if self.weak and spare:

@@ -8,6 +8,8 @@ from scipy import linalg
 from bayesel.arguments import Array
 from bayesel.calibration.jackknife import Jackknife, Uncertainty
 
+_ROUNDING = 1e-12  # of an eigenvalue, as a share of the largest
+
 
 @dataclass(frozen=True)
 class Axes:
@@ -16,16 +18,13 @@ class Axes:
     functions: Array
     directions: Array
     uncertainty: Uncertainty
-
-    @property
-    def covariance(self) -> Array:
-        return self.directions @ self.directions.T
+    textbook_covariance: Array  # of the coordinates
 
 
 def uncorrelated(covariance: Array, functions: Array) -> Array:
     """Return each function less its regression on those before it, scaled to unit variance."""
     values, vectors = np.linalg.eigh(covariance)
-    root = vectors * np.sqrt(np.maximum(values, 1e-12 * values[-1]))
+    root = vectors * np.sqrt(np.maximum(values, _ROUNDING * values[-1]))
     sizes = np.linalg.norm(functions @ root, axis=1, keepdims=True)
     triangle = np.linalg.qr((functions @ root / sizes).T).R
     return linalg.solve_triangular(triangle.T * np.sign(triangle.diagonal()), functions / sizes, lower=True)
@@ -45,4 +44,5 @@ def axes_of(jackknife: Jackknife, order: list[int]) -> Axes:
     functions = uncorrelated(jackknife.covariance, jackknife.factor[order])
     uncertainty = jackknife.uncertainty(functions)
     functions = functions / np.sqrt(uncertainty.variance)[:, None]
-    return Axes(functions, linalg.inv(functions, check_finite=False), uncertainty)
+    textbook = functions @ jackknife.curvature_inverse @ functions.T
+    return Axes(functions, linalg.pinv(functions), uncertainty, textbook)

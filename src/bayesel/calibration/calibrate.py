@@ -10,17 +10,19 @@ from bayesel.calibration.assessment import (
     CONFIDENCE,
     Assessment,
     plain_variance_ratio,
+    student_ratio,
     unbounded_problem,
-    widening,
 )
 from bayesel.calibration.maximum import Maximum, find_maximum
-from bayesel.calibration.misfit import optimum_of
+from bayesel.calibration.overidentification import optimum_of
 from bayesel.calibration.stretches import partialled, stretched
 from bayesel.errors import EstimationError, SupportError
 from bayesel.posterior.calibrated_term import Calibration, Optimum
 from bayesel.posterior.moment_target import MomentTarget
 
 AnyTarget = TypeVar("AnyTarget")
+_TOO_FEW_MOMENTS = "none, since there are fewer moments than parameters"
+_NO_MAXIMUM = "none, since the likelihood has no sharp maximum"
 _UNCALIBRATED = "The likelihood could not be calibrated, so intervals may be too narrow in a small sample."
 
 
@@ -31,25 +33,20 @@ def calibrated(target: AnyTarget) -> AnyTarget:
     with np.errstate(all="ignore"):
         model = target.allowing_for_ties()
         maximum = _maximum(model)
-        has_jackknife = maximum is not None and maximum.is_stationary
-        calibration = (
-            _by_jackknife(Assessment(maximum)) if maximum and has_jackknife else _plain(model, maximum)
-        )
-        return model.replacing(calibration=calibration)
+        if maximum is None or not maximum.is_stationary:
+            return model.replacing(calibration=_plain(model, maximum))
+        return model.replacing(calibration=_by_jackknife(Assessment(maximum)))
 
 
 def textbook_optimum(model: MomentTarget) -> Optimum:
-    """Return the top of the uncalibrated likelihood."""
-    return _optimum(model, _maximum(model))
-
-
-def _optimum(model: MomentTarget, maximum: Maximum | None) -> Optimum:
+    """Return the maximum of the uncalibrated likelihood."""
+    maximum = _maximum(model)
     return optimum_of(maximum) if maximum else Optimum.of_root(model.moment_count)
 
 
 def _maximum(model: MomentTarget) -> Maximum | None:
     spare = model.moment_count - len(model.names)
-    # The top of a step function is dear to find, and with no spare moments it has nothing to tell.
+    # The maximum of a step function is dear to find, and with no spare moments it has nothing to tell.
     if spare < 0 or (spare == 0 and model.source.is_smooth is False):
         return None
     try:
@@ -60,26 +57,22 @@ def _maximum(model: MomentTarget) -> Maximum | None:
 
 def _plain(model: MomentTarget, maximum: Maximum | None) -> Calibration:
     """Allow only for the numbers of units and parameters, or for nothing if those are not identified."""
-    optimum = _optimum(model, maximum)
+    optimum = optimum_of(maximum) if maximum else Optimum.of_root(model.moment_count)
     if maximum is None and model.source.is_smooth is not False:
         is_short = model.moment_count < len(model.names)
-        cause = (
-            "there are fewer moments than parameters" if is_short else "the likelihood has no sharp maximum"
-        )
-        return Calibration(f"none, since {cause}", optimum, notes=[_UNCALIBRATED])
+        return Calibration(_TOO_FEW_MOMENTS if is_short else _NO_MAXIMUM, optimum, notes=[_UNCALIBRATED])
     is_on_bound = maximum is not None and maximum.is_smooth
     cause = "the maximum is on a bound of the prior" if is_on_bound else "the moments are step functions"
     ratio, degrees = plain_variance_ratio(model)
-    return replace(
-        _tempered(optimum, ratio * float(widening(degrees)) ** 2, cause), problems=model.design_problems()
-    )
+    calibration = _tempered(optimum, ratio * float(student_ratio(degrees)) ** 2, cause)
+    return replace(calibration, problems=model.design_problems())
 
 
 def _by_jackknife(assessment: Assessment) -> Calibration:
     if assessment.irregularity:
         ratio = assessment.variance_ratio(list(range(len(assessment.names))))
         calibration = _tempered(assessment.optimum, ratio, assessment.irregularity)
-        is_unbounded = 2 * assessment.maximum.distant_falls < ratio * special.chdtri(1, 1 - CONFIDENCE)
+        is_unbounded = 2 * assessment.maximum.tail_drops < ratio * special.chdtri(1, 1 - CONFIDENCE)
         names = [assessment.names[j] for j in np.flatnonzero(is_unbounded)]
         problems = [unbounded_problem("moments", names)] if names else []
     else:

@@ -23,7 +23,11 @@ from bayesel.profiles.objective import Objective
 _MOST_SOLVES, _MOST_ENTRIES = 256, 2**21
 # A unit that alone determines a parameter has a leverage of 1.
 _LEAST_REMAINDER = 1e-9
+# Slopes come from differences, so symmetry and the sign of a leverage hold only to these shares.
 _SYMMETRY_TOLERANCE, _LEVERAGE_ROUNDING = 1e-2, 1e-4
+# In a regression every unit's share of the slope is positive. With an instrument, negative shares make
+# this part of the sum of squares when its correlation with the regressor is about 0.7, and more when less.
+_LEAST_NEGATIVE_PART = 0.02
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,7 @@ class Uncertainty:
     variance: Array
     design_degrees: Array  # from the units' leverages
     degrees: Array  # also from the kurtosis of their influence
-    slope_variance: Array  # the sampling variance of the equations' slope, over its square
-    cancellation: Array  # the part of that from units that pull against the rest
+    weakness: Array  # about one over the first-stage F, or zero where there is no sign of an instrument
 
 
 class Jackknife:
@@ -54,15 +57,12 @@ class Jackknife:
         The sum of their squares, which is not yet rescaled.
     """
 
-    def __init__(self, objective: Objective, top: Mode) -> None:
-        self.units, self.factor = UnitMoments(objective, top), top.factor
-        self._axes, self._rank = np.eye(top.point.size), len(self.units.whitening)
+    def __init__(self, objective: Objective, mode: Mode) -> None:
+        self.units, self.factor = UnitMoments(objective, mode), mode.factor
+        self._axes, self._rank = np.eye(mode.point.size), len(self.units.whitening)
         self._set_equations()
         self._leave_out()
-        self.covariance: Array = sum(  # type: ignore[assignment]
-            (self.deviations[:, chunk] * self.units.counts[chunk]) @ self.deviations[:, chunk].T
-            for chunk in self.units.chunks
-        )
+        self.covariance = self.units.cross_products(lambda chunk: self.deviations[:, chunk])
 
     def _set_equations(self) -> None:
         units, rank = self.units, self._rank
@@ -73,10 +73,7 @@ class Jackknife:
             # At a root the multiplier is zero, and these would only take memory.
             self._scores += [slopes.combined(units.multiplier)] if units.has_multiplier else []
         self.jacobian = np.transpose(columns)
-        self._system = _bordered(units.whitening @ self.jacobian)
-        for chunk in units.chunks:
-            terms = self._terms(chunk)
-            self._system -= (terms * units.counts[chunk]) @ terms.T
+        self._system = _bordered(units.whitening @ self.jacobian) - units.cross_products(self._terms)
         self._inverse = np.asarray(np.linalg.inv(self._system), float)
         self.curvature_inverse = self._inverse[rank:, rank:]
         self.by_moments = self._inverse[rank:, :rank] @ units.whitening
@@ -89,10 +86,8 @@ class Jackknife:
 
     @property
     def multiplier_slopes(self) -> Array:
-        rank = self._rank
-        return self.units.whitening.T @ np.linalg.solve(
-            -self._system[:rank, :rank], self._system[:rank, rank:]
-        )
+        by_multiplier, by_parameters = np.hsplit(self._system[: self._rank], [self._rank])
+        return self.units.whitening.T @ np.linalg.solve(-by_multiplier, by_parameters)
 
     def _leave_out(self) -> None:
         units, count = self.units, self.units.counts.size
@@ -129,7 +124,7 @@ class Jackknife:
         influences /= np.maximum(self._remainders - on_multiplier, _LEAST_REMAINDER)
         return units.weights**2 * sizes + on_multiplier**2
 
-    def has_opposed_unit(self) -> bool:
+    def has_negative_leverage(self) -> bool:
         """Say whether some unit's leverage is negative in some direction, which no regression's is."""
         leverages = np.linalg.eigvals(self._hats).real
         return bool(leverages.min() < -_LEVERAGE_ROUNDING * leverages.max())
@@ -162,13 +157,12 @@ class Jackknife:
         expected = counts @ np.abs(expected_squares)
         by_design = expected**2 / (counts @ expected_squares**2 + _overlap(left, right, counts[solved]))
         squares = (function @ self.deviations) ** 2
-        variance, slope_variance = counts @ squares, counts @ shares**2
+        variance, negative = counts @ squares, counts @ np.minimum(shares, 0) ** 2
         by_kurtosis = 2 * variance**2 / np.maximum(counts @ squares**2 - variance**2 / counts.sum(), 1e-300)
         return [
             variance * (counts @ np.abs(shares)) / expected,
             *np.maximum([by_design, np.minimum(by_design, by_kurtosis)], 1.0),
-            slope_variance,
-            counts @ np.minimum(shares, 0) ** 2 / slope_variance,
+            negative if negative > _LEAST_NEGATIVE_PART * (counts @ shares**2) else 0.0,
         ]
 
 

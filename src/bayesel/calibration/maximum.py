@@ -18,11 +18,11 @@ from bayesel.profiles.objective import Objective
 from bayesel.profiles.smooth import SmoothProfiler
 
 # Distances in standard errors: within rounding, the edge of an interval, of the bulk, and far beyond it.
-_TOUCHING, _NEAR, _BULK, DISTANT = 1e-6, 2.0, 4.0, 30.0
-# What the moments may stray from a straight line, as a share of their change.
-_LINEAR, _GENTLE_BEND = 1e-4, 0.5
+ON_BOUND, _NEAR, _BULK, DISTANT = 1e-6, 2.0, 4.0, 30.0
+# Departures from a line, as shares of the moments' change: from rounding, and what a stretch can bear.
+_LINEAR, _MILD_CURVATURE = 1e-4, 0.5
 # A place whose log likelihood is within this much of the maximum can hold mass that matters.
-_RIVAL = 10.0
+_NEGLIGIBLE_DROP = 10.0
 # No log likelihood is above zero, so no other maximum is much higher than one above this.
 _HIGH_ENOUGH = -2.0
 # With fewer units than this for each moment, even linear moments can give several maxima.
@@ -39,39 +39,39 @@ def find_maximum(model: MomentTarget) -> "Maximum":
     A user's function stays within the prior's bounds, unless it is linear and they would cut into the bulk.
     """
     unbounded = np.repeat([[-math.inf], [math.inf]], len(model.names), axis=1)
-    maximum = _climbed(Objective(model, unbounded if model.source.is_defined_everywhere else None))
-    is_cut = maximum.room < (_BULK if len(model.names) > 1 else _TOUCHING)
+    maximum = _local_maximum(Objective(model, unbounded if model.source.is_defined_everywhere else None))
+    is_cut = maximum.bound_distance < (_BULK if len(model.names) > 1 else ON_BOUND)
     if is_cut and maximum.is_smooth and maximum.is_linear:
         with suppress(Exception):  # The function may refuse such points in any way.
-            if (freed := _climbed(Objective(model, unbounded))).is_linear:
+            if (freed := _local_maximum(Objective(model, unbounded))).is_linear:
                 maximum = freed
-    return _highest(maximum) if maximum.may_be_lesser else maximum
+    return _global_maximum(maximum) if maximum.may_be_local else maximum
 
 
-def _climbed(objective: Objective) -> "Maximum":
+def _local_maximum(objective: Objective) -> "Maximum":
     if is_smooth := find_feasible_point(objective, ()):
-        top = SmoothProfiler(objective).climbed(objective.anchor)
-        objective.set_anchor(replace(top, factor=objective.anchor.factor))
+        mode = SmoothProfiler(objective).climbed(objective.anchor)
+        objective.set_anchor(replace(mode, factor=objective.anchor.factor))
     return Maximum(objective, is_smooth)
 
 
-def _highest(maximum: "Maximum") -> "Maximum":
+def _global_maximum(maximum: "Maximum") -> "Maximum":
     objective = maximum.objective
-    peaks = _peaks_around(objective, until=lambda peaks: False)
-    if (highest := max(peaks, key=lambda peak: peak.value)) is not maximum.top:
+    peaks = _multistart(objective, until=lambda peaks: False)
+    if (highest := max(peaks, key=lambda peak: peak.value)) is not maximum.mode:
         with suppress(EstimationError):
             highest = SmoothProfiler(objective).climbed(highest)
             objective.set_anchor(replace(highest, factor=sandwich_at(objective, highest.point, True).factor))
     return Maximum(objective, True, peaks)
 
 
-def _peaks_around(objective: Objective, until: Callable[[list[Mode]], bool]) -> list[Mode]:
-    top, (centre, spread) = objective.anchor, prior_region(objective.model)
-    reach = np.abs(top.point - centre) + _SEARCH_REACH * np.maximum(spread, DISTANT * objective.errors)
-    bounds = np.clip(objective.bounds, top.point - reach, top.point + reach)
+def _multistart(objective: Objective, until: Callable[[list[Mode]], bool]) -> list[Mode]:
+    mode, (centre, spread) = objective.anchor, prior_region(objective.model)
+    reach = np.abs(mode.point - centre) + _SEARCH_REACH * np.maximum(spread, DISTANT * objective.errors)
+    bounds = np.clip(objective.bounds, mode.point - reach, mode.point + reach)
     box = Objective(objective.model, bounds, objective.rank)
-    box.set_anchor(top)
-    search = Search(SmoothProfiler(box), [top])
+    box.set_anchor(mode)
+    search = Search(SmoothProfiler(box), [mode])
     with suppress(*OUT_OF_DOMAIN):
         search.look_everywhere(until)
     return search.peaks
@@ -81,92 +81,93 @@ class Maximum:
     """The likelihood around an objective's anchor. ``peaks`` are all its maxima, if they have been sought."""
 
     def __init__(self, objective: Objective, is_smooth: bool, peaks: list[Mode] | None = None) -> None:
-        self.objective, self.model, self.top = objective, objective.model, objective.anchor
+        self.objective, self.model, self.mode = objective, objective.model, objective.anchor
         self.is_smooth, self._peaks = is_smooth, peaks
         # The standard errors from the maximum to the nearest bound.
-        self.room = float((np.abs(objective.bounds - self.top.point) / objective.errors).min())
-        found = objective.evaluator.whitened_moments(self.top.point)
+        self.bound_distance = float((np.abs(objective.bounds - self.mode.point) / objective.errors).min())
+        found = objective.evaluator.whitened_moments(self.mode.point)
         assert found is not None
         self._totals, self._whitening = found
 
     @property
     def is_stationary(self) -> bool:
         """Whether the likelihood has a slope, and it is zero, as the jackknife assumes."""
-        return self.is_smooth and self.room > _TOUCHING
+        return self.is_smooth and self.bound_distance > ON_BOUND
 
     @property
-    def may_be_lesser(self) -> bool:
-        if not self.is_smooth or self.top.value > _HIGH_ENOUGH or self.model.source.has_one_root:
+    def may_be_local(self) -> bool:
+        if not self.is_smooth or self.mode.value > _HIGH_ENOUGH or self.model.source.has_one_root:
             return False
         return self.model.unit_count < _UNITS_FOR_SMOOTHNESS * self.objective.rank or not self.is_linear
 
     def points_around(self, distance: float) -> Array:
         """Return some fixed points in all directions, within the bounds."""
-        noise = np.random.default_rng(0).standard_normal((3, self.top.point.size))
-        moves = distance * (noise / np.linalg.norm(noise, axis=1, keepdims=True)) @ self.top.factor.T
-        return np.clip(self.top.point + np.vstack([moves, -moves]), *self.objective.walls)
+        noise = np.random.default_rng(0).standard_normal((3, self.mode.point.size))
+        moves = distance * (noise / np.linalg.norm(noise, axis=1, keepdims=True)) @ self.mode.factor.T
+        return np.clip(self.mode.point + np.vstack([moves, -moves]), *self.objective.walls)
 
     def _change(self, move: Array) -> Array:
         """Return the change in the moments' totals, which is NaN where they are undefined."""
         with suppress(*OUT_OF_DOMAIN):
-            if (totals := self.objective.evaluator.moment_totals(self.top.point + move)) is not None:
+            if (totals := self.objective.evaluator.moment_totals(self.mode.point + move)) is not None:
                 return totals - self._totals
         return np.full(self._totals.size, math.nan)
 
-    def straying(self, point: Array, combinations: Array) -> float:
+    def nonlinearity(self, point: Array, combinations: Array) -> float:
         """Return how far some combinations of the moments are from linear, on the way to a point."""
-        move = np.clip(point, *self.objective.walls) - self.top.point
+        move = np.clip(point, *self.objective.walls) - self.mode.point
         half, whole = (combinations @ self._change(share * move) for share in (0.5, 1.0))
         # A move that the bounds leave no room for shows nothing.
         return float(np.linalg.norm(half - 0.5 * whole) / np.maximum(np.linalg.norm(whole), 1.0))
 
     @cached_property
     def is_linear(self) -> bool:
-        return all(self.straying(point, self._whitening) < _LINEAR for point in self.points_around(DISTANT))
+        points = self.points_around(DISTANT)
+        return all(self.nonlinearity(point, self._whitening) < _LINEAR for point in points)
 
-    def _bends_along(self, axis: Array) -> bool:
+    def _curves_along(self, axis: Array) -> bool:
         """Say whether the moments turn sideways within an interval, as they do along a curved ridge."""
         above, below = (self._whitening @ self._change(signed * axis) for signed in (_NEAR, -_NEAR))
         slope, bend = above - below, above + below
         sideways = bend - slope * (slope @ bend) / (slope @ slope)
-        return bool(np.linalg.norm(sideways) > _GENTLE_BEND * np.linalg.norm(slope))
+        return bool(np.linalg.norm(sideways) > _MILD_CURVATURE * np.linalg.norm(slope))
 
     @cached_property
-    def _distant_outcomes(self) -> Array:
-        """Far out on each side of each parameter, with the others following: the fall, and any refusal."""
-        evaluator, top = self.objective.evaluator, self.top
-        moves = DISTANT * (top.factor / self.objective.errors[:, None]) @ top.factor.T
+    def _tails(self) -> Array:
+        """Far out on each side of each parameter, with the others following: the drop, and any refusal."""
+        evaluator, mode = self.objective.evaluator, self.mode
+        moves = DISTANT * (mode.factor / self.objective.errors[:, None]) @ mode.factor.T
         outcomes = np.full((2, len(moves), 2), [math.inf, False])
         for index in np.ndindex(2, len(moves)):
-            point = top.point + (-1) ** index[0] * moves[index[1]]
+            point = mode.point + (-1) ** index[0] * moves[index[1]]
             with suppress(*OUT_OF_DOMAIN):
-                value = evaluator.values(point[None], np.array([top.value - _RIVAL]))[0]
-                outcomes[index] = top.value - value, evaluator.is_out_of_range
+                value = evaluator.values(point[None], np.array([mode.value - _NEGLIGIBLE_DROP]))[0]
+                outcomes[index] = mode.value - value, evaluator.is_out_of_range
         return outcomes
 
     @property
-    def distant_falls(self) -> Array:
+    def tail_drops(self) -> Array:
         """The least that the log likelihood has fallen, far out along each parameter."""
-        return self._distant_outcomes[..., 0].min(axis=0)
+        return self._tails[..., 0].min(axis=0)
 
     @property
     def has_limited_range(self) -> bool:
-        return bool(self._distant_outcomes[..., 1].any())
+        return bool(self._tails[..., 1].any())
 
     def irregularity(self) -> str | None:
-        """Return why the likelihood is not one hill with straight axes, or None if it is."""
+        """Return why the likelihood is not unimodal with straight axes, or None if it is."""
         if self.model.source.has_one_root:
             return None
         # The adjusted likelihood has a floor, which a stretch lowers out of harm's way.
-        if self.model.likelihood != "adjusted" and self.distant_falls.min() < _RIVAL:
+        if self.model.likelihood != "adjusted" and self.tail_drops.min() < _NEGLIGIBLE_DROP:
             return "the likelihood is high far from its maximum"
         if self.is_linear:
             return None
-        if any(map(self._bends_along, self.top.factor.T)):
+        if any(map(self._curves_along, self.mode.factor.T)):
             return "the likelihood is a curved ridge"
-        peaks = self._peaks or _peaks_around(self.objective, until=self._has_rival)
-        return "the likelihood has several modes" if self._has_rival(peaks) else None
+        peaks = self._peaks or _multistart(self.objective, until=self._is_multimodal)
+        return "the likelihood has several modes" if self._is_multimodal(peaks) else None
 
-    def _has_rival(self, peaks: list[Mode]) -> bool:
-        top = self.top
-        return any(peak.value > top.value - _RIVAL and top.distances(peak.point) > _NEAR for peak in peaks)
+    def _is_multimodal(self, peaks: list[Mode]) -> bool:
+        floor = self.mode.value - _NEGLIGIBLE_DROP
+        return any(peak.value > floor and self.mode.distances(peak.point) > _NEAR for peak in peaks)

@@ -13,10 +13,10 @@ from bayesel.calibration.maximum import DISTANT, OUT_OF_DOMAIN, Maximum
 from bayesel.errors import ResultShapeError
 from bayesel.posterior.calibrated_term import BoxCox
 
-_USUAL_ENDS = (0.0, 1.0)
+_USUAL_ENDS = (0.0, 1.0)  # of a variance, a rate or a proportion
 # An end is approached to this share of its distance, and moments within the second share of zero are zero.
 _GAP, _ROUNDING = 1e-7, 1e-5
-_OTHERS_MOVED = 10.0  # standard errors
+_OTHERS_MOVED = 10.0  # standard errors, so that an end of the range is told from an edge of the hull
 # Student's tail on a log scale would be improper. Away from an end, it falls at least as this power.
 _LEAST_TAIL_POWER = 3.0
 
@@ -26,7 +26,7 @@ def box_cox_scales(maximum: Maximum, damping: float, degrees: float) -> BoxCox:
 
     Away from a lone end the scale bends too, in place of as much skewness as ``damping`` takes out.
     """
-    centre, ends = maximum.top.point, _ends(maximum)
+    centre, ends = maximum.mode.point, _ends(maximum)
     has_end = np.isfinite(ends)
     distances = np.where(has_end, centre - ends, np.where(has_end[::-1], centre - ends[::-1], 1.0))
     far_power = damping + (1 - damping) * min(_LEAST_TAIL_POWER / (degrees + 1), 1.0)
@@ -35,7 +35,7 @@ def box_cox_scales(maximum: Maximum, damping: float, degrees: float) -> BoxCox:
 
 def _ends(maximum: Maximum) -> Array:
     """Return the lower and upper end of each parameter's range, where that is near enough to matter."""
-    centre, model = maximum.top.point, maximum.model
+    centre, model = maximum.mode.point, maximum.model
     ends = np.repeat([[-math.inf], [math.inf]], centre.size, axis=1)
     for j, value in enumerate(centre):
         # Only its prior can tell that a user's parameter is, say, a variance.
@@ -49,8 +49,8 @@ def _ends(maximum: Maximum) -> Array:
 
 def _is_end(maximum: Maximum, j: int, end: float, is_declared: bool) -> bool:
     """Say whether the likelihood is zero beyond ``end``, for several values of the other parameters."""
-    gap, outcomes = _GAP * (maximum.top.point[j] - end), []
-    for others in (maximum.top.point, *maximum.points_around(_OTHERS_MOVED)):
+    gap, outcomes = _GAP * (maximum.mode.point[j] - end), []
+    for others in (maximum.mode.point, *maximum.points_around(_OTHERS_MOVED)):
         inside, outside = (np.where(np.arange(others.size) == j, end + s * gap, others) for s in (1, -1))
         if (rows := _row_moments(maximum, inside)) is None:
             continue
@@ -67,9 +67,9 @@ def _is_end(maximum: Maximum, j: int, end: float, is_declared: bool) -> bool:
 
 def _is_heaped(maximum: Maximum, moment: Array, position: int) -> bool:
     """Values that merely happen to be all positive show no range. Several zeros do, or zeros and ones."""
-    at_top, counts = _row_moments(maximum, maximum.top.point), maximum.model.observations.rows.counts
-    assert at_top is not None
-    is_zero = (moment == 0) & (at_top[position] != 0)
+    at_mode, counts = _row_moments(maximum, maximum.mode.point), maximum.model.observations.rows.counts
+    assert at_mode is not None
+    is_zero = (moment == 0) & (at_mode[position] != 0)
     zeros = counts[is_zero].sum() if counts.size == moment.size else is_zero.sum()
     return bool(zeros > 1 or (zeros == 1 and np.unique(moment).size == 2))
 

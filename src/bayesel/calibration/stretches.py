@@ -1,4 +1,4 @@
-"""The calibration of a likelihood with one maximum, whether it falls away all round or levels off."""
+"""The calibration of a likelihood with one maximum, whether or not it levels off in some directions."""
 
 import math
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesel.arguments import Array
-from bayesel.calibration.assessment import CONFIDENCE, Assessment, unbounded_problem, widening
+from bayesel.calibration.assessment import CONFIDENCE, Assessment, student_ratio, unbounded_problem
 from bayesel.calibration.axes import symmetric_root
 from bayesel.calibration.maximum import DISTANT, Maximum
 from bayesel.calibration.weak import growth, log_cauchy, typical_coordinates, weak_axes, weakest_direction
@@ -16,29 +16,29 @@ from bayesel.posterior.prior import flat_prior
 from bayesel.profiles.objective import FAR
 from bayesel.wording import listed
 
-_CURVATURE_STEP = 0.05  # standard errors
+_CURVATURE_STEP = 0.05  # standard errors: above the solver's error, and below the skewness
 
 
 def stretched(assessment: Assessment) -> Calibration:
     """Give the likelihood the jackknife's spread and tails, and keep a share of its own skewness."""
     jackknife, axes, maximum = assessment.jackknife, assessment.axes, assessment.maximum
-    top, damping, scales = maximum.top, assessment.damping, _student_scales(assessment)
-    directions = top.factor @ axes.directions
-    textbook = directions @ symmetric_root(axes.functions @ jackknife.curvature_inverse @ axes.functions.T)
+    mode, damping, scales = maximum.mode, assessment.damping, _student_scales(assessment)
+    directions = mode.factor @ axes.directions
+    textbook = directions @ symmetric_root(axes.textbook_covariance)
     stretch = Stretch(
         scales=assessment.scales,
-        inverse=axes.functions @ top.inverse / scales[:, None],
+        inverse=axes.functions @ mode.inverse / scales[:, None],
         degrees=axes.uncertainty.design_degrees,
         moves=damping * textbook * _widths(maximum, textbook),
         domain=maximum.objective.bounds,
         checks_range=maximum.has_limited_range,
-        predictor=(top.point, jackknife.units.multiplier, jackknife.multiplier_slopes @ top.inverse),
-        typical=top.point,
+        predictor=(mode.point, jackknife.units.multiplier, jackknife.multiplier_slopes @ mode.inverse),
+        typical=mode.point,
         factor=directions * scales,
     )
     height, power = -0.5 * assessment.optimum.misfit, 1 / damping**2
     return Calibration(
-        "jackknife", replace(assessment.optimum, height=height), power, height - power * top.value, stretch
+        "jackknife", replace(assessment.optimum, height=height), power, height - power * mode.value, stretch
     )
 
 
@@ -47,9 +47,9 @@ def _widths(maximum: Maximum, axes: Array) -> Array:
 
     The jackknife's equations give it only roughly for the tilted and adjusted likelihoods.
     """
-    top, steps = maximum.top, _CURVATURE_STEP * axes.T
-    values = maximum.objective.evaluator.values(top.point + np.vstack([steps, -steps]))
-    falls = 2 * top.value - values.reshape(2, -1).sum(axis=0)
+    mode, steps = maximum.mode, _CURVATURE_STEP * axes.T
+    values = maximum.objective.evaluator.values(mode.point + np.vstack([steps, -steps]))
+    falls = 2 * mode.value - values.reshape(2, -1).sum(axis=0)
     return np.where((falls > 0) & (falls < math.inf), _CURVATURE_STEP / np.sqrt(falls), 1.0)
 
 
@@ -61,17 +61,19 @@ def _student_scales(assessment: Assessment) -> Array:
     axis also gives up its share, at most half, of any parameter's excess.
     """
     axes, marginal = assessment.axes, assessment.marginal
-    reaches = widening(axes.uncertainty.degrees)
+    reaches = student_ratio(axes.uncertainty.degrees)
     parts = np.square(assessment.jackknife.factor @ axes.directions * reaches)
     totals = parts.sum(axis=1, keepdims=True)
-    excesses = 0.5 * np.log(totals / (marginal.variance * widening(marginal.degrees) ** 2)[:, None])
+    excesses = 0.5 * np.log(totals / (marginal.variance * student_ratio(marginal.degrees) ** 2)[:, None])
     given_up = np.maximum(np.minimum(parts / totals, 0.5) * excesses, 0.0).max(axis=0)
-    return reaches / widening(axes.uncertainty.design_degrees) * np.exp(-given_up)
+    return reaches / student_ratio(axes.uncertainty.design_degrees) * np.exp(-given_up)
 
 
 def partialled(assessment: Assessment) -> Calibration:
     """Keep the likelihood's whole shape in the weak parameters, and make the others Student's t."""
-    stretch, weak = _weak_stretch(assessment)
+    model = assessment.maximum.model
+    weak = weak_axes(assessment.jackknife, assessment.axes.directions, assessment.weak, model.source.moments)
+    stretch = _weak_stretch(assessment, weak)
     names, height = [assessment.names[j] for j in assessment.weak], -0.5 * assessment.optimum.misfit
     calibration = Calibration(
         f"jackknife, with the other parameters partialled out for {listed(names)}",
@@ -79,9 +81,7 @@ def partialled(assessment: Assessment) -> Calibration:
         1 / assessment.variance_ratio(assessment.weak),
         stretch=stretch,
     )
-    evaluator = assessment.maximum.model.replacing(calibration=calibration).evaluator(
-        prior=flat_prior(len(assessment.names))
-    )
+    evaluator = model.replacing(calibration=calibration).evaluator(prior=flat_prior(len(model.names)))
     places = np.outer([0, DISTANT, -DISTANT, FAR, -FAR], weakest_direction(weak))
     points = stretch.scales.parameters(places @ stretch.moves[:, : len(names)].T)
     # The statistics of the partialled moments alone, at the estimate and out on the plateau.
@@ -95,27 +95,25 @@ def partialled(assessment: Assessment) -> Calibration:
     return replace(calibration, offset=offset, problems=problems)
 
 
-def _weak_stretch(assessment: Assessment) -> tuple[Stretch, WeakAxes]:
-    axes, top, model = assessment.axes, assessment.maximum.top, assessment.maximum.model
-    weak = weak_axes(assessment.jackknife, axes.directions, assessment.weak, model.source.moments)
-    count, directions = len(assessment.weak), top.factor @ axes.directions
-    is_weak, typical = np.arange(top.point.size) < count, typical_coordinates(weak)
+def _weak_stretch(assessment: Assessment, weak: WeakAxes) -> Stretch:
+    axes, mode, model = assessment.axes, assessment.maximum.mode, assessment.maximum.model
+    count, directions = len(assessment.weak), mode.factor @ axes.directions
+    is_weak, typical = np.arange(mode.point.size) < count, typical_coordinates(weak)
     # Errors are in proportion to the moments' size, which is taken where the mass is.
     shrinkage = math.sqrt(growth(weak, typical) / growth(weak, 0 * typical))
     scales = np.where(is_weak, 1.0, shrinkage * _student_scales(assessment))
     moments = len(weak.projection) + len(model.observations.known)
-    stretch = Stretch(
+    return Stretch(
         scales=assessment.scales,
-        inverse=axes.functions @ top.inverse / scales[:, None],
+        inverse=axes.functions @ mode.inverse / scales[:, None],
         degrees=np.where(is_weak, math.inf, axes.uncertainty.design_degrees),
         moves=directions * is_weak,
         domain=assessment.maximum.objective.bounds,
-        predictor=(top.point, np.zeros(moments), np.zeros((moments, top.point.size))),
-        typical=top.point + directions[:, :count] @ typical,
+        predictor=(mode.point, np.zeros(moments), np.zeros((moments, mode.point.size))),
+        typical=mode.point + directions[:, :count] @ typical,
         factor=directions * np.where(is_weak, shrinkage, scales),
         weak=weak,
     )
-    return stretch, weak
 
 
 def _is_unbounded(assessment: Assessment, likelihood_ratio: float, anderson_rubin: float) -> bool:
@@ -124,6 +122,5 @@ def _is_unbounded(assessment: Assessment, likelihood_ratio: float, anderson_rubi
     of_one, of_all = special.chdtri([1, 1 + spare], 1 - CONFIDENCE)
     if not spare:
         return bool(likelihood_ratio < inflation * of_one)
-    return bool(
-        likelihood_ratio < min(inflation, assessment.ratio_inflation) * of_one or anderson_rubin < of_all
-    )
+    inflation = min(inflation, assessment.ratio_inflation)
+    return bool(likelihood_ratio < inflation * of_one or anderson_rubin < of_all)

@@ -1,5 +1,6 @@
 """The moments of each independent unit at a maximum, and their slopes, by differences."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,9 @@ from bayesel.arguments import Array
 from bayesel.optimize.ascent import Mode
 from bayesel.profiles.objective import Objective
 
-_DIFFERENCE_STEP = 1e-3  # standard errors
-_ROOT = -1e-8  # a log likelihood
-_CHUNK_ENTRIES = 2**16
+_DIFFERENCE_STEP = 1e-3  # standard errors: above rounding, and below curvature
+_ROOT = -1e-8  # a log likelihood above this is zero, but for the solver's error
+_CHUNK_ENTRIES = 2**16  # so that temporary arrays stay in the cache
 
 
 @dataclass(frozen=True)
@@ -37,16 +38,16 @@ class UnitMoments:
     Attributes
     ----------
     whitening : ndarray
-        Gives the moments' total unit covariance, with a row for each independent moment.
+        Gives the moments' total unit covariance. It is lower triangular, less the rows of dependent moments.
     counts : ndarray
         How often each unit occurs. Blocks that overlap each count as a fraction.
     weights : ndarray
         The implied weights, as multiples of an equal share.
     """
 
-    def __init__(self, objective: Objective, top: Mode) -> None:
-        self._evaluator, self._top, rows = objective.evaluator, top, objective.model.observations.rows
-        found = self._evaluator.whitened_moments(top.point)
+    def __init__(self, objective: Objective, mode: Mode) -> None:
+        self._evaluator, self._mode, rows = objective.evaluator, mode, objective.model.observations.rows
+        found = self._evaluator.whitened_moments(mode.point)
         assert found is not None
         self.whitening, (values, factors) = found[1][found[1].any(axis=1)], self._evaluator.moments
         self.counts = rows.power * (rows.counts if rows.counts.size else np.ones(rows.observations))
@@ -55,16 +56,21 @@ class UnitMoments:
             if factors.size
             else UnitMatrix(values.copy(), np.broadcast_to(1.0, rows.observations))
         )
-        self.weights, self.multiplier = self._evaluator.weights(top.point)[0], self._evaluator.multiplier
-        self.has_multiplier = top.value < _ROOT
+        self.weights, self.multiplier = self._evaluator.weights(mode.point)[0], self._evaluator.multiplier
+        self.has_multiplier = mode.value < _ROOT
         step = max(_CHUNK_ENTRIES // len(values), len(values))
         self.chunks = [slice(start, start + step) for start in range(0, rows.observations, step)]
 
+    def cross_products(self, columns: Callable[[slice], Array]) -> Array:
+        """Return the sum of the outer products of a column for each unit, given a chunk at a time."""
+        parts = (columns(chunk) * np.sqrt(self.counts[chunk]) for chunk in self.chunks)
+        return np.asarray(sum(part @ part.T for part in parts))
+
     def slopes(self, direction: Array) -> UnitMatrix:
-        """Return the derivative along ``top.factor @ direction``, from a side where that is defined."""
-        top, here = self._top, self.moments
+        """Return the derivative along ``mode.factor @ direction``, from a side where that is defined."""
+        mode, here = self._mode, self.moments
         for step in np.array([_DIFFERENCE_STEP, -_DIFFERENCE_STEP]) / np.linalg.norm(direction):
-            if self._evaluator.moment_totals(top.point + step * (top.factor @ direction)) is None:
+            if self._evaluator.moment_totals(mode.point + step * (mode.factor @ direction)) is None:
                 continue
             values, factors = self._evaluator.moments
             if factors.size:

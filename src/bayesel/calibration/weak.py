@@ -4,8 +4,6 @@ The room for the other parameters grows along that plateau, and would draw the p
 they are partialled out of the moments, which leaves the Anderson-Rubin form of the likelihood.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 from scipy import linalg
 
@@ -13,44 +11,35 @@ from bayesel.arguments import Array
 from bayesel.calibration.axes import uncorrelated
 from bayesel.calibration.jackknife import Jackknife, Uncertainty
 from bayesel.calibration.maximum import DISTANT, Maximum
-from bayesel.calibration.unit_moments import UnitMoments
 from bayesel.posterior.calibrated_term import WeakAxes
 
-# In a regression every unit pulls the slope of the equations the same way. Against an instrument this part
-# of the pull goes the other way when its correlation with the regressor is about 0.7, and more when less.
-_LEAST_CANCELLATION = 0.02
-_DEPENDENT = 1e-11
+# An equation within this share of a straight line, far out, has a plateau like that of linear moments.
 _NEARLY_LINEAR = 0.02
-
-
-def _weakness(uncertainty: Uncertainty) -> Array:
-    """Return about one over the first-stage F, or zero where there is no sign of an instrument."""
-    cancellation = uncertainty.cancellation
-    return np.where(cancellation > _LEAST_CANCELLATION, cancellation * uncertainty.slope_variance, 0.0)
 
 
 def weak_parameters(maximum: Maximum, jackknife: Jackknife, marginal: Uncertainty) -> list[int]:
     """Return them weakest first. Each is still weak once those before it are known."""
-    chosen: list[int] = []
-    candidates = maximum.model.source.instrumented(maximum.top.point.size)
-    weaknesses = _weakness(marginal)[candidates]
+    source, chosen = maximum.model.source, list[int]()
+    candidates = source.instrumented(maximum.mode.point.size)
+    weaknesses = marginal.weakness[candidates]
     # A user's moments may cancel only because of the order or the units that they are written in.
-    if weaknesses.any() and maximum.model.source.instruments is None and not jackknife.has_opposed_unit():
+    if weaknesses.any() and source.instruments is None and not jackknife.has_negative_leverage():
         return chosen
     while weaknesses.any():
         weakest, *candidates = (candidates[j] for j in np.argsort(-weaknesses) if weaknesses[j])
         if _has_linear_equation(maximum, jackknife, _given(jackknife, chosen, weakest)):
             chosen.append(weakest)
         remainders = np.array([_given(jackknife, chosen, j) for j in candidates])
-        weaknesses = _weakness(jackknife.uncertainty(remainders)) if candidates else np.zeros(0)
+        weaknesses = jackknife.uncertainty(remainders).weakness if candidates else np.zeros(0)
     return chosen
 
 
 def _has_linear_equation(maximum: Maximum, jackknife: Jackknife, function: Array) -> bool:
-    """Say whether a function's own equation, with the others partialled out, is straight far along it."""
+    """Say whether a function's own equation, with the others partialled out, is linear far along it."""
     move = DISTANT * jackknife.factor @ jackknife.curvature_inverse @ function
     equation = function[None] @ jackknife.by_moments
-    return all(maximum.straying(maximum.top.point + s * move, equation) < _NEARLY_LINEAR for s in (1, -1))
+    points = maximum.mode.point + move, maximum.mode.point - move
+    return all(maximum.nonlinearity(point, equation) < _NEARLY_LINEAR for point in points)
 
 
 def _given(jackknife: Jackknife, known: list[int], parameter: int) -> Array:
@@ -65,36 +54,16 @@ def weak_axes(jackknife: Jackknife, directions: Array, parameters: list[int], ow
     """
     count, units = len(parameters), jackknife.units
     # Moments for known means follow the source's ``own``. They hold no parameter, so they stay as they are.
-    used = np.eye(own, len(jackknife.jacobian))
-    whitening = _whitening(units, used)
+    whitening = units.whitening[~units.whitening[:, own:].any(axis=1)]
     nuisance = whitening @ jackknife.jacobian @ directions[:, count:]
     projection = np.linalg.qr(nuisance, mode="complete")[0][:, nuisance.shape[1] :].T @ whitening
     matrices = [*map(units.slopes, directions.T[:count]), units.moments]
-    triangle = _triangle(
-        np.array(
-            [(projection @ each.columns(chunk) * units.counts[chunk] ** 0.5).ravel() for each in matrices]
-        )
-        for chunk in units.chunks
-    )
+    triangle = np.zeros((0, count + 1))
+    for chunk in units.chunks:
+        parts = [(projection @ each.columns(chunk) * units.counts[chunk] ** 0.5).ravel() for each in matrices]
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, np.transpose(parts)]), mode="r"))
     root, shift, least = triangle[:count, :count], triangle[:count, count], triangle[count, count]
     return WeakAxes(parameters, projection[:, :own], -linalg.solve_triangular(root, shift), root / abs(least))
-
-
-def _triangle(blocks: Iterable[Array]) -> Array:
-    """Return the QR factor of a long matrix that comes in blocks, with a row for each variable."""
-    triangles = [np.linalg.qr(block.T, mode="r") for block in blocks]
-    return np.asarray(np.linalg.qr(np.vstack(triangles), mode="r"))
-
-
-def _whitening(units: UnitMoments, used: Array) -> Array:
-    """Return orthonormal combinations of the moments ``used @ g``, one for each independent moment."""
-    triangle = _triangle(
-        used @ units.moments.columns(chunk) * units.counts[chunk] ** 0.5 for chunk in units.chunks
-    )
-    sizes = np.linalg.norm(triangle, axis=0) + 1e-300
-    _, values, vectors = np.linalg.svd(triangle / sizes)
-    kept = np.flatnonzero(values > _DEPENDENT * values[0])
-    return vectors[kept] / values[kept, None] / sizes @ used
 
 
 def growth(axes: WeakAxes, coordinates: Array) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from bayesel.arguments import Array
-from bayesel.calibration.assessment import Assessment, plain_variance_ratio, widening
-from bayesel.calibration.axes import symmetric_root, uncorrelated
+from bayesel.calibration.assessment import Assessment, plain_variance_ratio, student_ratio
+from bayesel.calibration.axes import axes_of, symmetric_root
 from bayesel.calibration.maximum import Maximum
-from bayesel.calibration.misfit import misfit
+from bayesel.calibration.overidentification import optimum_of
 from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.profiles.maxima import Maxima
 
@@ -44,37 +44,27 @@ class RatioTest:
 
 @dataclass(frozen=True)
 class Correction:
-    """For some parameters: their statistic is the textbook one at `pulled` values, over ``divisor``."""
+    """For some parameters: their statistic is the textbook one at `shrunk` values, over ``divisor``."""
 
     count: int
     divisor: float = 1.0
     degrees: float = math.inf
     scales: BoxCox | None = None
-    pull: Array | None = None  # acts on the offsets of ``scales``
+    shrinkage: Array | None = None  # acts on the offsets of ``scales``
 
-    def pulled(self, values: Array) -> Array:
-        return values if self.pull is None else self._moved(values, self.pull)
-
-    def released(self, values: Array) -> Array:
-        """Undo `pulled`."""
-        return (
-            values if self.pull is None else self._moved(values, np.asarray(np.linalg.inv(self.pull), float))
-        )
-
-    def _moved(self, values: Array, matrix: Array) -> Array:
-        assert self.scales is not None
+    def shrunk(self, values: Array, power: int = 1) -> Array:
+        """Return values moved towards the estimate. A power of -1 moves them back."""
+        if self.scales is None or self.shrinkage is None:
+            return values
         offsets = self.scales.offsets(values)
+        moved = self.scales.parameters(offsets @ np.linalg.matrix_power(self.shrinkage, power).T)
         # A value beyond the end of a range stays there, where the likelihood is zero.
-        return np.where(
-            np.isfinite(offsets).all(axis=-1, keepdims=True),
-            self.scales.parameters(offsets @ matrix.T),
-            values,
-        )
+        return np.where(np.isfinite(offsets).all(axis=-1, keepdims=True), moved, values)
 
     def test(self, ratio: float) -> RatioTest:
         return RatioTest(max(ratio, 0.0) / self.divisor, self.count, self.degrees)
 
-    def fall(self, level: float) -> float:
+    def critical_drop(self, level: float) -> float:
         """Return how far the textbook log likelihood falls within a confidence set."""
         count, rest = self.count, self.degrees - self.count + 1
         if self.degrees == math.inf:
@@ -90,56 +80,38 @@ class Corrector:
         model, sandwich, top = maxima.model, maxima.sandwich, maxima.top
         self._maxima, self._assessment = maxima, None
         self._plain_ratio, self._plain_degrees, self.misfit = 1.0, math.inf, 0.0 - 2 * top.value
+        self.description, self.problems, self.notes = dict[str, str](), list[str](), list[str]()
         self.covariance = sandwich.factor @ sandwich.factor.T * (1.0 if sandwich.is_measured else math.nan)
         if not model.calibrate:
             return
         maximum = Maximum(maxima.profiler().objective, maxima.is_smooth, maxima.peaks)
         if maximum.is_stationary:
-            self._assessment = Assessment(maximum)
-            self.misfit = self._assessment.optimum.misfit
-            self.covariance = top.factor @ self._assessment.axes.covariance @ top.factor.T
+            self._assessment = assessment = Assessment(maximum)
+            root = top.factor @ assessment.axes.directions
+            self.covariance, self.misfit = root @ root.T, assessment.optimum.misfit
+            self.description["Calibration"] = "jackknife"
+            self.problems, self.notes = assessment.problems(), assessment.notes()
         else:
-            (self._plain_ratio, self._plain_degrees), self.misfit = (
-                plain_variance_ratio(model),
-                misfit(maximum),
-            )
-            self.covariance *= self._plain_ratio
+            self._plain_ratio, self._plain_degrees = plain_variance_ratio(model)
+            self.covariance, self.misfit = self.covariance * self._plain_ratio, optimum_of(maximum).misfit
+            self.description["Calibration"] = "by the numbers of units and parameters alone"
+            self.problems = model.design_problems()
 
     def __reduce__(self) -> tuple[type, tuple[Maxima]]:
         # The jackknife holds a compiled workspace.
         return Corrector, (self._maxima,)
 
-    @property
-    def description(self) -> dict[str, str]:
-        text = "jackknife" if self._assessment else "by the numbers of units and parameters alone"
-        return {"Calibration": text} if self._maxima.model.calibrate else {}
-
-    @property
-    def problems(self) -> list[str]:
-        if self._assessment:
-            return self._assessment.problems()
-        return self._maxima.model.design_problems() if self._maxima.model.calibrate else []
-
-    @property
-    def notes(self) -> list[str]:
-        return self._assessment.notes() if self._assessment else []
-
     def correction(self, indices: list[int]) -> Correction:
         assessment, count = self._assessment, len(indices)
         if assessment is None:
             return Correction(count, self._plain_ratio, max(self._plain_degrees, count))
-        jackknife = assessment.jackknife
-        whitening = uncorrelated(jackknife.covariance, jackknife.factor[indices])
-        uncertainty = jackknife.uncertainty(whitening)
-        whitening = whitening / np.sqrt(uncertainty.variance)[:, None]
-        textbook = whitening @ jackknife.curvature_inverse @ whitening.T
+        axes = axes_of(assessment.jackknife, indices)
         # A covariance matrix's degrees follow from its total variation (Tipton and Pustejovsky 2015).
-        degrees = max(1 / float(np.mean(1 / uncertainty.degrees)), count)
-        if assessment.irregularity or assessment.levels_off(whitening):
-            return Correction(
-                count, float(assessment.limited(np.linalg.inv(textbook).diagonal().mean())), degrees
-            )
-        share = assessment.damping / float(widening(degrees - count + 1))
-        to_parameters = jackknife.factor[indices] @ np.linalg.pinv(whitening)
-        pull = share * to_parameters @ symmetric_root(textbook) @ np.linalg.inv(to_parameters)
-        return Correction(count, share**2, degrees, assessment.scales.of(indices), pull)
+        degrees = max(1 / float(np.mean(1 / axes.uncertainty.degrees)), count)
+        if assessment.irregularity or assessment.levels_off(axes.functions):
+            ratio = np.linalg.inv(axes.textbook_covariance).diagonal().mean()
+            return Correction(count, float(assessment.tempering(ratio)), degrees)
+        share = assessment.damping / float(student_ratio(degrees - count + 1))
+        root = assessment.jackknife.factor[indices] @ axes.directions
+        shrinkage = share * root @ symmetric_root(axes.textbook_covariance) @ np.linalg.inv(root)
+        return Correction(count, share**2, degrees, assessment.scales.of(indices), shrinkage)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Result = TypeVar("Result")
-_MOST_REVISIONS = 10
+_MOST_REVISIONS = 10  # each finds a higher maximum, and this many suggest that there is no highest
 
 
 def estimate(model: Model) -> "Estimate":
@@ -73,7 +74,7 @@ class Estimate:
             model = self.model.allowing_for_ties() if self.model.calibrate else self.model
             self._maxima = find_maxima(model, hints)
             self._corrector = Corrector(self._maxima)
-        self._sets: dict[tuple[int, float], list[tuple[float, float]]] = {}
+        self._sets: dict[tuple[int, float], Array] = {}
         self.problems = [*problems_of(self._maxima), *self._corrector.problems]
 
     @property
@@ -138,7 +139,7 @@ class Estimate:
         for index, intervals in zip(indices, sets, strict=True):
             if len(intervals) > 1:
                 self._report(split_set_problem(self.names[index], level, intervals), 3)
-        return np.array([(intervals[0][0], intervals[-1][1]) for intervals in sets]).reshape(-1, 2)
+        return np.array([(intervals.min(), intervals.max()) for intervals in sets]).reshape(-1, 2)
 
     def confidence_set(self, name: str, level: float = 0.95) -> Array:
         """Return the separate intervals that make up one parameter's confidence set, shaped (pieces, 2)."""
@@ -225,18 +226,18 @@ class Estimate:
             raise ValueError(f"{name!r} is not a parameter. {suggestion(name, self.names)}")
         return self.names.index(name)
 
-    def _set(self, index: int, level: float) -> list[tuple[float, float]]:
+    def _set(self, index: int, level: float) -> Array:
         if (index, level) not in self._sets:
             correction = self._corrector.correction([index])
-            pieces = pieces_of(self._maxima.profiler(), index, self.log_likelihood - correction.fall(level))
-            ends = correction.released(np.reshape(merged(pieces), (-1, 1)))
-            ends = np.clip(ends, *self.model.prior.bounds[:, index]).reshape(-1, 2)
-            self._sets[index, level] = [(lower, upper) for lower, upper in ends.tolist()]
+            floor = self.log_likelihood - correction.critical_drop(level)
+            intervals = merged(pieces_of(self._maxima.profiler(), index, floor))
+            ends = correction.shrunk(intervals.reshape(-1, 1), -1)
+            self._sets[index, level] = np.clip(ends, *self.model.prior.bounds[:, index]).reshape(-1, 2)
         return self._sets[index, level]
 
     def _test(self, indices: list[int], values: Array) -> RatioTest:
         correction = self._corrector.correction(indices)
-        return correction.test(2 * (self.log_likelihood - self._profile(indices, correction.pulled(values))))
+        return correction.test(2 * (self.log_likelihood - self._profile(indices, correction.shrunk(values))))
 
     def _profile(self, indices: list[int], values: Array) -> float:
         lower, upper = (bounds := self.model.prior.bounds.copy())[:, indices]
@@ -244,13 +245,9 @@ class Estimate:
         is_allowed = ((lower < values) & (values < upper)).all()
         bounds[:, indices] = [[-math.inf], [math.inf]]
         profiler = self._maxima.profiler(None if is_allowed else bounds)
-        best = max(
-            (profiler.best(seed, indices, values) for seed in profiler.peaks), key=lambda mode: mode.value
-        )
-        if (
-            profiler.objective.value(best.point) == -math.inf
-            and profiler.objective.evaluator.outcome == "not_converged"
-        ):
+        best = max((profiler.best(seed, indices, values) for seed in profiler.peaks), key=attrgetter("value"))
+        objective = profiler.objective
+        if objective.value(best.point) == -math.inf and objective.evaluator.outcome == "not_converged":
             raise EstimationError(f"the solver did not converge at theta = {best.point.tolist()}")
         return best.value
 

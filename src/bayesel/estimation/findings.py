@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from bayesel.arguments import Array
+from bayesel.calibration.maximum import ON_BOUND
 from bayesel.profiles.corners import MOST_ROWS
 from bayesel.profiles.maxima import MAX_PEAKS, Maxima
 from bayesel.regression.tied_quantiles import TiedQuantileSource
@@ -13,11 +15,11 @@ _TIED = 1e-6
 def problems_of(maxima: Maxima) -> list[str]:
     """Return what is unusual about the highest maximum."""
     model, top, problems = maxima.model, maxima.top, []
-    rivals = [peak for peak in maxima.peaks[1:] if peak.value > top.value - _TIED]
-    if rivals:
-        places = "; ".join(", ".join(f"{value:.6g}" for value in peak.point) for peak in rivals[:4])
+    ties = [peak for peak in maxima.peaks[1:] if peak.value > top.value - _TIED]
+    if ties:
+        places = "; ".join(", ".join(f"{value:.6g}" for value in peak.point) for peak in ties[:4])
         problems.append(
-            f"The estimate is not unique: it is tied with {places}{'; ...' * (len(rivals) > 4)}. "
+            f"The estimate is not unique: it is tied with {places}{'; ...' * (len(ties) > 4)}. "
             "Choose among them with initial, rule some out with a bounded prior, or add a moment."
         )
     if len(maxima.peaks) == MAX_PEAKS:
@@ -26,9 +28,9 @@ def problems_of(maxima: Maxima) -> list[str]:
             "may have more pieces than are reported. Limit the parameters with a bounded prior."
         )
     gaps = np.abs(model.prior.bounds - top.point).min(axis=0) / np.linalg.norm(top.factor, axis=1)
-    if pressed := [repr(name) for name, gap in zip(model.names, gaps, strict=True) if gap < 1e-6]:
+    if on_bound := [repr(name) for name, gap in zip(model.names, gaps, strict=True) if gap < ON_BOUND]:
         problems.append(
-            f"The estimate of {', '.join(pressed)} is on a bound of the prior, where standard errors and "
+            f"The estimate of {', '.join(on_bound)} is on a bound of the prior, where standard errors and "
             "chi-square levels do not hold. Widen the prior if the bound is not a real limit."
         )
     elif maxima.sandwich.rank == top.point.size and top.value < -(_TIED if maxima.is_smooth else 1.0):
@@ -52,9 +54,9 @@ def problems_of(maxima: Maxima) -> list[str]:
     return problems
 
 
-def split_set_problem(name: str, level: float, intervals: list[tuple[float, float]]) -> str:
+def split_set_problem(name: str, level: float, intervals: Array) -> str:
     shown = ", ".join(f"[{lower:.6g}, {upper:.6g}]" for lower, upper in intervals[:4])
     return (
         f"The {100 * level:.10g}% confidence set for {name!r} is not an interval, but {shown}"
-        f"{', ...' if intervals[4:] else ''}. confint spans all of it; confidence_set gives the pieces."
+        f"{', ...' if len(intervals) > 4 else ''}. confint spans all of it; confidence_set gives the pieces."
     )

@@ -15,7 +15,9 @@ from bayesel.profiles.profiler import Profiler
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SECTIONS = 48
+_SECTIONS = 48  # enough for a smooth plot
+# An outline that falls this share short of a parameter's own interval has missed a fold.
+_MOST_MISSED = 0.05
 # An unbounded region is traced to this many standard errors beyond its last finite end.
 _WINDOW = 20.0
 
@@ -71,9 +73,9 @@ class Region:
 def trace_region(profiler: Profiler, pair: tuple[int, int], level: float, correction: Correction) -> Region:
     """Cut the region across one parameter, or across the other if that misses a part of it."""
     objective = profiler.objective
-    floor = objective.anchor.value - correction.fall(level)
+    floor = objective.anchor.value - correction.critical_drop(level)
     pieces = [pieces_of(profiler, index, floor) for index in pair]
-    limits = np.array([(merged(own)[0][0], merged(own)[-1][1]) for own in pieces])
+    limits = np.array([(merged(own).min(), merged(own).max()) for own in pieces])
     windows = np.array([_window(profiler, index, own) for index, own in zip(pair, pieces, strict=True)])
     names = (objective.model.names[pair[0]], objective.model.names[pair[1]])
     for across, along in ((0, 1), (1, 0)):
@@ -82,11 +84,11 @@ def trace_region(profiler: Profiler, pair: tuple[int, int], level: float, correc
         )
         traced = np.vstack(outlines)[:, 1]
         missed = np.abs(np.array([traced.min(), traced.max()]) - limits[along])
-        if not np.isfinite(limits).all() or missed.max() < 0.05 * np.ptp(limits[along]):
+        if not np.isfinite(limits).all() or missed.max() < _MOST_MISSED * np.ptp(limits[along]):
             outlines = [outline[:, [across, along]] for outline in outlines]
-            if correction.pull is not None:
+            if correction.shrinkage is not None:
                 bounds = objective.bounds[:, list(pair)]
-                outlines = [np.clip(correction.released(outline), *bounds) for outline in outlines]
+                outlines = [np.clip(correction.shrunk(outline, -1), *bounds) for outline in outlines]
                 limits = np.quantile(np.vstack(outlines), [0, 1], axis=0).T
             return Region(names, level, objective.anchor.point[list(pair)], outlines, limits)
     raise EstimationError(
@@ -96,8 +98,7 @@ def trace_region(profiler: Profiler, pair: tuple[int, int], level: float, correc
 
 
 def _window(profiler: Profiler, index: int, pieces: list[Piece]) -> tuple[float, float]:
-    ends = [end for interval in merged(pieces) for end in interval if math.isfinite(end)]
-    ends.append(profiler.objective.anchor.point[index])
+    ends = [*filter(math.isfinite, merged(pieces).flat), profiler.objective.anchor.point[index]]
     margin = _WINDOW * profiler.objective.errors[index]
     return min(ends) - margin, max(ends) + margin
 
@@ -105,12 +106,12 @@ def _window(profiler: Profiler, index: int, pieces: list[Piece]) -> tuple[float,
 def _outlines(
     profiler: Profiler, pieces: list[Piece], pair: tuple[int, int], floor: float, windows: Array
 ) -> list[Array]:
-    """Return a curve around each hill that an earlier curve does not already take in."""
+    """Return a curve around each mode that an earlier curve does not already take in."""
     (across, along), outlines = pair, list[Array]()
     # Sections crowd towards the tips, where the boundary turns fastest.
     shares = np.clip(0.5 - 0.5 * np.cos(np.linspace(0, math.pi, _SECTIONS)), 1e-6, 1 - 1e-6)
     for piece in pieces:
-        # Other hills have outlines of their own, and must not be used as starts for this one.
+        # Other modes have outlines of their own, and must not be used as starts for this one.
         profiler.peaks = [piece.seed]
         ends = np.clip(np.clip([piece.lower, piece.upper], *windows[0]), *profiler.objective.walls[:, across])
         places = ends[0] + (ends[1] - ends[0]) * shares

@@ -10,11 +10,11 @@ from bayesel.regression.formula_model import FormulaModel
 
 def implied_weights(model: MomentTarget, theta: Array) -> Array:
     """Return weights that sum to one and meet the moments at ``theta``. A row's copies count together."""
-    observations, rows = model.observations, model.observations.rows
+    rows, merged_into = model.observations.rows, model.observations.merged_into
     # The adjusted likelihood's added row is a multiple of the sum of the others, so they share its weight.
     ratios = np.add(*Objective(model).evaluator.weights(theta))
-    if observations.merged_into is not None:
-        weights = ratios[observations.merged_into] * observations.original_counts
+    if merged_into is not None:
+        weights = ratios[merged_into] * model.observations.original_counts
     elif rows.unit == "clusters":
         weights = np.zeros(rows.cluster_sizes.size)
         weights[rows.cluster_sizes > 0] = ratios
@@ -24,9 +24,7 @@ def implied_weights(model: MomentTarget, theta: Array) -> Array:
     else:
         weights = ratios * rows.counts if rows.counts.size else ratios
     if rows.unit == "rows" and rows.weights.size:
-        weights *= (
-            rows.weights if observations.merged_into is None else rows.weights[observations.merged_into]
-        )
+        weights *= rows.weights if merged_into is None else rows.weights[merged_into]
     if isinstance(model, FormulaModel) and rows.unit != "blocks":
         places, count = model.weighted_units
         weights = np.bincount(places, weights, count).astype(float)

@@ -1,4 +1,4 @@
-"""How far the data are from meeting all the moments."""
+"""The statistic for over-identifying restrictions."""
 
 import numpy as np
 from scipy import special
@@ -8,6 +8,7 @@ from bayesel.posterior.calibrated_term import Optimum
 
 # In standard errors. Differences are long, so that they serve step functions too.
 _DIFFERENCE_STEP, _STEP_LENGTHS = 0.5, np.array([0.1, 0.3, 1.0, 3.0])
+# J is near its least already, and a gain below this changes no p-value.
 _MOST_STEPS, _GAIN_THAT_MATTERS = 5, 0.01
 # Skewed moments raise J's mean in proportion to their number over the units'. This is twice the factor
 # that Arellano and Bond's moments show.
@@ -15,17 +16,17 @@ _SKEWNESS_ALLOWANCE = 1 / 3
 
 
 def optimum_of(maximum: Maximum) -> Optimum:
-    return Optimum(maximum.top.value, misfit(maximum), maximum.objective.rank, maximum.top.point.size)
+    return Optimum(maximum.mode.value, _statistic(maximum), maximum.objective.rank, maximum.mode.point.size)
 
 
-def misfit(maximum: Maximum) -> float:
+def _statistic(maximum: Maximum) -> float:
     """Return a statistic that is chi-square when the moments hold, on the number beyond the parameters.
 
     The likelihood ratio is far too large when the moments are many, and Hansen's J when they are skewed, so
     this is the smaller. J is uncentred, and so its share of the units has a beta distribution.
     """
-    objective, top = maximum.objective, maximum.top
-    ratio, spare, units = 0.0 - 2 * top.value, objective.rank - top.point.size, maximum.model.unit_count
+    objective, mode = maximum.objective, maximum.mode
+    ratio, spare, units = 0.0 - 2 * mode.value, objective.rank - mode.point.size, maximum.model.unit_count
     if not 0 < spare < units:
         return ratio
     share = _hansen_statistic(maximum) / (units + _SKEWNESS_ALLOWANCE * objective.rank)
@@ -35,7 +36,7 @@ def misfit(maximum: Maximum) -> float:
 
 def _hansen_statistic(maximum: Maximum) -> float:
     """Return J for continuously updated GMM, after a few steps from the likelihood's own maximum."""
-    point, axes, values = maximum.top.point, maximum.top.factor.T, maximum.objective.evaluator.rough_values
+    point, axes, values = maximum.mode.point, maximum.mode.factor.T, maximum.objective.evaluator.rough_values
     best = values(point[None])[0]
     for _ in range(_MOST_STEPS):
         rises = values(point + _DIFFERENCE_STEP * axes) - values(point - _DIFFERENCE_STEP * axes)
