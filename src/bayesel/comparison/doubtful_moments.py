@@ -68,7 +68,7 @@ def free_moments(model: Model, moments: int | str | Sequence[int | str], *, prio
         f"{model.title}, with the mean of moment {', '.join(map(str, labels))} left free",
         FunctionSource(_Shifted(model, columns), None, None, initial),
         Observations(
-            Rows(rows.observations, rows.unit, counts=rows.counts, power=rows.power),
+            Rows(rows.observations, rows.unit, counts=rows.counts, block_scale=rows.block_scale),
             np.zeros((0, rows.observations)),
             model.observations.text,
         ),

@@ -20,13 +20,13 @@ def exp(x: float) -> float:
     """Return e**x to 2 units in the last place; 0 below -708 and infinity above 709."""
     bounded = -708.0 if x < -708.0 else x
     bounded = bounded if bounded < 709.0 else 709.0
-    power = np.floor(bounded * (1 / _LOG_2) + 0.5)
-    r = (bounded - power * _LOG_2_HIGH) - power * _LOG_2_LOW
+    exponent = np.floor(bounded * (1 / _LOG_2) + 0.5)
+    r = (bounded - exponent * _LOG_2_HIGH) - exponent * _LOG_2_LOW
     c, r2 = _TAYLOR, r * r
     even = c[2] + r2 * (c[4] + r2 * (c[6] + r2 * (c[8] + r2 * (c[10] + r2 * c[12]))))
     odd = c[3] + r2 * (c[5] + r2 * (c[7] + r2 * (c[9] + r2 * (c[11] + r2 * c[13]))))
     # Adding 2**52 leaves the biased exponent in the low bits, with no conversion to an integer.
-    scale = np.int64(np.float64(power + (2.0**52 + _EXPONENT_BIAS)).view(np.int64) << _MANTISSA_BITS)
+    scale = np.int64(np.float64(exponent + (2.0**52 + _EXPONENT_BIAS)).view(np.int64) << _MANTISSA_BITS)
     value = (1.0 + (r + r2 * (even + r * odd))) * scale.view(np.float64)
     value = 0.0 if x < -708.0 else value
     return value if x <= 709.0 else x * math.inf

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from bayesel.compiled.blocks import BLOCK
+from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine
-from bayesel.compiled.struct import Matrix, Struct, Vector
+from bayesel.compiled.struct import Matrix, Struct, Vector, segment
 
 KINDS = ("el", "etel", "adjusted")
-EMPIRICAL, TILTED, ADJUSTED = range(3)
 
 # Outcomes. UNDEFINED means that the matrix holds a NaN or an infinity, and BELOW_FLOOR that
 # the log ratio was shown to be too small to matter.
@@ -23,6 +23,16 @@ VALUE, WEIGHTS, COTANGENT, TOTALS, WHITENING = range(5)
 MAX_MOMENTS = 2000
 
 
+class BoundObjective(Struct):
+    """A `DualObjective`, with its routines bound to one `Dual`."""
+
+    add_block: Routine
+    finish: Routine
+    review: Routine
+    extreme_margin: float
+    is_self_concordant: bool
+
+
 class Dual(Struct):
     """Observation i has the moments ``values[:, i] * factors[i]`` and occurs ``counts[i]`` times.
 
@@ -30,7 +40,9 @@ class Dual(Struct):
     instruments and its residuals, and never form their product.
     """
 
-    kind: int
+    objective: BoundObjective
+    logarithmic: BoundObjective  # stands in for it while `tests_hull` is set
+    adjustment: float  # times the totals is an added observation, unless it is zero
     task: int
     tolerance: float  # on the squared Newton decrement
     floor: float = -math.inf
@@ -43,7 +55,7 @@ class Dual(Struct):
     log_ratio: float
     multiplier: Vector  # the first guess, and then the solution
     totals: Vector  # the sum of the observations
-    added_row: Matrix  # the adjusted likelihood's extra observation, as one column
+    added_row: Matrix  # as one column
     added_ratio: float  # and its n * w
     # d log_ratio / d moments is the sum of `terms` outer products of these two. After the
     # task WEIGHTS, by_observation[0] holds n * w for one copy of each observation instead.
@@ -56,7 +68,9 @@ class Dual(Struct):
     rank: int
     basis: Matrix
     column_sizes: Vector
-    tilting: bool
+    tests_hull: bool
+    upper_bound: float  # on the log ratio, from the present point
+    is_accurate: bool  # whether a small decrement would settle the log ratio
     point: Vector
     step: Vector
     spare: Vector
@@ -67,7 +81,7 @@ class Dual(Struct):
     first_row: int = 0
     last_row: int = sys.maxsize
     wants_curvature: bool
-    objective: float
+    objective_value: float
     slope: Vector
     curvature: Matrix
     negative_margins: int
@@ -77,10 +91,23 @@ class Dual(Struct):
 
     ones: Vector
     margins: Vector
+    block_factors: Vector
+    block_counts: Vector
     first_derivatives: Vector
     second_derivatives: Vector
     scaled_rows: Matrix
     rebased_rows: Matrix
+
+
+@kernel
+def active_objective(dual: Dual) -> BoundObjective:
+    return dual.logarithmic if dual.tests_hull else dual.objective
+
+
+@kernel
+def current_block(dual: Dual) -> tuple[Vector, Vector, Vector]:
+    """Return the margins, factors and counts of the block that a sweep has reached."""
+    return segment(dual.margins, 0, 0, dual.block_counts.size), dual.block_factors, dual.block_counts
 
 
 def aligned_empty(rows: int, length: int) -> Matrix:
@@ -90,8 +117,8 @@ def aligned_empty(rows: int, length: int) -> Matrix:
     return memory[skip : skip + rows * length].reshape(rows, length)
 
 
-def new_dual(moments: int) -> Dual:
-    """Allocate a workspace for this many moments. The caller attaches the rows and their sweep."""
+def empty_dual(moments: int) -> Dual:
+    """Allocate a workspace for this many moments. It has no objective and no rows."""
     if moments > MAX_MOMENTS:
         raise ValueError(
             f"there are {moments:,} moments, and the limit is {MAX_MOMENTS:,}. "

@@ -8,25 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, finite_array, one_of, real_array
-from bayesel.compiled.algebra import copy, rescale, row_of
+from bayesel.compiled.algebra import clear, copy, rescale, row_of
 from bayesel.compiled.blocks import BLOCK
 from bayesel.compiled.jit import entry, kernel
 from bayesel.compiled.routine import Routine, run
 from bayesel.compiled.struct import Matrix, Struct, Vector, segment
-from bayesel.likelihood.dual import (
-    ADJUSTED,
-    COTANGENT,
-    KINDS,
-    SOLVED,
-    TILTED,
-    UNDEFINED,
-    WEIGHTS,
-    Dual,
-    new_dual,
-)
-from bayesel.likelihood.solve import solver
+from bayesel.likelihood.dual import COTANGENT, SOLVED, UNDEFINED, WEIGHTS, Dual
+from bayesel.likelihood.record import DualObjective
+from bayesel.likelihood.registry import LIKELIHOODS
+from bayesel.likelihood.solve import new_dual, solver
 from bayesel.likelihood.sweep import sweep_rows
 
+# On the squared Newton decrement. The last step then leaves only rounding error.
 EXACT_TOLERANCE = 1e-18
 _NO_COUNTS = np.empty(0)
 
@@ -119,7 +112,7 @@ def require_enough_rows(g: Array, observations: float, unit: str = "rows") -> No
 
 
 def _solve(g: ArrayLike, kind: str, counts: ArrayLike | None, task: int) -> tuple[Solution, Any]:
-    code = KINDS.index(kind if kind in KINDS else one_of("kind", kind, KINDS))
+    likelihood = LIKELIHOODS[one_of("kind", kind, LIKELIHOODS)]
     whole = _as_matrix(g)
     matrix, frequencies, total, present = whole, _NO_COUNTS, float(len(whole)), None
     if counts is not None:
@@ -131,10 +124,10 @@ def _solve(g: ArrayLike, kind: str, counts: ArrayLike | None, task: int) -> tupl
     rows, moments = matrix.shape
     require_enough_rows(matrix, total)
 
-    workspace = _workspace(moments)
+    workspace, adjustment = _workspace(moments, likelihood.objective), likelihood.adjustment(total)
     by_observation, multiplier = np.empty((2 if task == COTANGENT else 1, rows)), np.empty(moments)
     status, log_ratio = _run(
-        workspace, transposed(matrix), frequencies, total, code, task, by_observation, multiplier
+        workspace, transposed(matrix), frequencies, total, adjustment, task, by_observation, multiplier
     )
     if status == UNDEFINED:
         finite_array("g", whole)
@@ -143,7 +136,9 @@ def _solve(g: ArrayLike, kind: str, counts: ArrayLike | None, task: int) -> tupl
         terms = workspace.dual.terms if status == SOLVED else 0
         derivative = _with_absent_rows(by_observation[:terms].T @ workspace.dual.by_moment[:terms], present)
     weights = _with_absent_rows(weights, present)
-    if code == ADJUSTED:
+    if likelihood.objective.multiplier_sign < 0:
+        multiplier = -multiplier
+    if adjustment:
         weights = np.append(weights, workspace.dual.added_ratio / (total + 1))
     if status != SOLVED:
         weights[:] = multiplier[:] = np.nan
@@ -174,13 +169,18 @@ class _Workspace(Struct):
 _of_this_thread = threading.local()
 
 
-def _workspace(moments: int) -> _Workspace:
+def _workspace(moments: int, objective: DualObjective) -> _Workspace:
     """Reuse the last workspace, which takes longer to build than a small problem takes to solve."""
     workspace = getattr(_of_this_thread, "workspace", None)
-    if workspace is None or workspace.dual.point.size != moments:
-        dual = new_dual(moments)
+    if (
+        workspace is None
+        or workspace.dual.point.size != moments
+        or _of_this_thread.objective is not objective
+    ):
+        dual = new_dual(moments, objective)
         dual.tolerance, dual.sweep_rows = EXACT_TOLERANCE, sweep_rows(dual).borrowed()
         workspace = _of_this_thread.workspace = _Workspace(dual=dual, solve=solver(dual))
+        _of_this_thread.objective = objective
     return workspace
 
 
@@ -211,22 +211,19 @@ def _run(
     values: Matrix,
     counts: Vector,
     total: float,
-    kind: int,
+    adjustment: float,
     task: int,
     by_observation: Matrix,
     multiplier: Vector,
 ) -> tuple[int, float]:
     dual = workspace.dual
     dual.values, dual.counts, dual.by_observation = values, counts, by_observation
-    dual.total_count, dual.kind, dual.task = total, kind, task
-    for j in range(multiplier.size):
-        dual.multiplier[j] = 0.0
+    dual.total_count, dual.adjustment, dual.task = total, adjustment, task
+    clear(dual.multiplier)
     run(workspace.solve)
     copy(dual.multiplier, multiplier)
-    if kind == TILTED:
-        rescale(-1.0, multiplier)
     if task == WEIGHTS:
-        _normalise(row_of(by_observation, 0), counts, total + (kind == ADJUSTED))
+        _normalise(row_of(by_observation, 0), counts, total + (adjustment != 0.0))
     return dual.status, dual.log_ratio
 
 

@@ -10,30 +10,33 @@ import math
 from bayesel.compiled.algebra import add_scaled, cholesky, clear, copy, dot, solve_cholesky
 from bayesel.compiled.blocks import BLOCK
 from bayesel.compiled.jit import kernel
-from bayesel.likelihood.basis import (
-    begin_basis,
-    measure_columns,
-    pad_dropped,
-    to_working,
-    touches_face,
-    whiten,
-)
+from bayesel.compiled.routine import run
+from bayesel.likelihood.basis import begin_basis, measure_columns, pad_dropped, touches_face, whiten
 from bayesel.likelihood.dual import (
-    ADJUSTED,
     BELOW_FLOOR,
     NOT_CONVERGED,
     OUTSIDE_HULL,
     SOLVED,
     UNDEFINED,
     Dual,
+    active_objective,
 )
-from bayesel.likelihood.objectives import upper_bound
 from bayesel.likelihood.sweep import sweep
 
-_MAX_STEPS = 400
-_MAX_HALVINGS = 100
-_MAX_WHITENINGS = 6
+# Limits that only end a solve that is failing. Near the hull's edge a step may only double a margin.
+_MAX_STEPS, _MAX_HALVINGS, _MAX_WHITENINGS = 400, 100, 6
+# A Cholesky pivot below this part of its diagonal has lost half of its digits.
 _SMALLEST_PIVOT = 1e-8
+# A curvature beyond this, or its inverse, is too close to overflow.
+_LARGEST_CURVATURE = 1e200
+# The curvature is the dearest part of a sweep. It is kept after a step that hardly changes it: one whose
+# decrement is below these parts of the count, and of the last decrement.
+_SHORT_STEP, _FAST_CONVERGENCE = 1e-3, 0.02
+# A decrement this small, which an exact Newton step leaves above this part of itself, is rounding error.
+_TINY_DECREMENT, _STALLED = 1e-13, 0.9
+# Armijo's condition: a step must gain this part of what it promised, less the objective's rounding error.
+_SUFFICIENT_GAIN = 0.05
+_RELATIVE_ROUNDING, _ROUNDING_PER_ROW = 1e-11, 1e-15
 
 
 @kernel
@@ -44,16 +47,17 @@ def maximise(dual: Dual) -> int:
     for _ in range(_MAX_STEPS if status == SOLVED else 0):
         if _separated(dual):
             return OUTSIDE_HULL
-        if upper_bound(dual) < dual.floor:
-            return BELOW_FLOOR
         solve_cholesky(dual.lower, dual.slope, dual.step)
+        dual.upper_bound, dual.is_accurate = -dual.objective_value, True
+        run(active_objective(dual).review)
+        if dual.upper_bound < dual.floor:
+            return BELOW_FLOOR
         decrement = dot(dual.slope, dual.step)
         if _converged(dual, decrement, previous):
             add_scaled(1.0, dual.step, dual.point)
-            dual.objective += 0.5 * decrement
+            dual.objective_value += 0.5 * decrement
             return SOLVED
-        # The curvature is the dearest part of a sweep, and a short step hardly changes it.
-        is_short = decrement < min(1e-3 * dual.total_count, 0.02 * previous)
+        is_short = decrement < min(_SHORT_STEP * dual.total_count, _FAST_CONVERGENCE * previous)
         dual.wants_curvature = not is_short or dual.values.size <= BLOCK
         previous = decrement
         if not _advance(dual, decrement) or (dual.wants_curvature and not factorise(dual)):
@@ -68,7 +72,7 @@ def begin(dual: Dual) -> int:
     copy(dual.multiplier, dual.point)
     is_guess = dot(dual.point, dual.point) != 0.0
     sweep(dual)
-    if dual.objective > -1.0 and not dual.infeasible_margins and _well_conditioned(dual):
+    if dual.objective_value > -1.0 and not dual.infeasible_margins and _well_conditioned(dual):
         return SOLVED
     clear(dual.point)
     if is_guess:
@@ -106,44 +110,44 @@ def factorise(dual: Dual) -> bool:
 def _well_conditioned(dual: Dual) -> bool:
     pad_dropped(dual)
     for j in range(dual.point.size):
-        if not 1e-200 < dual.curvature[j, j] < 1e200:
+        if not 1 / _LARGEST_CURVATURE < dual.curvature[j, j] < _LARGEST_CURVATURE:
             return False
     return cholesky(dual.curvature, dual.lower, _SMALLEST_PIVOT)
 
 
 @kernel
 def _separated(dual: Dual) -> bool:
-    if dual.kind == ADJUSTED:
+    if dual.adjustment:
         return False
     if dual.positive_margins and not dual.negative_margins:
         return True
-    return dual.extreme_margins > 0 and not dual.tilting and touches_face(dual)
+    return dual.extreme_margins > 0 and active_objective(dual).is_self_concordant and touches_face(dual)
 
 
 @kernel
 def _converged(dual: Dual, decrement: float, previous: float) -> bool:
-    at_rounding_error = previous < 1e-13 and decrement > 0.9 * previous and dual.wants_curvature
-    if dual.infeasible_margins or not (decrement <= dual.tolerance or at_rounding_error):
-        return False
-    if not dual.tilting:
-        return True
-    # The tilted likelihood is not stationary at the solution: it moves with the point itself.
-    to_working(dual, dual.totals, dual.spare)
-    accuracy = 0.1 * math.sqrt(max(dual.tolerance, 1e-16)) * (1.0 + abs(dot(dual.point, dual.spare)))
-    return abs(dot(dual.step, dual.spare)) <= accuracy
+    at_rounding_error = (
+        previous < _TINY_DECREMENT and decrement > _STALLED * previous and dual.wants_curvature
+    )
+    return (
+        dual.is_accurate
+        and not dual.infeasible_margins
+        and (decrement <= dual.tolerance or at_rounding_error)
+    )
 
 
 @kernel
 def _advance(dual: Dual, decrement: float) -> bool:
     """Move along ``step``, halving it until the objective gains a fair part of what was promised."""
-    floor = dual.objective - 1e-11 * (1.0 + abs(dual.objective)) - 1e-15 * dual.total_count
+    value = dual.objective_value
+    lowest = value - _RELATIVE_ROUNDING * (1.0 + abs(value)) - _ROUNDING_PER_ROW * dual.total_count
     origin, length = dual.spare, 1.0
     copy(dual.point, origin)
     for _ in range(_MAX_HALVINGS):
         copy(origin, dual.point)
         add_scaled(length, dual.step, dual.point)
         sweep(dual)
-        if dual.objective >= floor + 0.05 * length * decrement:
+        if dual.objective_value >= lowest + _SUFFICIENT_GAIN * length * decrement:
             return True
         length *= 0.5
         dual.wants_curvature = True

@@ -2,49 +2,60 @@
 
 import math
 
-from bayesel.compiled.algebra import clear, copy, dot, rescale, row_of, solve_cholesky
-from bayesel.compiled.blocks import BLOCK
+from bayesel.compiled.algebra import clear, copy, dot, row_of
 from bayesel.compiled.jit import kernel
-from bayesel.compiled.routine import routine
-from bayesel.compiled.struct import Vector, segment
+from bayesel.compiled.routine import Routine, routine, run
 from bayesel.likelihood.basis import begin_basis, to_original, to_working, whiten
 from bayesel.likelihood.dual import (
-    ADJUSTED,
     BELOW_FLOOR,
     COTANGENT,
-    EMPIRICAL,
     NOT_CONVERGED,
     OUTSIDE_HULL,
     SOLVED,
-    TILTED,
     TOTALS,
     VALUE,
     WHITENING,
+    BoundObjective,
     Dual,
+    empty_dual,
 )
-from bayesel.likelihood.newton import begin, factorise, maximise
-from bayesel.likelihood.objectives import weight_ratio
-from bayesel.likelihood.sweep import adjustment, block_of, project, sum_observations, sweep
+from bayesel.likelihood.empirical import LOGARITHMIC
+from bayesel.likelihood.newton import begin, maximise
+from bayesel.likelihood.record import DualObjective
+from bayesel.likelihood.sweep import project_all, sum_observations
+
+
+def new_dual(moments: int, objective: DualObjective) -> Dual:
+    """Return a workspace for this objective. The caller attaches the rows and their sweep."""
+    dual = empty_dual(moments)
+    dual.objective, dual.logarithmic = _bound(objective, dual), _bound(LOGARITHMIC, dual)
+    return dual
+
+
+def _bound(objective: DualObjective, dual: Dual) -> BoundObjective:
+    return BoundObjective(
+        add_block=objective.add_block(dual).borrowed(),
+        finish=objective.finish(dual).borrowed(),
+        review=objective.review(dual).borrowed() if objective.review else Routine(),
+        extreme_margin=objective.extreme_margin,
+        is_self_concordant=objective.is_self_concordant,
+    )
 
 
 @routine
 def solver(dual: Dual) -> None:
     """Carry out ``dual.task``."""
-    if dual.kind != EMPIRICAL or dual.task >= TOTALS:
+    if dual.adjustment or dual.objective.review.code or dual.task >= TOTALS:
         sum_observations(dual)
     if dual.task == WHITENING:
         _find_whitening(dual)
     if dual.task >= TOTALS:
         return
     dual.status = _find_multiplier(dual)
-    if dual.status != SOLVED:
+    if dual.status == SOLVED:
+        _finish(dual)
+    else:
         dual.log_ratio = -math.inf
-        return
-    _store_value(dual)
-    if dual.task != VALUE:
-        _store_weights(dual)
-    if dual.task == COTANGENT:
-        _store_cotangent(dual)
 
 
 @kernel
@@ -54,7 +65,7 @@ def _find_whitening(dual: Dual) -> None:
     The log ratio is then the quadratic approximation, which is finite outside the hull too.
     """
     clear(dual.multiplier)
-    dual.tilting = False
+    dual.tests_hull = True
     dual.status = begin(dual)
     if dual.status == SOLVED:
         if not dual.rebased:
@@ -68,83 +79,33 @@ def _find_whitening(dual: Dual) -> None:
 
 @kernel
 def _find_multiplier(dual: Dual) -> int:
-    # Tilted weights can vanish to rounding error on a face of the hull, and look converged.
+    dual.tests_hull = False
+    status = maximise(dual)
+    in_doubt = status == NOT_CONVERGED or (status == SOLVED and dual.extreme_margins > 0)
+    if dual.objective.is_self_concordant or not in_doubt:
+        return status
+    # Weights can vanish to rounding error on a face of the hull, and look converged.
     # Then the logarithmic objective, which has the same hull, decides.
-    status = NOT_CONVERGED
-    for attempt in range(3):
-        dual.tilting = dual.kind == TILTED and attempt != 1
-        status = maximise(dual)
-        in_doubt = status == NOT_CONVERGED or (status == SOLVED and dual.extreme_margins > 0)
-        if dual.kind != TILTED or status in (OUTSIDE_HULL, BELOW_FLOOR) or (attempt == 0 and not in_doubt):
-            break
-        clear(dual.multiplier)
-    return status
+    clear(dual.multiplier)
+    floor = dual.floor
+    # Its log ratio bounds every sum of log(n * w), but no other kind.
+    dual.tests_hull, dual.floor = True, floor if dual.objective.review.code else -math.inf
+    status = maximise(dual)
+    dual.tests_hull, dual.floor = False, floor
+    return status if status in (OUTSIDE_HULL, BELOW_FLOOR) else maximise(dual)
 
 
 @kernel
-def _store_value(dual: Dual) -> None:
+def _finish(dual: Dual) -> None:
     to_original(dual, dual.point, dual.multiplier)
-    log_ratio = -dual.objective
-    if dual.tilting:
-        to_working(dual, dual.totals, dual.spare)
-        log_mean_mass = math.log1p(-dual.objective / dual.total_count)
-        log_ratio = -dot(dual.point, dual.spare) - dual.total_count * log_mean_mass
-    dual.log_ratio = min(log_ratio, 0.0) + 0.0
-
-
-@kernel
-def _project_all(dual: Dual, direction: Vector, out: Vector) -> None:
-    for start in range(0, out.size, BLOCK):
-        size = min(BLOCK, out.size - start)
-        factors = block_of(dual, dual.factors, start, size)
-        project(dual, direction, dual.values, start, factors, segment(out, 0, start, size))
-
-
-@kernel
-def _store_weights(dual: Dual) -> None:
-    ratios, tilting = row_of(dual.by_observation, 0), dual.tilting
-    _project_all(dual, dual.point, ratios)
-    scale = dual.total_count / (dual.total_count - dual.objective) if tilting else 1.0
-    for i in range(ratios.size):
-        ratios[i] = scale * weight_ratio(tilting, ratios[i])
-    if dual.kind == ADJUSTED:
-        to_working(dual, dual.totals, dual.spare)
-        dual.added_ratio = 1.0 / (1.0 + adjustment(dual) * dot(dual.point, dual.spare))
-
-
-@kernel
-def _store_cotangent(dual: Dual) -> None:
-    """Turn the weights into d log_ratio / d moments. The multiplier's own derivative cancels."""
-    copy(dual.multiplier, row_of(dual.by_moment, 0))
-    if dual.tilting:
-        _store_tilted_cotangent(dual)
-    else:
-        ratios = row_of(dual.by_observation, 0)
-        through_added_row = adjustment(dual) * dual.added_ratio if dual.kind == ADJUSTED else 0.0
-        for i in range(ratios.size):
-            ratios[i] = -(ratios[i] + through_added_row)
-        dual.terms = 1
+    dual.log_ratio, dual.terms = -dual.objective_value, 1
+    if dual.task != VALUE:
+        project_all(dual, dual.point, row_of(dual.by_observation, 0))
+        copy(dual.multiplier, row_of(dual.by_moment, 0))
+    run(dual.objective.finish)
+    dual.log_ratio = min(dual.log_ratio, 0.0) + 0.0
     counts = dual.counts
-    for term in range(dual.terms):
+    for term in range(dual.terms if dual.task == COTANGENT else 0):
         entries = row_of(dual.by_observation, term)
         for i in range(counts.size):
             entries[i] *= counts[i]
-
-
-@kernel
-def _store_tilted_cotangent(dual: Dual) -> None:
-    mean_mass = 1.0 - dual.objective / dual.total_count
-    dual.wants_curvature = True
-    sweep(dual)
-    if not factorise(dual):
-        dual.status, dual.log_ratio = NOT_CONVERGED, -math.inf
-        return
-    to_working(dual, dual.totals, dual.spare)
-    solve_cholesky(dual.lower, dual.spare, dual.step)
-    rescale(mean_mass, dual.step)
-    to_original(dual, dual.step, row_of(dual.by_moment, 1))
-    first, second = row_of(dual.by_observation, 0), row_of(dual.by_observation, 1)
-    _project_all(dual, dual.step, second)
-    for i in range(first.size):
-        first[i], second[i] = first[i] * (1.0 + second[i]) - 1.0, -first[i]
-    dual.terms = 2

@@ -1,26 +1,17 @@
 """Passes over the observations, a block at a time so that each block is read from memory once."""
 
-import math
-
 from bayesel.compiled.algebra import clear, flat, rescale, row_of
 from bayesel.compiled.blocks import BLOCK, add_gram, add_row_products, combine_rows
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import routine, run
 from bayesel.compiled.struct import Matrix, Vector, segment
-from bayesel.likelihood.dual import ADJUSTED, Dual
-from bayesel.likelihood.objectives import add_objective
+from bayesel.likelihood.dual import Dual, active_objective
 
 
 @kernel
 def block_of(dual: Dual, optional: Vector, start: int, size: int) -> Vector:
     """Return a block of the counts or the factors."""
     return segment(optional, 0, start, size) if optional.size else segment(dual.ones, 0, 0, size)
-
-
-@kernel
-def adjustment(dual: Dual) -> float:
-    """Return what multiplies the totals to give the added row (Chen, Variyath and Abraham 2008)."""
-    return -max(1.0, 0.5 * math.log(dual.total_count)) / dual.total_count
 
 
 @kernel
@@ -36,7 +27,7 @@ def sum_observations(dual: Dual) -> None:
         add_row_products(dual.values, start, weights, dual.totals)
     for j in range(dual.totals.size):
         dual.added_row[j, 0] = dual.totals[j]
-    rescale(adjustment(dual), flat(dual.added_row))
+    rescale(dual.adjustment, flat(dual.added_row))
 
 
 @kernel
@@ -56,6 +47,15 @@ def project(
 
 
 @kernel
+def project_all(dual: Dual, direction: Vector, out: Vector) -> None:
+    """Set ``out`` to every observation's product with ``direction``."""
+    for start in range(0, out.size, BLOCK):
+        size = min(BLOCK, out.size - start)
+        factors = block_of(dual, dual.factors, start, size)
+        project(dual, direction, dual.values, start, factors, segment(out, 0, start, size))
+
+
+@kernel
 def sweep(dual: Dual) -> None:
     """Evaluate the objective and its slope at ``point``, and its curvature if that is wanted."""
     run(dual.sweep_rows)
@@ -63,7 +63,7 @@ def sweep(dual: Dual) -> None:
 
 @routine
 def sweep_rows(dual: Dual) -> None:
-    dual.objective = 0.0
+    dual.objective_value = 0.0
     dual.negative_margins = dual.positive_margins = dual.extreme_margins = dual.infeasible_margins = 0
     clear(dual.slope)
     if dual.wants_curvature:
@@ -73,9 +73,22 @@ def sweep_rows(dual: Dual) -> None:
         size = min(BLOCK, last - start)
         factors, counts = block_of(dual, dual.factors, start, size), block_of(dual, dual.counts, start, size)
         _sweep_block(dual, dual.values, start, factors, counts)
-    if dual.kind == ADJUSTED and last == dual.values.shape[1]:
+    if dual.adjustment and last == dual.values.shape[1]:
         one = segment(dual.ones, 0, 0, 1)
         _sweep_block(dual, dual.added_row, 0, one, one)
+
+
+@kernel
+def _count_margins(dual: Dual, margins: Vector) -> None:
+    extreme = active_objective(dual).extreme_margin
+    negatives = positives = extremes = 0
+    for i in range(margins.size):
+        negatives += margins[i] < 0.0
+        positives += margins[i] > 0.0
+        extremes += margins[i] > extreme
+    dual.negative_margins += negatives
+    dual.positive_margins += positives
+    dual.extreme_margins += extremes
 
 
 @kernel
@@ -83,7 +96,9 @@ def _sweep_block(dual: Dual, values: Matrix, start: int, factors: Vector, counts
     size = counts.size
     margins = segment(dual.margins, 0, 0, size)
     values, start = project(dual, dual.point, values, start, factors, margins)
-    add_objective(dual, margins, factors, counts)
+    _count_margins(dual, margins)
+    dual.block_factors, dual.block_counts = factors, counts
+    run(active_objective(dual).add_block)
     add_row_products(values, start, segment(dual.first_derivatives, 0, 0, size), dual.slope)
     if dual.wants_curvature:
         add_gram(

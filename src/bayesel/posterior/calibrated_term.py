@@ -37,7 +37,7 @@ class WeakAxes:
 class BoxCox:
     """Scales for the parameters' offsets from ``centre``. The arrays have a row for each side of it.
 
-    An offset x becomes ``distance * boxcox(1 + x / distance, power)``, which has a slope of 1 at the centre.
+    An offset x becomes ``distance * boxcox(1 + x / distance, exponent)``, whose slope at the centre is 1.
     """
 
     centre: Array
@@ -144,7 +144,7 @@ class _Stretched(Struct):
 
 def calibrated_likelihood(term: LikelihoodTerm, calibration: Calibration) -> Routine:
     """Return a stand-in for ``log_likelihood(term)``."""
-    term.power *= calibration.power
+    term.inverse_temperature *= calibration.power
     tempered = _Tempered(term=term, textbook=log_likelihood(term), offset=calibration.offset)
     if (stretch := calibration.stretch) is None:
         return _tempered_likelihood(tempered)
@@ -242,21 +242,21 @@ def _move(stretched: _Stretched, theta: Vector) -> None:
 
 
 @kernel
-def _box_cox(offset: float, distance: float, power: float) -> tuple[float, float]:
+def _box_cox(offset: float, distance: float, exponent: float) -> tuple[float, float]:
     """Return an offset on its scale, and the derivative."""
-    if power == 1.0:
+    if exponent == 1.0:
         return offset, 1.0
     logarithm = np.log1p(max(offset / distance, -1.0))
-    scaled = np.expm1(power * logarithm) / power if power else logarithm
-    return distance * scaled, np.exp((power - 1.0) * logarithm)
+    scaled = np.expm1(exponent * logarithm) / exponent if exponent else logarithm
+    return distance * scaled, np.exp((exponent - 1.0) * logarithm)
 
 
 @kernel
-def _inverse_box_cox(scaled: float, distance: float, power: float) -> tuple[float, float]:
-    if power == 1.0:
+def _inverse_box_cox(scaled: float, distance: float, exponent: float) -> tuple[float, float]:
+    if exponent == 1.0:
         return scaled, 1.0
-    logarithm = np.log1p(power * scaled / distance) / power if power else scaled / distance
-    return distance * np.expm1(logarithm), np.exp((1.0 - power) * logarithm)
+    logarithm = np.log1p(exponent * scaled / distance) / exponent if exponent else scaled / distance
+    return distance * np.expm1(logarithm), np.exp((1.0 - exponent) * logarithm)
 
 
 @kernel

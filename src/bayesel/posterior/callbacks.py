@@ -37,24 +37,6 @@ def attempt(function: Routine, call: Call) -> bool:
     return call.outcome[0] == FINISHED
 
 
-@kernel
-def nudge(call: Call, j: int, origin: float, direction: float) -> float:
-    """Move parameter j by its step, and return how far it went after rounding."""
-    call.theta[j] = origin + direction * max(call.steps[j], 1e-13 * abs(origin))
-    return call.theta[j] - origin
-
-
-@kernel
-def difference_quotient(centre: float, above: float, up: float, below: float, down: float) -> float:
-    """Return the central difference, a one-sided one if a side is not finite, or else zero."""
-    has_above, has_below = abs(above) < math.inf, abs(below) < math.inf
-    if has_above and has_below:
-        return (above - below) / (up - down)
-    if has_above:
-        return (above - centre) / up
-    return (below - centre) / down if has_below else 0.0
-
-
 class Callbacks:
     """Keeps the exception of a user's function until Python is in charge again.
 

@@ -7,23 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesel.arguments import Array
-from bayesel.compiled.jit import in_python
 from bayesel.compiled.routine import Routine
-from bayesel.likelihood.dual import (
-    ADJUSTED,
-    NOT_CONVERGED,
-    SOLVED,
-    TOTALS,
-    UNDEFINED,
-    VALUE,
-    WEIGHTS,
-    WHITENING,
-)
-from bayesel.likelihood.sweep import adjustment
+from bayesel.likelihood.dual import NOT_CONVERGED, SOLVED, TOTALS, UNDEFINED, VALUE, WEIGHTS, WHITENING
 from bayesel.posterior.calibrated_term import Calibration, calibrated_likelihood
 from bayesel.posterior.callbacks import Call, Callbacks
 from bayesel.posterior.likelihood_term import LikelihoodTerm, log_likelihood
-from bayesel.posterior.log_posterior import OUTCOMES, Posterior, evaluate_rows, log_posterior
+from bayesel.posterior.log_posterior import OUTCOMES, Posterior, evaluate_parts, evaluate_rows, log_posterior
 from bayesel.posterior.prior import Prior
 from bayesel.posterior.transform import constrain_rows, unconstrain
 from bayesel.samplers.base import LogDensity, Query
@@ -104,7 +93,7 @@ class Evaluator:
         )
         self.density = LogDensity(query=self.query, evaluate=log_posterior(self._posterior))
         if term:
-            term.dual.tolerance = SAMPLING_TOLERANCE / max(term.power, 1.0)
+            term.dual.tolerance = SAMPLING_TOLERANCE / max(term.inverse_temperature, 1.0)
 
     def tune(self, tuning: Tuning) -> None:
         self.is_transformed = self._posterior.unconstrained = tuning.unconstrained and bool(
@@ -131,9 +120,11 @@ class Evaluator:
         return self._term
 
     @property
-    def power(self) -> float:
+    def inverse_temperature(self) -> float:
         """What multiplies the log likelihood, for the overlap of blocks and for calibration."""
-        return self._likelihood.power
+        return self._likelihood.inverse_temperature
+
+    power = inverse_temperature
 
     def set_tolerance(self, tolerance: float) -> None:
         """Set the solver's limit on its squared Newton decrement."""
@@ -153,6 +144,17 @@ class Evaluator:
         evaluate_rows(self.density, np.ascontiguousarray(points), floors, values)
         self.raise_failure()
         return values
+
+    def prior_and_likelihood(self, points: Array) -> tuple[Array, Array]:
+        """Return each row's log prior, with any Jacobian, and its log likelihood. Their sum is `values`.
+
+        Where the prior is zero the likelihood is not evaluated, and both are minus infinity.
+        A target with no moments is all prior.
+        """
+        parts = np.empty((2, len(points)))
+        evaluate_parts(self.density, self._posterior, np.ascontiguousarray(points), parts)
+        self.raise_failure()
+        return parts[0], parts[1]
 
     def rough_values(self, points: Array) -> Array:
         """Like `values`, but with any likelihood's quadratic approximation, which knows no hull."""
@@ -204,8 +206,7 @@ class Evaluator:
         """Return n * w for one copy of each observation, and the adjusted likelihood's added part of that."""
         dual = self._likelihood.dual
         self._inspect(point, WEIGHTS)
-        added = in_python(adjustment)(dual) * dual.added_ratio if dual.kind == ADJUSTED else 0.0
-        return dual.by_observation[0].copy(), added
+        return dual.by_observation[0].copy(), dual.adjustment * dual.added_ratio
 
     @property
     def is_in_use(self) -> bool:
@@ -236,9 +237,8 @@ class Evaluator:
         """Return the totals, and a matrix that whitens them. It has a zero row for each dependent one."""
         if not self._inspect(point, WHITENING):
             return None
-        return self._likelihood.dual.totals.copy(), self._likelihood.dual.basis * math.sqrt(
-            self._likelihood.power
-        )
+        dual = self._likelihood.dual
+        return dual.totals.copy(), dual.basis * math.sqrt(self.inverse_temperature)
 
     def _inspect(self, point: Array, task: int) -> bool:
         self._likelihood.task = task

@@ -10,7 +10,8 @@ from bayesel.compiled.algebra import add_product, add_scaled, copy, dot, transpo
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, routine
 from bayesel.compiled.struct import Matrix, Struct, Vector
-from bayesel.posterior.callbacks import Call, Callbacks, attempt, difference_quotient, nudge
+from bayesel.posterior.callbacks import Call, Callbacks, attempt
+from bayesel.posterior.differences import difference_quotient, nudge
 
 
 class JointTerm(Struct):
@@ -100,12 +101,12 @@ def _elliptical(term: _Ellipse) -> None:
     copy(term.call.theta, term.offset)
     add_scaled(-1.0, term.centre, term.offset)
     transposed_product(term.whitening, term.offset, term.whitened)
-    squared, power = dot(term.whitened, term.whitened), term.degrees + term.offset.size
+    squared, exponent = dot(term.whitened, term.whitened), term.degrees + term.offset.size
     is_normal = term.degrees == math.inf
     term.results[:] = 0.0
     term.results[0] = term.constant - 0.5 * (
-        squared if is_normal else power * math.log1p(squared / term.degrees)
+        squared if is_normal else exponent * math.log1p(squared / term.degrees)
     )
     if term.call.wants_gradient:
-        pull = 1.0 if is_normal else power / (term.degrees + squared)
+        pull = 1.0 if is_normal else exponent / (term.degrees + squared)
         add_product(-pull, term.whitening, term.whitened, term.results[1:])

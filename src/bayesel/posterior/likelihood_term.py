@@ -10,26 +10,18 @@ from bayesel.compiled.blocks import BLOCK, combine_rows
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, routine, run
 from bayesel.compiled.struct import Matrix, Struct, Vector, segment
-from bayesel.likelihood.dual import (
-    COTANGENT,
-    KINDS,
-    OUTSIDE_HULL,
-    SOLVED,
-    UNDEFINED,
-    VALUE,
-    Dual,
-    aligned_empty,
-    new_dual,
-)
-from bayesel.likelihood.solve import solver
+from bayesel.likelihood.dual import COTANGENT, OUTSIDE_HULL, SOLVED, UNDEFINED, VALUE, Dual, aligned_empty
+from bayesel.likelihood.record import Likelihood
+from bayesel.likelihood.solve import new_dual, solver
 from bayesel.posterior.assembly import Assembly, assemble, disassemble
-from bayesel.posterior.callbacks import Callbacks, attempt, difference_quotient, nudge
+from bayesel.posterior.callbacks import Callbacks, attempt
+from bayesel.posterior.differences import difference_quotient, nudge
 from bayesel.posterior.rows import Rows
 from bayesel.posterior.shards import sharded_sweep
 from bayesel.posterior.source import MomentBuffers, Source
 
-# The likelihood's power is one over the number of blocks that a row is in.
-_POWER_OF_MUCH_OVERLAP = 1 / 3
+# Running sums pay once a row is in more blocks than this. The number is a judgement.
+_OVERLAP_WORTH_RUNNING_SUMS = 3
 
 
 class LikelihoodTerm(Struct):
@@ -41,7 +33,7 @@ class LikelihoodTerm(Struct):
     dual: Dual
     solve: Routine
     sweep: Routine  # lent to the dual
-    power: float
+    inverse_temperature: float
     task: int = VALUE  # anything else replaces the solve
     # The multiplier's first guess is linear in the parameters. It has no memory of earlier
     # points, so the density is a function of position alone, on any thread and after any restart.
@@ -52,12 +44,13 @@ class LikelihoodTerm(Struct):
 
 
 def new_likelihood_term(
-    source: Source, rows: Rows, known: Array, kind: str, callbacks: Callbacks
+    source: Source, rows: Rows, known: Array, likelihood: Likelihood, callbacks: Callbacks
 ) -> LikelihoodTerm:
     """Allocate a workspace. ``known`` holds the moments that do not depend on the parameters, one a row."""
     dimension, moments = callbacks.call.theta.size, source.moments + len(known)
-    dual = new_dual(moments)
-    dual.kind, dual.counts, dual.total_count = KINDS.index(kind), rows.counts, rows.total_count
+    dual = new_dual(moments, likelihood.objective)
+    dual.counts, dual.total_count = rows.counts, rows.total_count
+    dual.adjustment = likelihood.adjustment(rows.total_count)
     dual.by_observation = np.empty((2, rows.observations))
     buffers = MomentBuffers(
         call=callbacks.call,
@@ -84,7 +77,7 @@ def new_likelihood_term(
         )
         assemble(_assembly(constants, rows, dual.values[source.moments :], dual.by_observation))()
     fill, pull_back = source.bind(buffers, callbacks)
-    sweep, shards = sharded_sweep(dual, callbacks)
+    sweep, shards = sharded_sweep(dual, likelihood.objective, callbacks)
     if dual.values is buffers.values:
         buffers.share_values_with([dual, *shards])
     dual.sweep_rows = sweep.borrowed()
@@ -97,7 +90,7 @@ def new_likelihood_term(
         disassemble=backward,
         dual=dual,
         solve=solver(dual),
-        power=rows.power,
+        inverse_temperature=likelihood.inverse_temperature,
         anchor=np.zeros(dimension),
         anchor_multiplier=np.zeros(moments),
         multiplier_slopes=np.zeros((moments, dimension)),
@@ -113,7 +106,9 @@ def _assembly(buffers: MomentBuffers, rows: Rows, values: Array, by_observation:
         starts=rows.starts,
         stops=rows.stops,
         weighted=np.empty(buffers.values.shape[1]),
-        windows=np.empty(buffers.values.shape[1] if rows.power < _POWER_OF_MUCH_OVERLAP else 0),
+        windows=np.empty(
+            buffers.values.shape[1] if rows.block_scale < 1 / _OVERLAP_WORTH_RUNNING_SUMS else 0
+        ),
         values=values,
         by_observation=by_observation,
     )
@@ -136,12 +131,12 @@ def log_likelihood(term: LikelihoodTerm) -> None:
     copy(term.anchor_multiplier, dual.multiplier)
     add_product(1.0, term.multiplier_slopes, term.offset, dual.multiplier)
     dual.task = COTANGENT if call.wants_gradient else term.task
-    dual.status, dual.log_ratio, dual.floor = SOLVED, 0.0, call.floor / term.power
+    dual.status, dual.log_ratio, dual.floor = SOLVED, 0.0, call.floor / term.inverse_temperature
     run(term.solve)
-    dual.log_ratio *= term.power
+    dual.log_ratio *= term.inverse_temperature
     if call.wants_gradient and dual.status == SOLVED:
         term.buffers.terms = dual.terms
-        rescale(term.power, flat(dual.by_moment))
+        rescale(term.inverse_temperature, flat(dual.by_moment))
         run(term.disassemble)
         if term.pull_back.code:
             attempt(term.pull_back, call)

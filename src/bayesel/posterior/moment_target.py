@@ -2,12 +2,15 @@
 
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array
+from bayesel.likelihood.record import Likelihood
+from bayesel.likelihood.registry import LIKELIHOODS
 from bayesel.posterior.evaluator import Evaluator, new_callbacks
 from bayesel.posterior.likelihood_term import new_likelihood_term
 from bayesel.posterior.observations import Observations
@@ -15,8 +18,6 @@ from bayesel.posterior.prior import Prior, flat_prior
 from bayesel.posterior.projected_source import ProjectedSource
 from bayesel.posterior.source import Source
 from bayesel.posterior.target import Target
-
-LIKELIHOOD_NAMES = {"el": "empirical", "etel": "exponentially tilted", "adjusted": "adjusted empirical"}
 
 
 class MomentTarget(Target):
@@ -39,6 +40,10 @@ class MomentTarget(Target):
         """Return the model that the same call builds with ``calibrate=False``."""
         return self.replacing(calibrate=False, calibration=None)
 
+    def without_hull(self) -> Self:
+        """Return the model with a likelihood that is positive even where the moments cannot hold."""
+        return self.replacing(likelihood="adjusted")
+
     def allowing_for_ties(self) -> Self:
         """Return the model that is calibrated. Only a built-in quantile can know of ties in its response."""
         return self
@@ -48,9 +53,20 @@ class MomentTarget(Target):
         return []
 
     @property
+    def likelihood_record(self) -> Likelihood:
+        """The textbook likelihood, at the temperature that allows for the overlap of blocks."""
+        record, scale = LIKELIHOODS[self.likelihood], self.observations.rows.block_scale
+        return replace(record, inverse_temperature=scale * record.inverse_temperature)
+
+    @property
+    def likelihood_floor(self) -> float:
+        """The textbook log likelihood's limit far from the data, which is minus infinity if it has a hull."""
+        return self.likelihood_record.floor(self.observations.rows.total_count)
+
+    @property
     def unit_count(self) -> float:
         """The number of independent rows, clusters or blocks."""
-        return self.observations.rows.total_count * self.observations.rows.power
+        return self.observations.rows.total_count * self.observations.rows.block_scale
 
     @property
     def moment_count(self) -> int:
@@ -60,7 +76,7 @@ class MomentTarget(Target):
     def description(self) -> dict[str, str]:
         return {
             "Model": self.title,
-            "Likelihood": LIKELIHOOD_NAMES[self.likelihood],
+            "Likelihood": self.likelihood_record.title,
             **({"Calibration": self.calibration.text} if self.calibration else {}),
             "Rows": self.observations.text,
             "Moments": str(self.moment_count),
@@ -90,7 +106,9 @@ class MomentTarget(Target):
         callbacks, observations = new_callbacks(len(self.names)), self.observations
         weak = self.stretch and self.stretch.weak
         source = ProjectedSource(self.source, weak.projection) if weak else self.source
-        term = new_likelihood_term(source, observations.rows, observations.known, self.likelihood, callbacks)
+        term = new_likelihood_term(
+            source, observations.rows, observations.known, self.likelihood_record, callbacks
+        )
         return Evaluator(prior or self.prior, callbacks, term, unconstrained, self.calibration)
 
     def likelihood_evaluator(self) -> Evaluator:

@@ -35,8 +35,12 @@ class Rows:
     members: Integers = field(default_factory=_no_integers)
     starts: Integers = field(default_factory=_no_integers)
     stops: Integers = field(default_factory=_no_integers)
-    power: float = 1.0  # of the likelihood; it allows for the overlap of blocks
+    block_scale: float = 1.0  # multiplies the log likelihood, to allow for the overlap of blocks
     cluster_sizes: Integers = field(default_factory=_no_integers)  # one whose counts are all zero is empty
+
+    @property
+    def power(self) -> float:
+        return self.block_scale
 
     @property
     def total_count(self) -> float:
@@ -125,7 +129,7 @@ def _in_blocks(rows: int, weights: Array, blocks: Any) -> Rows:
     if 2 * length > rows:
         raise ValueError(f"blocks of length {length} need at least {2 * length} rows, but there are {rows}")
     starts = np.arange(0, rows - length + 1, step)
-    power = rows / (len(starts) * length)
+    block_scale = rows / (len(starts) * length)
     if not weights.all():
         # A block of no weight is no observation. The first stays, since its end gives the blocks' length.
         weighted = np.append(0, np.cumsum(weights > 0))
@@ -137,7 +141,7 @@ def _in_blocks(rows: int, weights: Array, blocks: Any) -> Rows:
         members=np.arange(rows),
         starts=starts,
         stops=starts + length,
-        power=power,
+        block_scale=block_scale,
     )
 
 

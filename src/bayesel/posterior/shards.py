@@ -12,20 +12,24 @@ import numpy as np
 from bayesel.compiled.blocks import BLOCK
 from bayesel.compiled.routine import Routine, routine
 from bayesel.compiled.struct import Struct
-from bayesel.likelihood.dual import Dual, new_dual
+from bayesel.likelihood.dual import Dual
+from bayesel.likelihood.record import DualObjective
+from bayesel.likelihood.solve import new_dual
 from bayesel.likelihood.sweep import sweep_rows
 from bayesel.posterior.callbacks import Call, Callbacks, attempt
 
-_ENTRIES_IN_A_SHARD = 1_000_000
-_MOST_SHARDS = 16
-_SHARED = ("kind", "values", "factors", "counts", "total_count", "added_row", "point", "basis")
-_SETTINGS = ("tilting", "rebased", "wants_curvature")
-_SUMS = ("objective", "negative_margins", "positive_margins", "extreme_margins", "infeasible_margins")
+# A shard's sweep must outlast handing it to a thread, and each shard has its own curvature to add up.
+# All three numbers are judgements.
+_ENTRIES_IN_A_SHARD, _BLOCKS_IN_A_SHARD, _MOST_SHARDS = 1_000_000, 20, 16
+_SHARED = ("adjustment", "values", "factors", "counts", "total_count", "added_row", "point", "basis")
+_SETTINGS = ("tests_hull", "rebased", "wants_curvature")
+_SUMS = ("objective_value", "negative_margins", "positive_margins", "extreme_margins", "infeasible_margins")
 
 
 def shard_ranges(variables: int, rows: int) -> list[tuple[int, int]]:
     """Return the first and past-the-last row of each shard. Their number is a power of two."""
-    wanted = min(variables * rows // _ENTRIES_IN_A_SHARD, rows // (20 * max(variables, BLOCK)), _MOST_SHARDS)
+    fewest_rows = _BLOCKS_IN_A_SHARD * max(variables, BLOCK)
+    wanted = min(variables * rows // _ENTRIES_IN_A_SHARD, rows // fewest_rows, _MOST_SHARDS)
     count, blocks = 1 << max(wanted.bit_length() - 1, 0), -(-rows // BLOCK)
     return list(pairwise(min(blocks * k // count * BLOCK, rows) for k in range(count + 1)))
 
@@ -50,12 +54,12 @@ def _guarded(work: Callable[[], None], callbacks: Callbacks) -> Routine:
     return _attempt_spread(_Spread(call=callbacks.call, work=callbacks.wrap_own(work)))
 
 
-def sharded_sweep(dual: Dual, callbacks: Callbacks) -> tuple[Routine, list[Dual]]:
+def sharded_sweep(dual: Dual, objective: DualObjective, callbacks: Callbacks) -> tuple[Routine, list[Dual]]:
     """Return a stand-in for `sweep_rows`, which the caller must keep alive, and its shards."""
     ranges = shard_ranges(*dual.values.shape)
     if len(ranges) == 1:
         return sweep_rows(dual), []
-    shards = [new_dual(dual.point.size) for _ in ranges]
+    shards = [new_dual(dual.point.size, objective) for _ in ranges]
     for shard, (first, last) in zip(shards, ranges, strict=True):
         shard.first_row, shard.last_row = first, last
         for name in _SHARED:

@@ -1,0 +1,56 @@
+"""Finite differences of a function that may be undefined on one side: for Python, and for kernels."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.compiled.jit import kernel
+from bayesel.posterior.callbacks import Call
+
+# A step below this part of its parameter would be mostly rounding error.
+_SMALLEST_RELATIVE_STEP = 1e-13
+
+
+def slope(
+    function: Callable[[Array], Any], point: Array, value: Any, direction: Array, steps: Sequence[float]
+) -> Any:
+    """Return the derivative along ``direction`` of a function whose result at ``point`` is ``value``.
+
+    It is central at the first of ``steps`` with both sides defined, or else one-sided at the last with one,
+    or else zero. A result is a number or an array, and is undefined if it is None or not all finite.
+    """
+    one_sided = np.zeros_like(value)[()]
+    for step in steps:
+        above, below = function(point + step * direction), function(point - step * direction)
+        has_above, has_below = (side is not None and np.isfinite(side).all() for side in (above, below))
+        if has_above and has_below:
+            return (above - below) / (2 * step)
+        if has_above or has_below:
+            one_sided = (above - value if has_above else value - below) / step
+    return one_sided
+
+
+def secant(function: Callable[[Array], Any], point: Array, value: Any, move: Array) -> Any:
+    """Return the function's change over ``move``, by the rules of `slope`."""
+    return slope(function, point, value, move, [1.0])
+
+
+@kernel
+def nudge(call: Call, j: int, origin: float, direction: float) -> float:
+    """Move parameter j by its step, and return how far it went after rounding."""
+    call.theta[j] = origin + direction * max(call.steps[j], _SMALLEST_RELATIVE_STEP * abs(origin))
+    return call.theta[j] - origin
+
+
+@kernel
+def difference_quotient(centre: float, above: float, up: float, below: float, down: float) -> float:
+    """Return the central difference, a one-sided one if a side is not finite, or else zero."""
+    has_above, has_below = abs(above) < math.inf, abs(below) < math.inf
+    if has_above and has_below:
+        return (above - below) / (up - down)
+    if has_above:
+        return (above - centre) / up
+    return (below - centre) / down if has_below else 0.0
