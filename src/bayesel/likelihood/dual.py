@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesel.compiled.blocks import BLOCK
-from bayesel.compiled.jit import kernel
+from bayesel.compiled.jit import inlined
 from bayesel.compiled.routine import Routine
 from bayesel.compiled.struct import Matrix, Struct, Vector, segment
 
@@ -99,12 +99,12 @@ class Dual(Struct):
     rebased_rows: Matrix
 
 
-@kernel
+@inlined
 def active_objective(dual: Dual) -> BoundObjective:
     return dual.logarithmic if dual.tests_hull else dual.objective
 
 
-@kernel
+@inlined
 def current_block(dual: Dual) -> tuple[Vector, Vector, Vector]:
     """Return the margins, factors and counts of the block that a sweep has reached."""
     return segment(dual.margins, 0, 0, dual.block_counts.size), dual.block_factors, dual.block_counts

@@ -17,12 +17,10 @@ def _add_logarithms(dual: Dual) -> None:
     first, second = dual.first_derivatives, dual.second_derivatives
     # No weight exceeds 1, so the solution has 1 + margin >= 1 / n.
     threshold, infeasibles = 0.5 / dual.total_count, 0
-    for i in range(margins.size):
-        infeasibles += not 1.0 + margins[i] >= threshold
-    dual.infeasible_margins += infeasibles
     total, inverse_threshold = 0.0, 1.0 / threshold
     for i in range(margins.size):
         argument = 1.0 + margins[i]
+        infeasibles += not argument >= threshold
         clipped = argument if argument > threshold else threshold
         shortfall = (argument - clipped) * inverse_threshold
         ratio = factors[i] / clipped
@@ -36,6 +34,7 @@ def _add_logarithms(dual: Dual) -> None:
         for i in range(margins.size):
             total += counts[i] * math.log(margins[i])
     dual.objective_value += total
+    dual.infeasible_margins += infeasibles
 
 
 @routine

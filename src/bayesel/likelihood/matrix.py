@@ -112,7 +112,9 @@ def require_enough_rows(g: Array, observations: float, unit: str = "rows") -> No
 
 
 def _solve(g: ArrayLike, kind: str, counts: ArrayLike | None, task: int) -> tuple[Solution, Any]:
-    likelihood = LIKELIHOODS[one_of("kind", kind, LIKELIHOODS)]
+    likelihood = LIKELIHOODS[
+        kind if isinstance(kind, str) and kind in LIKELIHOODS else one_of("kind", kind, LIKELIHOODS)
+    ]
     whole = _as_matrix(g)
     matrix, frequencies, total, present = whole, _NO_COUNTS, float(len(whole)), None
     if counts is not None:
