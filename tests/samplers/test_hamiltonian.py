@@ -11,15 +11,15 @@ from bayesel.samplers import leapfrog
 
 
 @numba.njit
-def fly(phase, metric, density, step, steps):
-    leapfrog.measure(phase, metric, density)
+def integrate(phase, metric, density, step, steps):
+    leapfrog.update_force(phase, metric, density)
     for _ in range(steps):
         leapfrog.leapfrog(phase, metric, density, step, np.zeros(phase.position.size))
-    leapfrog.reverse(phase)
+    phase.momentum[:] = -phase.momentum
 
 
 def phase_at(position, momentum):
-    return leapfrog.Phase(position=np.array(position), momentum=np.array(momentum), force=np.zeros(2))
+    return leapfrog.PhasePoint(position=np.array(position), momentum=np.array(momentum), force=np.zeros(2))
 
 
 @given(st.integers(0, 2**32), st.booleans(), st.sampled_from([0.02, np.inf]))
@@ -29,16 +29,18 @@ def test_leapfrog_is_reversible(seed, is_dense, largest_kick):
     metric = leapfrog.Metric(root=root, diagonal=np.array([0.5, 1.0]), largest_kick=largest_kick)
     position, momentum = rng.uniform(-0.5, 0.5, (2, 2))
     phase = phase_at(position, momentum)
-    fly(phase, metric, density, 0.03, 10)
+    integrate(phase, metric, density, 0.03, 10)
     assert np.abs(phase.position - position).max() > 1e-3
-    fly(phase, metric, density, 0.03, 10)
+    integrate(phase, metric, density, 0.03, 10)
     np.testing.assert_allclose([phase.position, phase.momentum], [position, momentum], atol=1e-7)
 
 
 def test_leapfrog_follows_a_harmonic_oscillator():
     density = bel.Density(stats.norm([0, 0], [1, 0.5])).evaluator().density
     phase = phase_at([1.0, 1.0], [0.0, 0.0])
-    fly(phase, leapfrog.Metric(root=np.eye(2), diagonal=np.ones(2), largest_kick=np.inf), density, 1e-3, 1000)
+    integrate(
+        phase, leapfrog.Metric(root=np.eye(2), diagonal=np.ones(2), largest_kick=np.inf), density, 1e-3, 1000
+    )
     np.testing.assert_allclose(
         [phase.position, phase.momentum], [np.cos([1, 2]), np.sin([1, 2]) * [1, 2]], atol=1e-5
     )

@@ -205,10 +205,10 @@ class _Watcher:
         interruption.check()
 
 
-def _with_details(result: ElhmcResult, accepted: NDArray[np.bool_], flight: Any, sampler: HMC) -> ElhmcResult:
+def _with_details(result: ElhmcResult, accepted: NDArray[np.bool_], state: Any, sampler: HMC) -> ElhmcResult:
     dimension, statistics = result.samples.shape[1], result.fit.statistics
     shape, left = (-1, sampler.steps + 2, dimension), statistics["left_support"][0, 1:]
-    positions, momenta = flight.traced_positions.reshape(shape), flight.traced_momenta.reshape(shape)
+    positions, momenta = state.traced_positions.reshape(shape), state.traced_momenta.reshape(shape)
     steps, mass_root = statistics["steps"][0, 1:], sampler.mass_root(dimension)
     trajectory = Trajectory(
         q=[path[: count + 1] for path, count in zip(positions, steps, strict=False)],

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -77,28 +78,21 @@ def record(walker: Walker, acceptance: float, row: int, draws: Matrix, statistic
     walker.iteration += 1
 
 
-@kernel
-def acceptance_probability(log_ratio: float) -> float:
-    if log_ratio >= 0.0:
-        return 1.0
-    return math.exp(log_ratio) if log_ratio > -math.inf else 0.0
-
-
-class Chain(ABC):
+class Chain:
     """One chain. All that changes lives in ``state`` and ``rng``, so those two can resume it."""
 
     statistics: ClassVar[dict[str, type]] = {"log_density": float, "acceptance": float}
 
-    def __init__(self, state: Any, rng: Generator) -> None:
-        self.state, self.rng = state, rng
+    def __init__(self, iterate: Callable[..., None], state: Any, rng: Generator) -> None:
+        self._iterate, self.state, self.rng = iterate, state, rng
 
     @property
     def walker(self) -> Walker:
         return self.state.walker
 
-    @abstractmethod
     def advance(self, density: LogDensity, draws: Array, statistics: Array) -> None:
         """Make one iteration for each row of the outputs. How a run is sliced must not change it."""
+        self._iterate(self.state, density, self.rng, draws, statistics)
 
 
 class Sampler(ABC):

@@ -8,31 +8,33 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesel.arguments import Array, whole_number
-from bayesel.compiled.algebra import copy, row_of
+from bayesel.compiled.algebra import copy, rescale, row_of
 from bayesel.compiled.jit import entry, kernel
 from bayesel.compiled.struct import Matrix, Struct
-from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, acceptance_probability
+from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker
 from bayesel.samplers.hamiltonian import (
+    Dynamics,
     HamiltonianChain,
-    Motion,
     begin_trajectory,
     default_warmup,
     end_trajectory,
-    energy_gain,
-    new_motion,
+    energy_error,
+    new_dynamics,
 )
-from bayesel.samplers.leapfrog import Phase, assign, leapfrog, new_phase, reverse
+from bayesel.samplers.leapfrog import PhasePoint, assign, leapfrog, new_phase
+from bayesel.samplers.metropolis import acceptance_probability
 from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale
 
-_CREDIT_FOR_LEAVING = 0.65
+# What tuning counts for leaving the support. Shorter steps cure an energy error, but not that.
+_ACCEPTANCE_AT_BOUNDARY = 0.65
 
 
 class HMCState(Struct):
     walker: Walker
-    motion: Motion
+    dynamics: Dynamics
     steps: int
     jitters: bool
-    moving: Phase
+    moving: PhasePoint
     # Where these are not empty, iteration k leaves its path in the k-th run of steps + 2 rows.
     traced_positions: Matrix
     traced_momenta: Matrix
@@ -87,90 +89,78 @@ class HMC(Sampler):
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
         dimension, empty = walker.position.size, np.zeros((0, 0))
         if self.mass is None:
-            motion = new_motion(walker, geometry, None)
+            dynamics = new_dynamics(walker, geometry, None)
         else:
             root = np.ascontiguousarray(np.linalg.inv(self.mass_root(dimension)).T)
-            motion = new_motion(walker, replace(geometry, factor=root), None, dense=True)
-            motion.past_positions = motion.past_forces = empty
-            motion.step.value /= np.linalg.norm(np.linalg.solve(geometry.factor, root), 2)
+            dynamics = new_dynamics(walker, replace(geometry, factor=root), None, dense=True)
+            dynamics.past_positions = dynamics.past_forces = empty
+            dynamics.step.value /= np.linalg.norm(np.linalg.solve(geometry.factor, root), 2)
         if self.step_size is not None:
-            self._fix_step(motion, dimension)
+            self._fix_step(dynamics, dimension)
         state = HMCState(
             walker=walker,
-            motion=motion,
+            dynamics=dynamics,
             steps=self.steps,
             jitters=self.step_size is None,
             moving=new_phase(dimension),
             traced_positions=empty,
             traced_momenta=empty,
         )
-        return _HMCChain(state, rng)
+        return HamiltonianChain(_iterate, state, rng)
 
-    def _fix_step(self, motion: Motion, dimension: int) -> None:
-        motion.tunes_step, motion.step.value = False, np.max(self.step_size)
+    def _fix_step(self, dynamics: Dynamics, dimension: int) -> None:
+        dynamics.tunes_step, dynamics.step.value = False, np.max(self.step_size)
         if np.ndim(self.step_size):
-            motion.metric.root[:] = as_matrix("step_size", self.step_size, dimension) @ motion.metric.root
-            motion.metric.root /= motion.step.value
-        # Settings that the user chose are followed unless the kick is hopeless.
-        motion.metric.largest_kick *= 2
-
-
-class _HMCChain(HamiltonianChain):
-    def _run(self, density: LogDensity, draws: Array, statistics: Array) -> None:
-        _advance(self.state, density, self.rng, draws, statistics)
+            dynamics.metric.root[:] = as_matrix("step_size", self.step_size, dimension) @ dynamics.metric.root
+            dynamics.metric.root /= dynamics.step.value
+        # Settings that the user chose are followed unless the kick is far too large.
+        dynamics.metric.largest_kick *= 2
 
 
 @entry
-def _advance(state: HMCState, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
-    motion = state.motion
+def _iterate(state: HMCState, density: LogDensity, rng: Generator, draws: Matrix, out: Matrix) -> None:
+    dynamics = state.dynamics
     for row in range(len(draws)):
-        begin_trajectory(motion, density, rng)
-        step = motion.step.value * (0.4 + 1.2 * rng.random() if state.jitters else 1.0)
-        chance = acceptance_probability(-_fly(state, density, step))
+        begin_trajectory(dynamics, density, rng)
+        step = dynamics.step.value * (0.4 + 1.2 * rng.random() if state.jitters else 1.0)
+        acceptance = acceptance_probability(-_integrate(state, density, step))
         if density.query.failed:
             return
-        accepted = rng.random() < chance
+        accepted = rng.random() < acceptance
         if accepted:
-            assign(state.moving, motion.current)
-        # Shorter steps cure an energy error, but only slow a chain that meets a wall.
-        end_trajectory(
-            motion,
-            state.walker,
-            _CREDIT_FOR_LEAVING if motion.left_support else chance,
-            row,
-            draws,
-            statistics,
-        )
-        statistics[row, 1] = accepted
+            assign(state.moving, dynamics.current)
+        for_tuning = _ACCEPTANCE_AT_BOUNDARY if dynamics.left_support else acceptance
+        end_trajectory(state, for_tuning, row, draws, out)
+        out[row, 1] = accepted
 
 
 @kernel
-def _fly(state: HMCState, density: LogDensity, step: float) -> float:
-    """Move ``moving`` to the proposal, and return the energy gained on the way."""
-    motion, moving = state.motion, state.moving
-    assign(motion.current, moving)
-    copy(moving.momentum, motion.halfway)
+def _integrate(state: HMCState, density: LogDensity, step: float) -> float:
+    """Move ``moving`` to the proposal, and return the energy error."""
+    dynamics, moving = state.dynamics, state.moving
+    assign(dynamics.current, moving)
+    copy(moving.momentum, dynamics.halfway)
     _trace(state)
-    gain = 0.0
+    error = 0.0
     for _ in range(state.steps):
-        leapfrog(moving, motion.metric, density, step, motion.halfway)
-        gain = energy_gain(motion, moving)
+        leapfrog(moving, dynamics.metric, density, step, dynamics.halfway)
+        error = energy_error(dynamics, moving)
         _trace(state)
-        if motion.left_support:
+        if dynamics.left_support:
             return math.inf
-    reverse(moving)
+    rescale(-1.0, moving.momentum)
     if state.traced_momenta.size:
         copy(moving.momentum, row_of(state.traced_momenta, _trace_row(state) + 1))
-    return gain
+    return error
 
 
 @kernel
 def _trace_row(state: HMCState) -> int:
-    return state.walker.iteration * (state.steps + 2) + state.motion.steps
+    return state.walker.iteration * (state.steps + 2) + state.dynamics.steps
 
 
 @kernel
 def _trace(state: HMCState) -> None:
     if state.traced_positions.size:
         copy(state.moving.position, row_of(state.traced_positions, _trace_row(state)))
-        copy(state.motion.halfway, row_of(state.traced_momenta, _trace_row(state)))
+        copy(state.dynamics.halfway, row_of(state.traced_momenta, _trace_row(state)))

@@ -1,4 +1,4 @@
-"""Metropolis-Hastings with proposals that do not depend on where the chain is."""
+"""Metropolis-Hastings with proposals from a user's distribution, drawn in advance."""
 
 import math
 from dataclasses import dataclass
@@ -8,14 +8,15 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesel.arguments import Array
-from bayesel.compiled.algebra import copy, row_of
-from bayesel.compiled.jit import entry
+from bayesel.compiled.algebra import add_scaled, row_of
+from bayesel.compiled.jit import entry, kernel
 from bayesel.compiled.struct import Matrix, Struct, Vector
-from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, evaluate, record
+from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, evaluate
 from bayesel.samplers.distribution import Proposal, methods_of
+from bayesel.samplers.metropolis import accept, metropolis
 
 # Proposals come in batches of a fixed size, so that the draws do not depend on how a run is sliced.
-_BATCH_ENTRIES = 8192
+_BATCH_ENTRIES, _SMALLEST_BATCH = 8192, 256
 
 
 @dataclass(frozen=True)
@@ -49,74 +50,90 @@ class Independence(Sampler):
         return 500
 
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
-        return IndependenceChain(walker, Proposal(self.proposal, walker.position.size), rng)
+        return ProposalChain(walker, Proposal(self.proposal, walker.position.size), rng)
 
 
-class IndependenceState(Struct):
+class ProposalState(Struct):
     walker: Walker
+    are_steps: bool
     log_proposal: float  # at the walker
-    candidates: Matrix
+    proposals: Matrix
     log_proposals: Vector
-    thresholds: Vector
+    exponentials: Vector
     used: int
 
 
-class IndependenceChain(Chain):
-    def __init__(self, walker: Walker, proposal: Proposal, rng: Generator) -> None:
+class ProposalChain(Chain):
+    """The proposals are the candidates themselves, or if they ``are_steps``, the steps of a random walk.
+
+    A batch holds at ``most`` so many, which spares a short chain those that it would never use.
+    """
+
+    def __init__(
+        self,
+        walker: Walker,
+        proposal: Proposal,
+        rng: Generator,
+        are_steps: bool = False,
+        most: float = math.inf,
+    ) -> None:
         self._proposal = proposal
-        log_proposal = proposal.log_density(walker.position[None])[0]
+        log_proposal = 0.0 if are_steps else proposal.log_density(walker.position[None])[0]
         if not log_proposal > -math.inf:
             raise ValueError(
                 f"the proposal has no density at the start {walker.position}, so the chain could never "
                 "leave it. The proposal must cover the whole support of the target"
             )
-        size = max(_BATCH_ENTRIES // proposal.dimension, 256)
-        jumps = IndependenceState(
+        size = int(min(max(_BATCH_ENTRIES // proposal.dimension, _SMALLEST_BATCH), most))
+        state = ProposalState(
             walker=walker,
+            are_steps=are_steps,
             log_proposal=log_proposal,
-            candidates=np.zeros((size, proposal.dimension)),
+            proposals=np.zeros((size, proposal.dimension)),
             log_proposals=np.zeros(size),
-            thresholds=np.zeros(size),
+            exponentials=np.zeros(size),
             used=size,
         )
-        super().__init__(jumps, rng)
+        super().__init__(_iterate, state, rng)
 
     def advance(self, density: LogDensity, draws: Array, statistics: Array) -> None:
-        jumps, size = self.state, len(self.state.candidates)
+        state, size = self.state, len(self.state.proposals)
         while len(draws) and not density.query.failed:
-            if jumps.used == size:
-                self._refill(jumps, size)
-            count = min(len(draws), size - jumps.used)
-            _advance(jumps, density, draws[:count], statistics[:count])
+            if state.used == size:
+                self._refill(state, size)
+            count = min(len(draws), size - state.used)
+            super().advance(density, draws[:count], statistics[:count])
             draws, statistics = draws[count:], statistics[count:]
 
-    def _refill(self, jumps: IndependenceState, size: int) -> None:
-        jumps.candidates[:] = self._proposal.draw(size, self.rng)
-        jumps.log_proposals[:] = self._proposal.log_density(jumps.candidates)
-        impossible = ~(jumps.log_proposals > -math.inf)
+    def _refill(self, state: ProposalState, size: int) -> None:
+        state.proposals[:] = self._proposal.draw(size, self.rng)
+        state.log_proposals[:] = self._proposal.log_density(state.proposals)
+        impossible = ~(state.log_proposals > -math.inf)
         if impossible.any():
             raise ValueError(
-                f"the proposal's logpdf is {jumps.log_proposals[impossible][0]} at its own draw "
-                f"{jumps.candidates[impossible][0]}"
+                f"the proposal's logpdf is {state.log_proposals[impossible][0]} at its own draw "
+                f"{state.proposals[impossible][0]}"
             )
-        self.rng.standard_exponential(out=jumps.thresholds)
-        jumps.used = 0
+        if state.are_steps:  # Hastings's correction, which is zero for symmetric steps.
+            state.log_proposals -= self._proposal.log_density(-state.proposals)
+        self.rng.standard_exponential(out=state.exponentials)
+        state.used = 0
 
 
 @entry
-def _advance(jumps: IndependenceState, density: LogDensity, draws: Matrix, statistics: Matrix) -> None:
-    walker = jumps.walker
-    if math.isnan(walker.value):
-        walker.value = evaluate(density, walker.position, -math.inf)
-    for row in range(len(draws)):
-        candidate, log_proposal = row_of(jumps.candidates, jumps.used), jumps.log_proposals[jumps.used]
-        needed = walker.value - jumps.log_proposal + log_proposal - jumps.thresholds[jumps.used]
-        value = evaluate(density, candidate, needed)
-        if density.query.failed:
-            return
-        accepted = value > needed
-        if accepted:
-            copy(candidate, walker.position)
-            walker.value, jumps.log_proposal = value, log_proposal
-        jumps.used += 1
-        record(walker, 1.0 if accepted else 0.0, row, draws, statistics)
+def _iterate(state: ProposalState, density: LogDensity, rng: Generator, draws: Matrix, out: Matrix) -> None:
+    metropolis(_transition, 1, state, density, rng, draws, out)
+
+
+@kernel
+def _transition(state: ProposalState, density: LogDensity, rng: Generator) -> bool:
+    walker, k = state.walker, state.used
+    state.used += 1
+    candidate = row_of(state.proposals, k)
+    if state.are_steps:
+        add_scaled(1.0, walker.position, candidate)
+    threshold = walker.value - state.log_proposal + state.log_proposals[k] - state.exponentials[k]
+    accepted = accept(walker, candidate, evaluate(density, candidate, threshold), threshold)
+    if accepted and not state.are_steps:
+        state.log_proposal = state.log_proposals[k]
+    return accepted

@@ -3,14 +3,11 @@
 import math
 
 import numpy as np
-from numpy.random import Generator
 
-from bayesel.compiled.algebra import add_product, add_scaled, copy, dot, rescale, transposed_product
+from bayesel.compiled.algebra import add_product, add_scaled, copy, dot, transposed_product
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.struct import Matrix, Struct, Vector
 from bayesel.samplers.base import LogDensity, differentiate
-
-DIVERGENT_ENERGY = 1000.0
 
 
 class Metric(Struct):
@@ -24,19 +21,19 @@ class Metric(Struct):
     largest_kick: float
 
 
-class Phase(Struct):
+class PhasePoint(Struct):
     position: Vector
     momentum: Vector
     force: Vector
     value: float = math.nan
 
 
-def new_phase(dimension: int) -> Phase:
-    return Phase(position=np.zeros(dimension), momentum=np.zeros(dimension), force=np.zeros(dimension))
+def new_phase(dimension: int) -> PhasePoint:
+    return PhasePoint(position=np.zeros(dimension), momentum=np.zeros(dimension), force=np.zeros(dimension))
 
 
 @kernel
-def assign(source: Phase, out: Phase) -> None:
+def assign(source: PhasePoint, out: PhasePoint) -> None:
     copy(source.position, out.position)
     copy(source.momentum, out.momentum)
     copy(source.force, out.force)
@@ -44,18 +41,12 @@ def assign(source: Phase, out: Phase) -> None:
 
 
 @kernel
-def energy(phase: Phase) -> float:
+def energy(phase: PhasePoint) -> float:
     return 0.5 * dot(phase.momentum, phase.momentum) - phase.value
 
 
 @kernel
-def refresh_momentum(phase: Phase, rng: Generator) -> None:
-    for j in range(phase.momentum.size):
-        phase.momentum[j] = rng.standard_normal()
-
-
-@kernel
-def measure(phase: Phase, metric: Metric, density: LogDensity) -> None:
+def update_force(phase: PhasePoint, metric: Metric, density: LogDensity) -> None:
     """Evaluate the density and the force at the phase's position."""
     phase.value = differentiate(density, phase.position)
     gradient, force = density.query.gradient, phase.force
@@ -70,19 +61,19 @@ def measure(phase: Phase, metric: Metric, density: LogDensity) -> None:
 
 
 @kernel
-def capped(phase: Phase, metric: Metric, step: float) -> float:
+def capped(phase: PhasePoint, metric: Metric, step: float) -> float:
     """Return the part of the force that a step of this size may use."""
     kick_size = abs(step) * math.sqrt(dot(phase.force, phase.force))
     return metric.largest_kick / kick_size if kick_size > metric.largest_kick else 1.0
 
 
 @kernel
-def half_kick(phase: Phase, metric: Metric, step: float) -> None:
+def half_kick(phase: PhasePoint, metric: Metric, step: float) -> None:
     add_scaled(0.5 * step * capped(phase, metric, step), phase.force, phase.momentum)
 
 
 @kernel
-def drift(phase: Phase, metric: Metric, step: float) -> None:
+def drift(phase: PhasePoint, metric: Metric, step: float) -> None:
     if metric.root.size:
         add_product(step, metric.root, phase.momentum, phase.position)
     else:
@@ -91,16 +82,11 @@ def drift(phase: Phase, metric: Metric, step: float) -> None:
 
 
 @kernel
-def leapfrog(phase: Phase, metric: Metric, density: LogDensity, step: float, halfway: Vector) -> None:
+def leapfrog(phase: PhasePoint, metric: Metric, density: LogDensity, step: float, halfway: Vector) -> None:
     """Take one step, and leave the momentum that made the move in ``halfway``."""
     half_kick(phase, metric, step)
     copy(phase.momentum, halfway)
     drift(phase, metric, step)
-    measure(phase, metric, density)
+    update_force(phase, metric, density)
     if phase.value > -math.inf:
         half_kick(phase, metric, step)
-
-
-@kernel
-def reverse(phase: Phase) -> None:
-    rescale(-1.0, phase.momentum)

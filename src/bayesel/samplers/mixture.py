@@ -144,7 +144,7 @@ def log_density(mixture: Components, point: Vector) -> float:
         term = mixture.log_constants[k] - 0.5 * (degrees + point.size) * math.log(1.0 + squared / degrees)
         if term > largest:
             largest, total = term, 1.0 + total * math.exp(largest - term)
-        elif term > largest - 40.0:
+        elif term > largest - 40.0:  # Smaller terms are lost to rounding.
             total += math.exp(term - largest)
     return largest + math.log(total)
 

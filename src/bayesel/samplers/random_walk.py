@@ -7,26 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from bayesel.arguments import Array, whole_number
+from bayesel.arguments import Array, probability, whole_number
 from bayesel.compiled.algebra import add_product, add_scaled, clear, copy, dot, flat, rescale
 from bayesel.compiled.jit import entry, kernel
 from bayesel.compiled.struct import Matrix, Struct, Vector
-from bayesel.samplers.base import (
-    Chain,
-    Geometry,
-    LogDensity,
-    Sampler,
-    Walker,
-    acceptance_probability,
-    evaluate,
-    lower_triangular,
-    record,
-)
-from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale, is_symmetric, probability
+from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, evaluate, lower_triangular
+from bayesel.samplers.metropolis import accept, acceptance_probability, metropolis
+from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale, is_symmetric
 from bayesel.samplers.step_size import StepSize, tune
 
 _FIXED, _SCALE, _COVARIANCE, _ROBUST = range(4)
-_NEGLIGIBLE = 10.0  # adaptation needs the chance of acceptance only down to exp(-10)
+_ADAPTATION_MARGIN = 10.0  # Adaptation needs the acceptance probability only down to exp(-10).
+# The first covariance counts as this many draws for each parameter, which keeps it positive definite.
+_PRIOR_DRAWS = 20.0
+# A step tuned below this (the optimum is 2.38) shows that the first covariance was far too wide.
+_SMALLEST_STEP = 0.1
 
 
 class Walk(Struct):
@@ -77,10 +72,10 @@ class RandomWalk(Sampler):
 
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
         if self.scale is None:
-            return _WalkChain(_new_walk(walker, geometry.factor, _SCALE), rng)
+            return Chain(_iterate, _new_walk(walker, geometry.factor, _SCALE), rng)
         walk = _new_walk(walker, as_matrix("scale", self.scale, walker.position.size), _FIXED)
         walk.step.value = 1.0
-        return _WalkChain(walk, rng)
+        return Chain(_iterate, walk, rng)
 
 
 @dataclass(frozen=True)
@@ -95,7 +90,7 @@ class AdaptiveMetropolis(Sampler):
         return 1500 + 500 * len(geometry.factor)
 
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
-        return _WalkChain(_new_walk(walker, geometry.factor, _COVARIANCE), rng)
+        return Chain(_iterate, _new_walk(walker, geometry.factor, _COVARIANCE), rng)
 
 
 @dataclass(frozen=True)
@@ -121,12 +116,12 @@ class RobustAdaptiveMetropolis(Sampler):
         object.__setattr__(self, "thinning", whole_number("thinning", self.thinning))
 
     def default_warmup(self, geometry: Geometry) -> int:
-        return math.ceil((1500 + 500 * len(geometry.factor)) / self.thinning)
+        return math.ceil(AdaptiveMetropolis().default_warmup(geometry) / self.thinning)
 
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
         walk = _new_walk(walker, geometry.factor, _ROBUST)
         walk.step.target_acceptance, walk.thinning = self.target_acceptance, self.thinning
-        return _WalkChain(walk, rng)
+        return Chain(_iterate, walk, rng)
 
 
 def optimal_step(dimension: int) -> float:
@@ -140,6 +135,7 @@ def _new_walk(walker: Walker, factor: Array, adaptation: int) -> Walk:
         walker=walker,
         adaptation=adaptation,
         thinning=1,
+        # The optimal rate falls from 0.44 in one dimension to 0.234 in many.
         step=StepSize(value=optimal_step(dimension), target_acceptance=0.234 + 0.206 / dimension),
         factor=lower_triangular(factor),
         mean=walker.position.copy(),
@@ -148,81 +144,70 @@ def _new_walk(walker: Walker, factor: Array, adaptation: int) -> Walk:
     )
 
 
-class _WalkChain(Chain):
-    def advance(self, density: LogDensity, draws: Array, statistics: Array) -> None:
-        _advance(self.state, density, self.rng, draws, statistics)
-
-
 @entry
-def _advance(walk: Walk, density: LogDensity, rng: Generator, draws: Matrix, statistics: Matrix) -> None:
-    walker = walk.walker
-    if math.isnan(walker.value):
-        walker.value = evaluate(density, walker.position, -math.inf)
-    for row in range(len(draws)):
-        accepted = 0
-        for _ in range(walk.thinning):
-            for j in range(walk.noise.size):
-                walk.noise[j] = rng.standard_normal()
-            copy(walker.position, walk.candidate)
-            add_product(walk.step.value, walk.factor, walk.noise, walk.candidate)
-            needed = walker.value - rng.standard_exponential()
-            adapts = walk.adaptation != _FIXED and (walker.iteration < walker.warmup or walker.warmup == 0)
-            value = evaluate(density, walk.candidate, needed - _NEGLIGIBLE if adapts else needed)
-            chance = acceptance_probability(value - walker.value) if adapts else 0.0
-            if value > needed:
-                copy(walk.candidate, walker.position)
-                walker.value = value
-                accepted += 1
-            if adapts:
-                _adapt(walk, chance)
-        if density.query.failed:
-            return
-        record(walker, accepted / walk.thinning, row, draws, statistics)
+def _iterate(walk: Walk, density: LogDensity, rng: Generator, draws: Matrix, out: Matrix) -> None:
+    metropolis(_transition, walk.thinning, walk, density, rng, draws, out)
 
 
 @kernel
-def _adapt(walk: Walk, chance: float) -> None:
+def _transition(walk: Walk, density: LogDensity, rng: Generator) -> bool:
+    walker = walk.walker
+    for j in range(walk.noise.size):
+        walk.noise[j] = rng.standard_normal()
+    copy(walker.position, walk.candidate)
+    add_product(walk.step.value, walk.factor, walk.noise, walk.candidate)
+    threshold = walker.value - rng.standard_exponential()
+    adapts = walk.adaptation != _FIXED and (walker.iteration < walker.warmup or walker.warmup == 0)
+    value = evaluate(density, walk.candidate, threshold - _ADAPTATION_MARGIN if adapts else threshold)
+    log_ratio = value - walker.value
+    accepted = accept(walker, walk.candidate, value, threshold)
+    if adapts:
+        _adapt(walk, acceptance_probability(log_ratio))
+    return accepted
+
+
+@kernel
+def _adapt(walk: Walk, acceptance: float) -> None:
     walker = walk.walker
     walk.updates += 1
     if walk.adaptation == _ROBUST:
-        _adapt_robustly(walk, chance)
+        _adapt_robustly(walk, acceptance)
     elif walker.warmup:
-        tune(walk.step, chance, walker.warmup - walker.iteration - 1, walker.warmup)
+        tune(walk.step, acceptance, walker.warmup - walker.iteration - 1, walker.warmup)
     elif walk.adaptation == _COVARIANCE:
-        tune(walk.step, chance, walk.updates, walker.warmup)
+        tune(walk.step, acceptance, walk.updates, walker.warmup)
     if walk.adaptation == _COVARIANCE:
         _adapt_covariance(walk)
 
 
 @kernel
 def _adapt_covariance(walk: Walk) -> None:
-    # The first guess counts as some earlier draws, which keeps the covariance positive definite.
-    gain = 1.0 / (walk.updates + 20.0 * walk.mean.size)
+    gain = 1.0 / (walk.updates + _PRIOR_DRAWS * walk.mean.size)
     deviation = walk.candidate
     copy(walk.walker.position, deviation)
     add_scaled(-1.0, walk.mean, deviation)
     add_scaled(gain, deviation, walk.mean)
     _update_factor(walk.factor, gain, deviation)
     rescale(math.sqrt(1.0 - gain), flat(walk.factor))
-    # A first guess that proves far too wide would otherwise outweigh the draws for ever.
-    if walk.step.value * math.sqrt(walk.mean.size) < 0.1 and not walk.step.averaged:
+    # A first covariance that is far too wide would otherwise outweigh the draws for ever.
+    if walk.step.value * math.sqrt(walk.mean.size) < _SMALLEST_STEP and not walk.step.averaged:
         rescale(0.5, flat(walk.factor))
         walk.step.value *= 2.0
 
 
 @kernel
-def _adapt_robustly(walk: Walk, chance: float) -> None:
+def _adapt_robustly(walk: Walk, acceptance: float) -> None:
     dimension = walk.noise.size
-    gain = min(1.0, dimension * (walk.updates + 20.0 * dimension) ** (-2 / 3))
+    gain = min(1.0, dimension * (walk.updates + _PRIOR_DRAWS * dimension) ** (-2 / 3))
     direction = walk.candidate
     clear(direction)
     add_product(1.0 / math.sqrt(dot(walk.noise, walk.noise)), walk.factor, walk.noise, direction)
-    _update_factor(walk.factor, gain * (chance - walk.step.target_acceptance), direction)
+    _update_factor(walk.factor, gain * (acceptance - walk.step.target_acceptance), direction)
 
 
 @kernel
 def _update_factor(lower: Matrix, weight: float, vector: Vector) -> None:
-    """Add ``weight`` times the vector's outer product to a Cholesky-factored matrix. Spoils the vector."""
+    """Make a rank-one update of a Cholesky factor, with this ``weight``. It overwrites ``vector``."""
     for j in range(vector.size):
         ratio = vector[j] / lower[j, j]
         growth = math.sqrt(1.0 + weight * ratio * ratio)

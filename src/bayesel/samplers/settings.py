@@ -45,8 +45,3 @@ def as_matrix(name: str, setting: Any, dimension: int) -> Array:
     if len(array) != dimension:
         raise ValueError(f"{name} has shape {array.shape}, but there are {dimension} parameters")
     return np.diag(array) if array.ndim == 1 else array
-
-
-def probability(name: str, value: Any) -> None:
-    if value is not None and not 0 < finite_array(name, value) < 1:
-        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}")

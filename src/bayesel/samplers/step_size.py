@@ -5,6 +5,9 @@ import math
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.struct import Struct
 
+# The gain is _GAIN / (reversals + 2) ** _DECAY. Robbins and Monro's conditions need a decay in (1/2, 1].
+_GAIN, _DECAY = 1.5, 0.7
+
 
 class StepSize(Struct):
     value: float
@@ -23,9 +26,9 @@ def tune(step: StepSize, acceptance: float, remaining: int, warmup: int) -> None
     error = acceptance - step.target_acceptance
     step.reversals += error * step.last_error < 0.0
     step.last_error = error
-    moved = step.value * math.exp(error * 1.5 / (step.reversals + 2.0) ** 0.7)
+    moved = step.value * math.exp(error * _GAIN / (step.reversals + 2.0) ** _DECAY)
     step.value = min(max(moved, 1e-100), 1e100)
-    if 6 * remaining <= warmup:
+    if 6 * remaining <= warmup:  # The last sixth of warm-up is averaged, to remove the noise of tuning.
         step.log_total += math.log(step.value)
         step.averaged += 1
     if remaining == 0:

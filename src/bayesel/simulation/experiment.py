@@ -16,12 +16,11 @@ from bayesel.parallel.workers import Workers
 from bayesel.posterior.evaluator import Tally, Tuning
 from bayesel.posterior.target import Target
 from bayesel.samplers.base import Chain, Walker
-from bayesel.samplers.independence import IndependenceChain
+from bayesel.samplers.independence import ProposalChain
 from bayesel.sampling.run import Run
 from bayesel.sampling.seeds import stream
 from bayesel.simulation.families import ProposalFamily, ScaledProposal
 from bayesel.simulation.measures import Measures, Truth
-from bayesel.simulation.walk import SteppingChain
 
 _REPLICATES_IN_A_JOB = 25
 
@@ -83,9 +82,7 @@ class Experiment:
     def _chain(self, workers: Workers, proposal: ScaledProposal, rng: Generator) -> Chain:
         # A stream of its own, so that a search for a start leaves the common random numbers in step.
         walker = Walker(position=self._start(workers, proposal, rng.spawn(1)[0]), warmup=0)
-        if self.kind == "independence":
-            return IndependenceChain(walker, proposal, rng)
-        return SteppingChain(walker, proposal, max(self.dropped), rng)
+        return ProposalChain(walker, proposal, rng, self.kind == "random_walk", max(self.dropped))
 
     def _start(self, workers: Workers, proposal: ScaledProposal, rng: Generator) -> Array:
         """Return the first proposal in the support, or else the origin."""
