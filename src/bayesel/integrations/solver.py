@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array, one_of
-from bayesel.likelihood.dual import KINDS
 from bayesel.likelihood.matrix import checked_counts, log_ratio_and_derivative
+from bayesel.likelihood.registry import LIKELIHOODS
 
 
 def checked_options(shape: tuple[int | None, ...], kind: str, counts: Any) -> Array | None:
@@ -14,7 +14,7 @@ def checked_options(shape: tuple[int | None, ...], kind: str, counts: Any) -> Ar
 
     A length that is not known yet is None.
     """
-    one_of("kind", kind, KINDS)
+    one_of("kind", kind, LIKELIHOODS)
     if len(shape) not in (1, 2) or 0 in shape:
         raise ValueError(f"g must be shaped (n, q) or (n,), with at least one entry, not {shape}")
     rows, moments = shape[0], shape[-1]
