@@ -216,7 +216,7 @@ def test_default_priors_stay_weak(table, build, terms):
     model = build(table.assign(year=np.round(2000 + 15 * table.x).astype(np.int16)), terms)
     _, centre, above = model.prior.quantiles
     assert (np.abs(model.initial - centre) <= 0.1001 * (above - centre)).all()
-    assert model.log_likelihood(model.initial) > (-1 if model.kind != "iv" else -np.inf)
+    assert model.log_likelihood(model.initial) > (-1 if model.moment_names == model.names else -np.inf)
 
 
 def test_textbook_priors_widen_with_weak_instruments(table):

@@ -191,11 +191,13 @@ def with_oddities(table):
         (lambda t: bel.glm("x ~ z + w", t, clusters="g"), "3 clusters and 3 moments"),
         (lambda t: bel.glm("flat_in_c ~ C(g, Treatment('c'))", t), r"the rows \(where C.* is 'c'\) that"),
         (lambda t: bel.glm("gaussian ~ C(lone, Treatment('rare'))", t), r"row 17 \(where C.* is 'rare'\)"),
+        (lambda t: bel.glm("x ~ z", t, cluster="g"), "no option 'cluster'. Did you mean 'clusters'"),
+        (lambda t: bel.mean(t.x, priors={}), "no option 'priors'. Did you mean 'prior'"),
         (lambda t: bel.glm("x ~ z", t, "binomal"), "Did you mean 'binomial'"),
         (lambda t: bel.glm("x ~ z", t, link="logit"), "Its links are identity, log, inverse"),
         (lambda t: bel.glm("x ~ z", t, counts=np.ones(5)), "each of the 600 rows"),
         (lambda t: bel.glm("x ~ z", t, survey_weights=t.weight.sort_values()), "index in another order"),
-        (lambda t: bel.quantile_regression("x ~ z", t, 50), "strictly between 0 and 1"),
+        (lambda t: bel.quantile_regression("x ~ z", t, 50), "between 0 and 1"),
     ],
 )
 def test_errors_name_their_cause(table, build, message):

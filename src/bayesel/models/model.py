@@ -1,16 +1,16 @@
 """`Model`: estimating equations, a prior, and a likelihood that joins them."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, one_of
-from bayesel.functions.data import column_of, prepared
+from bayesel.functions.data import prepared
 from bayesel.functions.derivatives import agree, nearby
 from bayesel.functions.per_row.data import each_row, number_of_rows, numeric_columns, spread_rows, take_rows
 from bayesel.functions.per_row.source import RowSource
@@ -18,7 +18,7 @@ from bayesel.functions.vectorised import FunctionSource
 from bayesel.functions.with_jax.detection import uses_jax
 from bayesel.likelihood.dual import KINDS
 from bayesel.likelihood.matrix import require_enough_rows
-from bayesel.models.observations import RowOptions, arrange
+from bayesel.models.observations import RowKeywords, RowOptions, arrange
 from bayesel.models.priors import build_prior, with_jax_if_used
 from bayesel.posterior.callbacks import call_at
 from bayesel.posterior.evaluator import Evaluator
@@ -28,7 +28,7 @@ from bayesel.posterior.source import Source
 from bayesel.posterior.target import checked_start, require_function
 from bayesel.signals import relayed_signals
 
-_ROWS_REPEATED = 500
+_ROWS_REPEATED = 500  # enough to show randomness, and few enough to call a function on each
 
 
 class Model(MomentTarget):
@@ -78,24 +78,13 @@ class Model(MomentTarget):
         names: Sequence[str] | None = None,
         likelihood: str = "el",
         calibrate: bool = True,
-        counts: Any = None,
-        survey_weights: Any = None,
-        clusters: Any = None,
-        blocks: int | tuple[int, int] | None = None,
-        known_means: Mapping[Any, float] | None = None,
+        **row_options: Unpack[RowKeywords],
     ) -> None:
         require_function("moments", moments)
         require_function("jacobian", jacobian, optional=True)
         start, labels = checked_start(initial, names)
         data = prepared(data, per_row)
-        options = RowOptions.resolve(
-            lambda key, option: column_of(data, key, option),
-            counts,
-            survey_weights,
-            clusters,
-            blocks,
-            known_means,
-        ).aligned_with(data)
+        options = RowOptions.of(row_options, data)
         source, observations = function_source(moments, jacobian, data, start, per_row, options)
         title = f"moments from the function {getattr(moments, '__name__', type(moments).__name__)}"
         self._assemble(title, source, observations, start, labels, prior, likelihood, calibrate)

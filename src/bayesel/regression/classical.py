@@ -11,7 +11,8 @@ from bayesel.arguments import Array
 from bayesel.regression.span import Span
 
 Residuals = Callable[[Array], tuple[Array, Array]]
-_MOST_HALVINGS, _MOST_SHARPENINGS = 30, 12
+_MOST_HALVINGS = 30  # A step that is cut to a billionth has failed.
+_MOST_BANDWIDTHS = 12  # The last is 2e-8 of the first, beyond which the curvature is lost to rounding.
 
 
 def newton(
@@ -62,8 +63,8 @@ def _newton_step(span: Span, residuals: Array, slopes: Array) -> Array | None:
 
 
 @np.errstate(all="ignore")
-def calibrated(known: Array, weights: Array) -> Array | None:
-    """Tilt the weights so that the moments for known means average to zero, if that can be done."""
+def raked(known: Array, weights: Array) -> Array | None:
+    """Tilt the weights exponentially until the moments for known means average to zero, if they can."""
     span = Span(known, weights)
     if span.dependence() is not None:
         return None
@@ -75,7 +76,7 @@ def calibrated(known: Array, weights: Array) -> Array | None:
 def quantile_fit(span: Span, response: Array, quantile: float, count: float) -> Array:
     """Return coefficients that are within half a standard error of solving the equations, or the nearest."""
     best, least = span.regress(response), math.inf
-    for theta in sharpening_fits(span, response, quantile):
+    for theta in smoothed_quantile_fits(span, response, quantile):
         score = span.coordinates(np.where(response < theta @ span.matrix, quantile - 1, quantile))
         squared_errors = count * float(score @ score) / (quantile * (1 - quantile))
         if squared_errors < least:
@@ -85,17 +86,17 @@ def quantile_fit(span: Span, response: Array, quantile: float, count: float) -> 
     return best
 
 
-def sharpening_fits(span: Span, response: Array, quantile: float) -> Iterator[Array]:
-    """Minimise the check loss with its corner rounded off, five times less each time."""
+def smoothed_quantile_fits(span: Span, response: Array, quantile: float) -> Iterator[Array]:
+    """Minimise the smoothed check loss, with a fifth of the bandwidth each time."""
     theta = span.regress(response)
     width = span.size_of(response - theta @ span.matrix)
 
-    def rounded(index: Array) -> tuple[Array, Array]:
+    def smoothed(index: Array) -> tuple[Array, Array]:
         gap = (response - index) / width
         inverse = 1 / np.sqrt(1 + gap * gap)
         return quantile - 0.5 + 0.5 * gap * inverse, inverse * inverse * inverse * (-0.5 / width)
 
-    for _ in range(_MOST_SHARPENINGS if width > 0 else 0):
-        theta, _ = newton(span, rounded, 0.0, theta, width / 4, 50)
+    for _ in range(_MOST_BANDWIDTHS if width > 0 else 0):
+        theta, _ = newton(span, smoothed, 0.0, theta, width / 4, 50)
         yield theta
         width /= 5

@@ -1,7 +1,7 @@
 """One mask of complete rows for a formula's factors and for every option that has a value in each row."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from bayesel.arguments import Array, real_array
 from bayesel.functions.data import require_aligned
 from bayesel.likelihood.matrix import checked_counts
-from bayesel.models.observations import RowOptions
+from bayesel.models.observations import LABEL_OPTIONS, RowOptions
 from bayesel.posterior.rows import Integers, checked_weights
 from bayesel.regression.design import Gaps, States, Values, column_gaps, evaluate, without
 from bayesel.regression.expressions import Expression
@@ -53,25 +53,29 @@ def numbers_by_row(name: str, values: Any, frame: pd.DataFrame) -> Array:
 
 
 def complete_rows(
-    expressions: Sequence[Expression], table: Table, options: RowOptions, offset: Array | None, left_out: Mask
+    expressions: Sequence[Expression],
+    table: Table,
+    options: RowOptions,
+    given: Mapping[str, Array],
+    left_out: Mask,
 ) -> CompleteRows:
-    """Evaluate the expressions, and keep the rows in which they and the options are all finite."""
+    """Evaluate the expressions, and keep the rows in which they, the options and ``given`` are finite."""
     options = _as_columns(options, table.frame)
+    counts, clusters = options.columns.get("counts"), options.columns.get("clusters")
     columns = [
-        (f"the {name.replace('_', ' ')}", getattr(options, name))
-        for name in ("counts", "survey_weights", "clusters")
+        (f"the {name.replace('_', ' ')}", column) for name, column in {**options.columns, **given}.items()
     ]
-    columns += [("the offset", offset), *((str(name), column) for name, column, _ in options.known_means)]
-    gaps = [(name, ~present(column)) for name, column in columns if column is not None]
+    columns += [(str(name), column) for name, column, _ in options.known_means]
+    gaps = [(name, ~present(column)) for name, column in columns]
     gaps += column_gaps(expressions, table)
     for expression in expressions:
         expression.refuse_doubtful_text(table)
-        if options.clusters is not None:
+        if clusters is not None:
             expression.refuse_crossing_clusters()
     occurs = _occurring(options, table.length)
 
     def sample() -> Sample:
-        return Sample(_remaining(occurs & ~left_out, gaps), options.counts, options.clusters)
+        return Sample(_remaining(occurs & ~left_out, gaps), counts, clusters)
 
     states: States = {}
     values, made = evaluate(expressions, table, sample(), states)
@@ -84,18 +88,18 @@ def complete_rows(
     positions = np.flatnonzero(used.usable)
     notes = _notes(occurs, gaps, positions, options)
     units = positions, table.length
-    if options.clusters is not None:
-        codes, labels = pd.factorize(options.clusters)
+    if clusters is not None:
+        codes, labels = pd.factorize(clusters)
         units = pd.unique(codes[positions]), len(labels)
     return CompleteRows(positions, used, values, states, _on_rows(options, positions), notes, units)
 
 
 def _occurring(options: RowOptions, length: int) -> Mask:
     """Return the rows that count. Any other must not add a level to a factor, or move a spline's knots."""
-    occurs = np.ones(length, bool) if options.counts is None else options.counts != 0
+    occurs = options.columns.get("counts", np.ones(length)) != 0
     # In a time series, a row of weight zero still keeps its neighbours apart.
-    if options.survey_weights is not None and options.blocks is None:
-        occurs &= options.survey_weights != 0
+    if "survey_weights" in options.columns and options.blocks is None:
+        occurs &= options.columns["survey_weights"] != 0
     if not occurs.any():
         raise ValueError("every row has a count or a survey weight of zero")
     return occurs
@@ -103,27 +107,18 @@ def _occurring(options: RowOptions, length: int) -> Mask:
 
 def _as_columns(options: RowOptions, frame: pd.DataFrame) -> RowOptions:
     """Convert and check the options while their rows still have the table's numbers."""
-    changes: dict[str, Any] = {}
+    options = options.map_columns(
+        lambda name, values: (by_row if name in LABEL_OPTIONS else numbers_by_row)(name, values, frame)
+    )
     for name, check in (("counts", checked_counts), ("survey_weights", checked_weights)):
-        if getattr(options, name) is not None:
-            column = changes[name] = numbers_by_row(name, getattr(options, name), frame)
+        if (column := options.columns.get(name)) is not None:
             check(np.where(np.isfinite(column), column, 1.0), len(frame))
-    if options.clusters is not None:
-        changes["clusters"] = by_row("clusters", options.clusters, frame)
-    known = [
-        (key, numbers_by_row(f"column {key!r}", column, frame), mean)
-        for key, column, mean in options.known_means
-    ]
-    return replace(options, known_means=tuple(known), **changes)
+    return options
 
 
 def _on_rows(options: RowOptions, rows: Integers) -> RowOptions:
-    return RowOptions(
-        None if options.counts is None else options.counts[rows],
-        None if options.survey_weights is None else options.survey_weights[rows],
-        None if options.clusters is None else pd.factorize(options.clusters.iloc[rows])[0],
-        options.blocks,
-        tuple((key, column[rows], mean) for key, column, mean in options.known_means),
+    return options.map_columns(
+        lambda name, column: pd.factorize(column.iloc[rows])[0] if name in LABEL_OPTIONS else column[rows]
     )
 
 

@@ -24,7 +24,7 @@ from bayesel.regression.parsing import Terms, expressions_in
 from bayesel.regression.table import Table, present
 from bayesel.regression.transforms import Mask, Sample, Transforms, map_columns, parts_of
 
-_CHUNK_ENTRIES = 2**19
+_CHUNK_ENTRIES = 2**19  # 4 MB, beside which a call of formulaic costs little
 
 Values = dict[Expression, Any]  # on all the table's rows
 States = dict[Expression, list[Any]]  # what each expression's transforms learnt
@@ -81,7 +81,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DesignSpec:
     """What was learnt from a table about one side of a formula, from which its matrix is built."""
 
     terms: Terms
@@ -90,7 +90,7 @@ class Recipe:
     most_columns: int
 
     @staticmethod
-    def learn(terms: Terms, values: Values, rows: Integers) -> "Recipe":
+    def learn(terms: Terms, values: Values, rows: Integers) -> "DesignSpec":
         """Find the levels that occur in these rows, and refuse a design that is too large."""
         expressions = expressions_in(terms)
         factors = {e: labels for e in expressions if (labels := labels_in(values[e])) is not None}
@@ -111,7 +111,7 @@ class Recipe:
                     f"the factor {expression.text!r} has levels that are written alike, such as a number and "
                     "the same as text. Convert the column to one type"
                 )
-        return Recipe(terms, tuple(expressions), levels, sum(full))
+        return DesignSpec(terms, tuple(expressions), levels, sum(full))
 
     def refuse_single_levels(self) -> None:
         for expression, levels in self.levels.items():

@@ -11,29 +11,29 @@ from bayesel.arguments import Array
 from bayesel.models.observations import arrange
 from bayesel.parallel.blas import one_blas_thread
 from bayesel.regression import omission_notes
+from bayesel.regression.cells import FactorCells
 from bayesel.regression.degeneracy import Collinear, DegenerateRows, collinearity
 from bayesel.regression.design import Column
-from bayesel.regression.places import Places
-from bayesel.regression.request import Reader, Reading
-from bayesel.regression.span import Span, row_shares
+from bayesel.regression.model_frame import ModelFrame, Reader
+from bayesel.regression.span import ROUNDING, Span, row_shares
 
 Checked = TypeVar("Checked")
 
 
-def estimable_part(reader: Reader, check: Callable[[Reading], Checked]) -> tuple[Reading, Checked]:
-    """Return a reading that passes ``check``, and what that returned.
+def estimable_part(reader: Reader, check: Callable[[ModelFrame], Checked]) -> tuple[ModelFrame, Checked]:
+    """Return a model frame that passes ``check``, and what that returned.
 
     Where the check blames the rows of sparse levels, the table is read again without them. The model is then
     that of the shorter table, whichever level was the reference. If that fails, the first fault is raised.
     """
     data = reader.read()
-    places, names, moments = data.places, data.names, len(data.moment_columns)
+    cells, names, moments = data.cells, data.names, len(data.moment_columns)
     faults: list[DegenerateRows] = []
     while True:
         try:
             if faults:
                 data = reader.read(np.concatenate([fault.rows for fault in faults]))
-            data, outcome = _checked_on_independent_columns(data, check, places, is_first=not faults)
+            data, outcome = _checked_on_independent_columns(data, check, cells, is_first=not faults)
         except ValueError as error:
             if not faults:
                 raise
@@ -45,48 +45,49 @@ def estimable_part(reader: Reader, check: Callable[[Reading], Checked]) -> tuple
             break
         moments = len(data.moment_columns)
         faults.append(outcome)
-        if not _is_of_sparse_levels(outcome, data, places):
+        if not _is_of_sparse_levels(outcome, data, cells):
             raise ValueError(str(outcome))
         if reader.options.known_means:
             raise ValueError(f"{outcome}. That is not done for you, since known means are those of all rows")
     if not faults:
         return data, outcome
-    if not np.ptp(data.source.design, axis=1).any():
+    if not np.ptp(data.design, axis=1).any():
         raise ValueError(str(faults[0]))
-    predictor = replace(data.predictor, left_out_levels=_lost_levels(data, places))
+    prediction = replace(data.prediction, left_out_levels=_lost_levels(data, cells))
     notes = (
-        omission_notes.on_rows(faults, places),
+        omission_notes.on_rows(faults, cells),
         data.omissions,
-        omission_notes.on_names(names, data, places),
+        omission_notes.on_names(names, data, cells),
     )
-    return replace(data, predictor=predictor, omissions=tuple(chain(*notes))), outcome
+    return replace(data, prediction=prediction, omissions=tuple(chain(*notes))), outcome
 
 
 def _checked_on_independent_columns(
-    data: Reading, check: Callable[[Reading], Checked], places: Places, is_first: bool
-) -> tuple[Reading, Checked | DegenerateRows]:
-    """Return the reading without the columns that sparse levels make redundant, and its check or fault."""
+    data: ModelFrame, check: Callable[[ModelFrame], Checked], cells: FactorCells, is_first: bool
+) -> tuple[ModelFrame, Checked | DegenerateRows]:
+    """Return the frame without the columns that sparse levels make redundant, and its check or fault."""
     try:
         return data, _outcome(check, data)
     except Collinear:
-        source, weights = data.source, _shares(data)
-    sides = [_Redundancy(source.design, weights, data.columns, "predictors", places)]
-    if source.instruments is not source.design:
-        sides.append(_Redundancy(source.instruments, weights, data.moment_columns, "instruments", places))
+        weights = _shares(data)
+    sides = [_Redundancy(data.design, weights, data.columns, "predictors", cells)]
+    if data.has_instruments:
+        sides.append(_Redundancy(data.instruments, weights, data.moment_columns, "instruments", cells))
     for side in sides:
         if not side.found.independent:
             raise ValueError(collinearity([side.columns[0].name], [0], side.what))
         side.refuse(side.among_numbers() or (side.of_whole_terms() if is_first else []))
     matrices = [side.matrix[side.found.independent] for side in sides]
     columns = [[side.columns[j] for j in side.found.independent] for side in sides]
-    used = replace(places, positions=data.rows.positions)
+    used = replace(cells, positions=data.rows.positions)
     notes = [note for s in sides for note in omission_notes.on_columns(s.found, s.columns, s.what, used)]
     data = replace(
         data,
-        source=replace(source, design=matrices[0], instruments=matrices[-1]),
+        design=matrices[0],
+        instruments=matrices[-1],
         columns=columns[0],
         moment_columns=columns[-1],
-        predictor=replace(data.predictor, dependences=sides[0].found),
+        prediction=replace(data.prediction, dependences=sides[0].found),
         omissions=tuple(notes),
     )
     outcome = _outcome(check, data)
@@ -96,26 +97,27 @@ def _checked_on_independent_columns(
     return data, outcome
 
 
-def _outcome(check: Callable[[Reading], Checked], data: Reading) -> Checked | DegenerateRows:
+def _outcome(check: Callable[[ModelFrame], Checked], data: ModelFrame) -> Checked | DegenerateRows:
     try:
         return check(data)
     except DegenerateRows as fault:
         return fault.with_traceback(None)  # Its frames hold the matrices.
 
 
-def _shares(data: Reading) -> Array:
-    return row_shares(arrange(data.source.rows, data.rows.options).rows, data.source.rows)
+def _shares(data: ModelFrame) -> Array:
+    count = len(data.rows.positions)
+    return row_shares(arrange(count, data.rows.options).rows, count)
 
 
-def _is_of_sparse_levels(fault: DegenerateRows, data: Reading, places: Places) -> bool:
+def _is_of_sparse_levels(fault: DegenerateRows, data: ModelFrame, cells: FactorCells) -> bool:
     """Say whether what the faulty rows alone determine is the coefficients of levels, not of a number."""
     weights = np.where(np.isin(data.rows.positions, fault.rows), 0.0, _shares(data))
-    rest = _Redundancy(data.source.instruments, weights, data.moment_columns, "predictors", places)
+    rest = _Redundancy(data.instruments, weights, data.moment_columns, "predictors", cells)
     if not rest.found.independent or not rest.found.dependent or rest.among_numbers():
         return False
     # A constant arm, or a single treated cluster, is likely to be the very contrast that the model is for.
     factors = {factor for j in rest.found.dependent for factor in rest.columns[j].factors}
-    has_other_levels = any(places.level_count(factor) > 2 for factor in factors & places.labels.keys())
+    has_other_levels = any(cells.level_count(factor) > 2 for factor in factors & cells.labels.keys())
     return has_other_levels or not fault.is_estimable_otherwise
 
 
@@ -127,9 +129,9 @@ class _Redundancy:
     """
 
     def __init__(
-        self, matrix: Array, weights: Array, columns: Sequence[Column], what: str, places: Places
+        self, matrix: Array, weights: Array, columns: Sequence[Column], what: str, cells: FactorCells
     ) -> None:
-        self.matrix, self.columns, self.what, self.factors = matrix, columns, what, places.labels.keys()
+        self.matrix, self.columns, self.what, self.factors = matrix, columns, what, cells.labels.keys()
         with one_blas_thread():
             self.found = Span(matrix, weights).dependences()
         terms = [columns[j].factors for j in self.found.dependent]
@@ -153,7 +155,7 @@ class _Redundancy:
         """Return the dependences of a term that the others span, as when one factor is nested in another."""
         for term in dict.fromkeys(self.columns[j].factors for columns in self.involved for j in columns):
             own = [j for j, column in enumerate(self.columns) if column.factors == term]
-            if term and np.linalg.matrix_rank(self.combinations[:, own], rtol=1e-7) == len(own):
+            if term and np.linalg.matrix_rank(self.combinations[:, own], rtol=ROUNDING) == len(own):
                 return [columns for columns in self.involved if term in self._terms(columns)]
         return []
 
@@ -162,11 +164,11 @@ class _Redundancy:
             raise ValueError(collinearity([c.name for c in self.columns], dependences[0], self.what))
 
 
-def _lost_levels(data: Reading, places: Places) -> dict[Any, list[Any]]:
+def _lost_levels(data: ModelFrame, cells: FactorCells) -> dict[Any, list[Any]]:
     lost = {}
-    for expression in data.predictor.recipe.expressions:
-        if (labels := places.labels.get(expression.text)) is not None:
-            before = labels.iloc[places.positions].drop_duplicates()
+    for expression in data.prediction.spec.expressions:
+        if (labels := cells.labels.get(expression.text)) is not None:
+            before = labels.iloc[cells.positions].drop_duplicates()
             if gone := before[~before.isin(labels.iloc[data.rows.positions])].tolist():
                 lost[expression] = gone
     return lost

@@ -31,8 +31,8 @@ _DATA = (list, tuple, dict, np.ndarray, pd.Series, pd.DataFrame)
 
 
 def callers_variables() -> Mapping[str, Any]:
-    """Return the variables of the caller's caller, unless that is this library."""
-    frame: Any = sys._getframe(2)
+    """Return the variables of whoever called a model's function, two calls up, unless it is this library."""
+    frame: Any = sys._getframe(3)
     if frame.f_globals.get("__name__", "").startswith("bayesel."):
         return {}
     scopes = [frame.f_locals]
@@ -54,7 +54,7 @@ class Expression:
     calls: frozenset[str] = frozenset()  # the functions and methods that it calls
     is_declared_factor: bool = False
     is_plain: bool = True  # whether it is known to take the rows one at a time, but for ``lag``
-    borrowed: dict[str, Any] = field(default_factory=dict, compare=False)  # the caller's variables
+    variables: dict[str, Any] = field(default_factory=dict, compare=False)  # the caller's variables
     dtypes: tuple[Any, ...] = field(default=(), compare=False)  # of the columns
 
     @property
@@ -81,7 +81,7 @@ class Expression:
             code.calls,
             outermost == "C",
             code.is_plain,
-            _borrowed(code.names - FUNCTIONS.keys(), variables, frame),
+            _copies_of(code.names - FUNCTIONS.keys(), variables, frame),
             tuple(require_column(frame, name).dtype for name in code.columns),
         )
 
@@ -101,10 +101,10 @@ class Expression:
     def evaluate(self, table: Table, transforms: Transforms) -> Any:
         """Return float64 columns, or a series of labels, with what formulaic needs to name them."""
         if self.code is None:
-            return self._settled(table.widened(self.columns[0]), table.length)
+            return self._as_column(table.widened(self.columns[0]), table.length)
         read = table.labels if self.is_declared_factor else table.series
         scope = {name: transforms.named(name) for name in self.functions} | {AS_NUMBER: as_number}
-        scope |= {name: transforms.with_state(value) for name, value in self.borrowed.items()}
+        scope |= {name: transforms.with_state(value) for name, value in self.variables.items()}
         for place, (name, dtype) in enumerate(zip(self.columns, self.dtypes, strict=True)):
             scope[column_alias(place)] = _coded_like(read(name), dtype)
         try:
@@ -117,7 +117,7 @@ class Expression:
             return map_columns(lambda part: pd.Series(self._by_row(part, table.length)), value)
         if isinstance(value, pd.DataFrame):
             value = dict(value.items())
-        return map_columns(lambda part: self._settled(part, table.length), value)
+        return map_columns(lambda part: self._as_column(part, table.length), value)
 
     def _by_row(self, values: Any, length: int) -> Any:
         if np.shape(values)[:1] != (length,):
@@ -132,7 +132,7 @@ class Expression:
                 )
         return values
 
-    def _settled(self, values: Any, length: int) -> Any:
+    def _as_column(self, values: Any, length: int) -> Any:
         values = self._by_row(values, length)
         values = values if hasattr(values, "dtype") else np.asarray(values)
         if values.dtype.kind in "OUST":
@@ -145,7 +145,7 @@ class Expression:
         return floats(values)
 
 
-def _borrowed(names: set[str], variables: Mapping[str, Any], frame: pd.DataFrame) -> dict[str, Any]:
+def _copies_of(names: set[str], variables: Mapping[str, Any], frame: pd.DataFrame) -> dict[str, Any]:
     """Return these variables as they are now, so that a later change cannot alter predictions."""
     found = {name: variables[name] for name in sorted(names) if name in variables}
     for name, value in found.items():

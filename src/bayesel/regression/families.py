@@ -90,13 +90,11 @@ class Family:
         with np.errstate(all="ignore"):
             return LINKS[self.link].mean(index)
 
-    def check_response(self, name: str, response: Array, positions: Any) -> None:
-        """Refuse values that the family's mean could not average."""
-        lower, upper = _FAMILIES[self.name][1]
-        if response.min() >= lower and response.max() <= upper:
-            return
-        row = np.argmax((response < lower) | (response > upper))
-        rule = "lie from 0 to 1, or have two levels" if self.name == "binomial" else "not be negative"
-        raise ValueError(
-            f"a {self.name} response must {rule}, but {name!r} is {response[row]:g} at row {positions[row]}"
-        )
+    def fits_exactly(self, response: Array, index: Array, shares: Array) -> Any:
+        """Return the rows whose residual is no more than the rounding error of a fit."""
+        rounding = 1e-10 * np.abs(response)
+        if self.is_linear:
+            # Least squares is accurate relative to the response's spread, however large its level.
+            spread = np.sqrt(shares @ (response - shares @ response) ** 2)
+            rounding = 1e-14 * np.abs(response) + 1e-11 * spread
+        return np.abs(response - self.mean(index)) <= rounding

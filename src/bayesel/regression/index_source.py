@@ -1,7 +1,7 @@
 """Moments that are fixed instruments times a residual, which depends on one linear index."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from bayesel.compiled.struct import Matrix, Struct, Vector, segment
 from bayesel.likelihood.dual import aligned_empty
 from bayesel.posterior.callbacks import Callbacks
 from bayesel.posterior.likelihood_term import project_moments
+from bayesel.posterior.rows import Integers
 from bayesel.posterior.shards import shard_ranges, spread
 from bayesel.posterior.source import MomentBuffers, Source
 from bayesel.regression import residuals
@@ -128,6 +129,16 @@ class IndexSource(Source):
             )
         fill = spread([_fill(shard) for shard in shards], callbacks)
         return fill, _pull_back(shards[0]) if self.has_gradient else Routine()
+
+    def on_rows(self, rows: Integers | None) -> "IndexSource":
+        if rows is None:
+            return self
+        design = self.design[:, rows]
+        instruments = design if self.instruments is self.design else self.instruments[:, rows]
+        offset = self.offset[rows] if self.offset.size else self.offset
+        return replace(
+            self, design=design, instruments=instruments, response=self.response[rows], offset=offset
+        )
 
     def instrumented(self, dimension: int) -> list[int]:
         if self.instruments is self.design:

@@ -1,37 +1,24 @@
 """`mean`: the means of one or more columns, and their variances if wanted."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from bayesel.arguments import Array, finite_array
-from bayesel.functions.data import column_of
+from bayesel.functions.data import require_aligned
 from bayesel.likelihood.dual import MAX_MOMENTS
 from bayesel.models.model import Model
-from bayesel.models.observations import RowOptions, arrange
+from bayesel.models.observations import ModelKeywords, RowOptions, arrange
 from bayesel.posterior.marginals import Marginal
 from bayesel.regression.mean_source import MeanSource
-from bayesel.regression.priors import chosen_prior, normal_priors
-from bayesel.regression.span import Span, listed, row_shares
+from bayesel.regression.priors import normal_priors, with_default_priors
+from bayesel.regression.span import Span, quoted_names, row_shares
 
-_LOG_VARIANCE_SD = 5.0
+_LOG_VARIANCE_SD = 5.0  # so a standard deviation may be a hundred times the sample's
 
 
-def mean(
-    x: Any,
-    *,
-    variances: bool = False,
-    names: Any = None,
-    prior: Any = None,
-    likelihood: str = "el",
-    calibrate: bool = True,
-    counts: Any = None,
-    survey_weights: Any = None,
-    clusters: Any = None,
-    blocks: int | tuple[int, int] | None = None,
-    known_means: Mapping[Any, float] | None = None,
-) -> Model:
+def mean(x: Any, *, variances: bool = False, names: Any = None, **options: Unpack[ModelKeywords]) -> Model:
     """Return a model of means, whose moments are ``x - mean``.
 
     Parameters
@@ -42,27 +29,16 @@ def mean(
         Whether to add each column's variance, with the moment ``(x - mean)**2 - variance``.
     names : sequence of str, optional
         The parameters' names, means first. By default, the columns'.
-    prior : optional
-        As for `Model`. A dict replaces only the default priors that it names.
-    likelihood, calibrate, counts, survey_weights, clusters, blocks, known_means : optional
-        As for `Model`. A column's name can stand for its values.
-
-    Returns
-    -------
-    Model
+    **options
+        As for `Model`, such as ``clusters``. A dict as ``prior`` replaces only the defaults that it names.
     """
     data = _as_data(x)
-    options = RowOptions.resolve(
-        lambda key, option: column_of(data, key, option),
-        counts,
-        survey_weights,
-        clusters,
-        blocks,
-        known_means,
-    ).aligned_with(x)
-    taken = [name for name in (counts, survey_weights, clusters) if isinstance(name, str)]
-    columns, labels = _columns(data, [*taken, *(known_means or ())], variances)
-    observations = arrange(columns.shape[1], options, list(columns))
+    row_options = RowOptions.of(options, data)
+    for option, values in options.items():
+        require_aligned(option, values, x)
+    taken = [*row_options.column_names.values(), *(options.get("known_means") or ())]
+    columns, labels = _columns(data, taken, variances)
+    observations = arrange(columns.shape[1], row_options, list(columns))
     if observations.kept is not None:
         columns = np.ascontiguousarray(columns[:, observations.kept])
     initial, defaults = _estimates(
@@ -72,10 +48,8 @@ def mean(
     if len(labels) != len(initial):
         raise ValueError(f"there are {len(labels)} names, but {len(initial)} parameters")
     title = "means and variances" if variances else "means"
-    prior = chosen_prior(prior, labels, defaults)
-    return Model.from_source(
-        title, MeanSource(columns, variances), observations, initial, labels, prior, likelihood, calibrate
-    )
+    settings = with_default_priors(options, labels, defaults)
+    return Model.from_source(title, MeanSource(columns, variances), observations, initial, labels, **settings)
 
 
 def _as_data(x: Any) -> Any:
@@ -136,7 +110,7 @@ def _estimates(
     moments = np.vstack([np.ones(len(shares)), deviations, *([deviations**2] if variances else [])])
     if (dependent := Span(moments, shares).dependence()) is not None:
         raise ValueError(
-            f"the moments for {listed(labels, dependent[dependent > 0] - 1)} are collinear, as with shares "
+            f"the moments for {quoted_names(labels, dependent[dependent > 0] - 1)} are collinear, as with shares "
             "that sum to 1 or the variance of a two-valued column, so the likelihood is zero almost "
             "everywhere. Leave one out"
         )

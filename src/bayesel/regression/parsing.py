@@ -51,6 +51,13 @@ def parse_instruments(
     return terms
 
 
+def parse_variable(role: str, text: str, frame: pd.DataFrame, variables: Mapping[str, Any]) -> Expression:
+    try:
+        return Expression.parse(text, "(" in text and text not in frame.columns, frame, variables)
+    except SyntaxError:
+        raise ValueError(f"{role} {text!r} is neither a column nor an expression such as 'log(t)'") from None
+
+
 class _Formula:
     """A syntax tree in which a column's token is its name in backticks, which no code or number equals."""
 

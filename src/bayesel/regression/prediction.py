@@ -10,14 +10,7 @@ import pandas as pd
 
 from bayesel.arguments import Array
 from bayesel.posterior.rows import Integers
-from bayesel.regression.design import (
-    Recipe,
-    States,
-    column_gaps,
-    evaluate,
-    numeric,
-    without,
-)
+from bayesel.regression.design import DesignSpec, States, column_gaps, evaluate, numeric, without
 from bayesel.regression.expressions import Expression
 from bayesel.regression.row_independence import RowCheck
 from bayesel.regression.span import Dependences
@@ -26,24 +19,29 @@ from bayesel.regression.transforms import Mask, Sample, parts_of
 
 
 @dataclass(frozen=True)
-class Predictor:
+class PredictionSpec:
     """What was learnt from the fitted table, and what that table could not determine."""
 
-    recipe: Recipe
+    spec: DesignSpec
     offset: Expression | None
+    has_unnamed_offset: bool
     states: States
     row_checks: tuple[RowCheck, ...]
     lags_within_clusters: bool
     cluster_column: str | None
     left_out_levels: dict[Expression, list[Any]] = field(default_factory=dict)
-    dependences: Dependences | None = None  # among the recipe's columns, if some were left out
+    dependences: Dependences | None = None  # among the spec's columns, if some were left out
 
     def blocks(self, frame: pd.DataFrame) -> Iterator[tuple[Integers, Array, Array]]:
         """Yield the rows that can be predicted, a few at a time, with their design and offset."""
+        if self.has_unnamed_offset:
+            raise ValueError(
+                "the offset was given as values, so it is unknown for new rows. Give it as a column's name"
+            )
         for row_check in self.row_checks:
             row_check.require_repeatable()
         table = Table(with_text_names(frame))
-        expressions = [*self.recipe.expressions, *([self.offset] if self.offset else [])]
+        expressions = [*self.spec.expressions, *([self.offset] if self.offset else [])]
         usable = without(np.ones(len(frame), bool), column_gaps(expressions, table))
         # These go first, since a spline would refuse such rows where they lie beyond its range.
         values, usable = self._evaluated(list(self.left_out_levels), table, usable)
@@ -53,7 +51,7 @@ class Predictor:
         if not usable.any():
             return
         offset = numeric("the offset", values[self.offset]) if self.offset else np.zeros(len(frame))
-        for rows, design, _ in self.recipe.blocks(values, np.flatnonzero(usable)):
+        for rows, design, _ in self.spec.blocks(values, np.flatnonzero(usable)):
             if self.dependences is not None:
                 # Any other row's mean would depend on a coefficient that was left out.
                 held = self.dependences.hold_in(design)
@@ -70,7 +68,7 @@ class Predictor:
         values, gaps = evaluate(
             expressions, table, sample, {e: copy.deepcopy(self.states[e]) for e in expressions}
         )
-        for row_check in witnesses_of(expressions, table, sample, self.states):
+        for row_check in row_checks_of(expressions, table, sample, self.states):
             row_check.require_repeatable()
         return values, without(usable, gaps)
 
@@ -89,7 +87,7 @@ class Predictor:
         return frame[self.cluster_column]
 
 
-def witnesses_of(
+def row_checks_of(
     expressions: Sequence[Expression], table: Table, sample: Sample, states: States
 ) -> tuple[RowCheck, ...]:
     return tuple(RowCheck.of(e, table, sample, states[e]) for e in expressions if not e.is_plain)

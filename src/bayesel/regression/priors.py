@@ -4,18 +4,42 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from bayesel.arguments import Array
+from bayesel.models.observations import ModelKeywords
 from bayesel.posterior.marginals import Marginal
+from bayesel.regression.span import Span
 
 # An estimate lies within a tenth of a prior standard deviation of the prior's centre.
-WIDTH = 10.0
+_WIDTH = 10.0
+_ROUNDING = 1e-9  # of a least-squares fit to a column of ones
 
 
 def normal_priors(centres: Array, scales: Array) -> list[Marginal]:
-    return [
-        Marginal.normal(*pair)
-        for pair in zip((centres + 0.0).tolist(), (WIDTH * scales).tolist(), strict=True)
-    ]
+    return list(map(Marginal.normal, (centres + 0.0).tolist(), (_WIDTH * scales).tolist()))
+
+
+def coefficient_priors(span: Span, centre: Array, spread: float) -> list[Marginal]:
+    """Scale each prior by how far its coefficient can move while the linear predictor moves by ``spread``."""
+    if not spread > 0:
+        raise ValueError("the offset fits the response exactly, so there is nothing to estimate")
+    return normal_priors(centre, spread * np.linalg.norm(span.whitener, axis=0))
+
+
+def unit_intercept(span: Span, names: Sequence[str]) -> Array:
+    """Return coefficients that make the linear predictor 1 in every row, or zeros if there are none."""
+    if "Intercept" in names and (span.matrix[names.index("Intercept")] == 1).all():
+        return np.array([float(name == "Intercept") for name in names])
+    theta = span.regress(np.ones(len(span.weights)))
+    is_exact = span.size_of(theta @ span.matrix - 1) < _ROUNDING
+    return np.where(np.abs(theta) * span.sizes > _ROUNDING, theta, 0.0) * is_exact
+
+
+def with_default_priors(options: ModelKeywords, names: Sequence[str], defaults: Sequence[Marginal]) -> Any:
+    """Return the options that `Model.from_source` takes."""
+    settings = {name: value for name, value in options.items() if name in ("likelihood", "calibrate")}
+    return settings | {"prior": chosen_prior(options.get("prior"), names, defaults)}
 
 
 def chosen_prior(given: Any, names: Sequence[str], defaults: Sequence[Marginal]) -> Any:

@@ -1,33 +1,31 @@
-"""Turns the evaluated left side of a formula into the response of a family."""
+"""Checks that a response suits a family."""
 
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.regression.complete_rows import CompleteRows
-from bayesel.regression.design import in_order, labels_in, numeric
-from bayesel.regression.expressions import Expression
 from bayesel.regression.families import Family
+from bayesel.regression.model_frame import ModelFrame
 from bayesel.regression.transforms import Mask
 
+_ROUNDING = 1e-6  # of a whole number that was stored in single precision
 
-def response_of(family: Family, expression: Expression, rows: CompleteRows) -> tuple[Array, tuple[str, ...]]:
-    """Return the response on the rows that are used, and notes on it."""
-    name, value = expression.text, rows.values[expression]
-    labels = labels_in(value)
-    if labels is None or family.name != "binomial":
-        response = numeric(f"the response {name!r}", value)[rows.positions]
-        family.check_response(name, response, rows.positions)
-        # Within a cluster, the copies of an average sum to the same moments as the trials themselves.
-        if rows.options.counts is not None and rows.options.clusters is None:
-            _refuse_repeated_averages(family, name, response, rows.options.counts)
-        return response, ()
-    labels = labels.iloc[rows.positions]
-    distinct = labels.unique()
-    if len(distinct) != 2:
-        raise ValueError(f"a binomial response must have two levels, but {name!r} has {len(distinct):,}")
-    failure, success = in_order(distinct).tolist()
-    note = f"The model is of the probability that {name} is {success!r} rather than {failure!r}."
-    return (labels == success).to_numpy(float, copy=True), (note,)
+
+def check_response(family: Family, frame: ModelFrame) -> tuple[str, ...]:
+    """Refuse a response that the family's mean could not average, and return notes on it."""
+    name, response, options = frame.response_name, frame.variables["response"], frame.rows.options.columns
+    if levels := frame.levels.get("response"):
+        if len(levels) != 2:
+            raise ValueError(f"a binomial response must have two levels, but {name!r} has {len(levels):,}")
+        return (f"The model is of the probability that {name} is {levels[1]!r} rather than {levels[0]!r}.",)
+    lower, upper = Family(family.name).bounds
+    if (is_outside := (response < lower) | (response > upper)).any():
+        rule = "lie from 0 to 1, or have two levels" if family.name == "binomial" else "not be negative"
+        value, row = response[is_outside][0], frame.rows.positions[is_outside][0]
+        raise ValueError(f"a {family.name} response must {rule}, but {name!r} is {value:g} at row {row}")
+    # Within a cluster, the copies of an average sum to the same moments as the trials themselves.
+    if "counts" in options and "clusters" not in options:
+        _refuse_repeated_averages(family, name, response, options["counts"])
+    return ()
 
 
 def _refuse_repeated_averages(family: Family, name: str, response: Array, counts: Array) -> None:
@@ -51,4 +49,4 @@ def _refuse_repeated_averages(family: Family, name: str, response: Array, counts
 
 
 def _is_whole(values: Array) -> Mask:
-    return np.abs(values - np.round(values)) <= 1e-6 * np.maximum(np.abs(values), 1)
+    return np.abs(values - np.round(values)) <= _ROUNDING * np.maximum(np.abs(values), 1)

@@ -12,8 +12,8 @@ from bayesel.regression.expressions import Expression
 from bayesel.regression.table import Table
 from bayesel.regression.transforms import Sample, Transforms, map_columns, parts_of
 
-_RANDOM_ROWS = 24
-_ROUNDING = 1e-9
+_RANDOM_ROWS = 24  # Each costs an evaluation of the term.
+_ROUNDING = 1e-9  # Vectorised functions may differ in their last digits.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class RowCheck:
     def of(expression: Expression, table: Table, sample: Sample, states: list[Any]) -> "RowCheck":
         transforms = Transforms(sample, copy.deepcopy(states))
         value = expression.evaluate(table, transforms)
-        kept = _telling_rows(expression, table, np.flatnonzero(sample.usable))
+        kept = _test_rows(expression, table, np.flatnonzero(sample.usable))
         return RowCheck(
             expression,
             states,
@@ -66,7 +66,7 @@ class RowCheck:
         return bool(abs(new - old) <= _ROUNDING * max(abs(old), typical))
 
 
-def _telling_rows(expression: Expression, table: Table, usable: Integers) -> Integers:
+def _test_rows(expression: Expression, table: Table, usable: Integers) -> Integers:
     """Return random rows, and the few that capping at a quantile or filling with a mean would change."""
     rows = list(np.random.default_rng(0).choice(usable, min(_RANDOM_ROWS, len(usable)), replace=False))
     for name in expression.columns:

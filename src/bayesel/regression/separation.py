@@ -6,30 +6,31 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.regression.cells import FactorCells
 from bayesel.regression.degeneracy import DegenerateRows
-from bayesel.regression.places import Places
-from bayesel.regression.span import Span, listed
+from bayesel.regression.regression_data import RegressionData
+from bayesel.regression.span import Span, quoted_names
 from bayesel.regression.transforms import Mask
 
-_SLACK = 1e-7
-_SEPARATED = 1e-4
-_ROWS_A_ROUND = 200
-_MOST_PRUNED = 30
+_SLACK = 1e-7  # the linear program's own tolerance
+_SEPARATED = 1e-4  # a margin well beyond that
+_ROUNDING = 1e-9
+_ROWS_A_ROUND = 200  # Small programs are quick, and few rows bind.
+_MOST_PRUNED = 30  # Each column that is tried costs a program.
 
 
-def refuse_separation(
-    span: Span, names: Sequence[str], response: Array, bounds: tuple[float, float], places: Places
-) -> None:
+def refuse_separation(data: RegressionData, bounds: tuple[float, float]) -> None:
     """Raise if some combination of the columns never disagrees with the sign of a row's residual.
 
     That sign is fixed where the response is at an end of the mean's range. Zero is then outside the
     hull of the moments, whatever the coefficients.
     """
+    span, names, response = data.span, data.frame.names, data.response
     signs = ((response >= bounds[1]) * 1.0 - (response <= bounds[0])) * (span.weights > 0)
     if not signs.any():
         return
     # With hundreds of levels a linear program takes a minute, so the usual case is found without it.
-    if (separated := _in_separated_cells(span, signs, places)).any():
+    if (separated := _in_separated_cells(span, signs, data.cells)).any():
         direction = span.regress(signs * separated)
     elif (found := _separating(span, signs, list(range(len(names))))) is not None:
         separated, direction = _separated_rows(span, signs, found), _simplified(span, signs, found, names)
@@ -38,19 +39,19 @@ def refuse_separation(
     columns = _support(span, direction)
     columns = [j for j in columns if names[j] != "Intercept"] or columns
     raise DegenerateRows(
-        f"there is separation by {listed(names, columns)}: the response is predicted perfectly in some or "
-        f"all rows{places.where(_reached(span, signs, direction))}. No finite coefficients solve the "
+        f"there is separation by {quoted_names(names, columns)}: the response is predicted perfectly in some or "
+        f"all rows{data.cells.where(_reached(span, signs, direction))}. No finite coefficients solve the "
         "equations, so the empirical likelihood is zero whatever the prior. "
         "Remove the predictor, merge its levels, or leave out those rows",
-        places.rows(separated),
+        data.cells.rows(separated),
         "the response is predicted perfectly there",
     )
 
 
-def _in_separated_cells(span: Span, signs: Array, places: Places) -> Mask:
+def _in_separated_cells(span: Span, signs: Array, factor_cells: FactorCells) -> Mask:
     """Return the rows of the cells that have one sign, and a coefficient or combination of their own."""
     rows = np.zeros(len(signs), bool)
-    for cells in places.cell_numbers():
+    for cells in factor_cells.cell_numbers():
         shares = np.bincount(cells, span.weights)
         has_one_sign = np.abs(np.bincount(cells, signs)) == np.bincount(cells, span.weights > 0)
         if has_one_sign.any():
@@ -58,7 +59,7 @@ def _in_separated_cells(span: Span, signs: Array, places: Places) -> Mask:
                 [np.bincount(cells, column * span.weights)[has_one_sign] for column in span.matrix]
             )
             explained = ((span.whitener @ sums) ** 2).sum(axis=0)
-            has_one_sign[has_one_sign] = explained > (1 - 1e-9) * shares[has_one_sign]
+            has_one_sign[has_one_sign] = explained > (1 - _ROUNDING) * shares[has_one_sign]
             rows |= has_one_sign[cells]
     return rows
 
@@ -89,7 +90,7 @@ def _separated_rows(span: Span, signs: Array, first: Array) -> Mask:
 
 def _support(span: Span, direction: Array) -> list[int]:
     parts = np.abs(direction) * span.sizes
-    return np.flatnonzero(parts > 1e-9 * parts.max()).tolist()
+    return np.flatnonzero(parts > _ROUNDING * parts.max()).tolist()
 
 
 def _separating(span: Span, signs: Array, columns: list[int], among: Any = True) -> Array | None:

@@ -1,6 +1,6 @@
 """Puts formula models on the same moments, without which their evidence cannot be compared."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.models.model import Model
-from bayesel.models.observations import arrange
+from bayesel.models.observations import RowKeywords, arrange
 from bayesel.regression.design import require_room
-from bayesel.regression.formula_model import FormulaModel, merged, on_rows
+from bayesel.regression.families import Family
+from bayesel.regression.formula_model import FormulaModel
 from bayesel.regression.index_source import IndexSource, aligned
+from bayesel.regression.iv import InstrumentedModel
 from bayesel.regression.span import Span, row_shares
 
 
@@ -19,77 +21,60 @@ def on_shared_moments(models: Iterable[Model]) -> list[Model]:
     """Return the models, each rebuilt on the union of their moments.
 
     Each keeps its own coefficients and priors, so a coefficient that it omits is fixed at zero.
-
-    Parameters
-    ----------
-    models : iterable of Model
-        From formulas, and alike in kind, rows, response, family, link, offset, quantile, likelihood
-        and row options.
-
-    Returns
-    -------
-    list of Model
     """
-    checked = [_formula_model(model) for model in models]
-    if not checked:
-        return []
-    sources = [on_rows(model.source, model.observations.merged_into) for model in checked]
-    for model, source in zip(checked[1:], sources[1:], strict=True):
-        _require_alike(checked[0], sources[0], model, source)
+    checked, sources = zip(*map(_with_unmerged_source, models), strict=True)
+    traits = list(map(_traits, checked, sources))
+    for model, own in zip(checked[1:], traits[1:], strict=True):
+        if difference := _difference(traits[0], own):
+            raise ValueError(
+                f"the evidence of '{checked[0].title}' and '{model.title}' cannot be compared, "
+                f"as they differ in {difference}"
+            )
     union, names = _union(checked, sources)
     for model in checked:
-        if model.kind == "iv" and len(union) > len(model.moment_names):
+        if isinstance(model, InstrumentedModel) and len(union) > len(model.moment_names):
             _require_same_instruments(model, checked)
     return [_rebuilt(model, source, union, names) for model, source in zip(checked, sources, strict=True)]
 
 
-def _formula_model(model: Any) -> FormulaModel:
-    if not isinstance(model, FormulaModel):
+def _with_unmerged_source(model: Model) -> tuple[FormulaModel, IndexSource]:
+    if not isinstance(model, FormulaModel) or not isinstance(model.source, IndexSource):
         raise TypeError(
             "only models from glm, iv or quantile_regression can be put on shared moments, "
             f"not a {type(model).__name__}"
         )
-    return model
+    return model, model.source.on_rows(model.observations.merged_into)
 
 
-def _traits(model: FormulaModel, source: IndexSource) -> Iterator[tuple[str, Any]]:
-    options = model.row_options
-    yield from {
-        "kind": model.kind,
-        "family": model.family.name,
-        "link": model.family.link,
+def _traits(model: FormulaModel, source: IndexSource) -> dict[str, Any]:
+    options, family = model.row_options, getattr(model, "family", Family())
+    known = sorted(options.known_means, key=lambda entry: str(entry[0]))
+    return {
+        "kind": type(model).__name__,
+        "family": family.name,
+        "link": family.link,
         "quantile": source.quantile,
         "likelihood": model.likelihood,
         "calibrate": model.calibrate,
         "rows": model.used_rows,
         "response": source.response,
         "offset": source.offset,
-        "counts": options.counts,
-        "survey_weights": options.survey_weights,
-        "clusters": options.clusters,
+        **{option: options.columns.get(option) for option in RowKeywords.__annotations__},
         "blocks": None if options.blocks is None else np.append(options.blocks, 1)[:2],
-        "known_means": [
-            column - mean for _, column, mean in sorted(options.known_means, key=lambda k: str(k[0]))
-        ],
-    }.items()
+        "known_means": [column - mean for _, column, mean in known],
+    }
 
 
-def _require_alike(
-    first: FormulaModel, first_source: IndexSource, other: FormulaModel, source: IndexSource
-) -> None:
-    for (trait, expected), (_, found) in zip(
-        _traits(first, first_source), _traits(other, source), strict=True
-    ):
+def _difference(first: dict[str, Any], second: dict[str, Any]) -> str | None:
+    for trait in first:
+        expected, found = first[trait], second[trait]
         if np.array_equal(expected, found):
             continue
-        detail = f" ({expected} and {found})" if isinstance(expected, str | float) else ""
         if trait == "rows":
-            detail = f" (they use {len(expected):,} and {len(found):,}). "
-            detail += "Drop the rows that any model leaves out first"
-        raise ValueError(
-            f"the evidence of '{first.title}' and '{other.title}' cannot be compared, "
-            f"as they differ in {trait}{detail}"
-        )
+            advice = "Drop the rows that any model leaves out first"
+            return f"rows (they use {len(expected):,} and {len(found):,}). {advice}"
+        return f"{trait} ({expected} and {found})" if isinstance(expected, str | float) else trait
+    return None
 
 
 def _require_same_instruments(model: FormulaModel, models: Sequence[FormulaModel]) -> None:
@@ -123,7 +108,8 @@ def _union(models: Sequence[FormulaModel], sources: Sequence[IndexSource]) -> tu
 
 def _rebuilt(model: FormulaModel, source: IndexSource, union: Array, names: list[str]) -> Model:
     has_one_root = source.has_one_root and len(union) == len(source.design)
-    source, observations = merged(
-        replace(source, instruments=union, has_one_root=has_one_root), model.row_options
-    )
+    source = replace(source, instruments=union, has_one_root=has_one_root)
+    columns = [source.response, *source.design, *union, *([source.offset] if source.offset.size else [])]
+    observations = arrange(source.rows, model.row_options, columns)
+    source = source.on_rows(observations.kept)
     return model.replacing(source=source, observations=observations, moment_names=names)

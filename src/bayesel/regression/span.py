@@ -11,28 +11,30 @@ from scipy.linalg import lapack
 
 from bayesel.arguments import Array
 from bayesel.posterior.rows import Integers, Rows
+from bayesel.wording import listed
 
 # A column is dependent when what is left of it is this small a part of the terms that cancelled.
 _DEPENDENT = 1e-11
-# A column that makes up this small a part of a combination is in it only by rounding.
-_ROUNDING = 1e-7
-_CHUNK_ENTRIES = 2**15
-_MOST_LISTED = 8
+# A term that is this small a part of a combination is in it only by rounding.
+ROUNDING = 1e-7
+_CHUNK_ENTRIES = 2**15  # so that a chunk stays in the processor's cache
 
 
-def listed(names: Sequence[str], chosen: Any) -> str:
-    """Return the chosen names, quoted, for a message."""
-    shown = ", ".join(repr(names[j]) for j in chosen[:_MOST_LISTED])
-    return shown + (f" and {len(chosen) - _MOST_LISTED} more" if len(chosen) > _MOST_LISTED else "")
+def quoted_names(names: Sequence[Any], chosen: Any) -> str:
+    """Return the chosen names for a message."""
+    return listed([repr(names[j]) for j in chosen], most=8)
+
+
+def row_counts(rows: Rows, count: int) -> Array:
+    """Return how often each of ``count`` rows is an observation. In a cluster, its count is in its weight."""
+    if not rows.counts.size:
+        return np.ones(count)
+    return np.bincount(rows.members, rows.counts, count).astype(float) if rows.members.size else rows.counts
 
 
 def row_shares(rows: Rows, count: int) -> Array:
     """Return the share of each of ``count`` rows in a classical estimate."""
-    shares = np.ones(count)
-    if rows.weights.size:
-        shares *= rows.weights
-    if rows.counts.size:
-        shares *= np.bincount(rows.members, rows.counts, count) if rows.members.size else rows.counts
+    shares = row_counts(rows, count) * (rows.weights if rows.weights.size else 1.0)
     return shares / shares.sum()
 
 
@@ -48,7 +50,7 @@ class Dependences:
     def hold_in(self, rows: Array) -> NDArray[np.bool_]:
         """Return which rows of a (rows, columns) matrix make every combination zero too."""
         scales = np.abs(rows) @ np.abs(self.combinations.T) + self.sizes
-        return (np.abs(rows @ self.combinations.T) <= 10 * _ROUNDING * scales).all(axis=1)
+        return (np.abs(rows @ self.combinations.T) <= 10 * ROUNDING * scales).all(axis=1)
 
 
 class Span:
@@ -81,7 +83,7 @@ class Span:
         """Return the first columns with a combination that is zero, or None if all are independent."""
         for combination in np.abs(self._unit_inverse.T):
             if combination.sum() > 1 / _DEPENDENT:
-                return np.flatnonzero(combination > _ROUNDING * combination.max())
+                return np.flatnonzero(combination > ROUNDING * combination.max())
         return None
 
     def of(self, columns: Any) -> "Span":
@@ -103,7 +105,7 @@ class Span:
         if independent and dependent:
             basis = self.of(independent)
             coefficients = basis.coordinates(self.triangle[:, dependent].T).T @ basis.whitener
-            is_rounding = np.abs(coefficients) * basis.sizes <= _ROUNDING * self.sizes[dependent, None]
+            is_rounding = np.abs(coefficients) * basis.sizes <= ROUNDING * self.sizes[dependent, None]
             combinations[:, independent] = np.where(is_rounding, 0.0, -coefficients)
         return Dependences(independent, dependent, combinations, self.sizes[dependent])
 

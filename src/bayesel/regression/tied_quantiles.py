@@ -19,18 +19,21 @@ from bayesel.compiled.struct import Matrix, Struct, Vector
 from bayesel.posterior.callbacks import Callbacks
 from bayesel.posterior.rows import Integers, Rows, row_keys
 from bayesel.posterior.source import MomentBuffers
-from bayesel.regression.classical import sharpening_fits
+from bayesel.regression.classical import smoothed_quantile_fits
 from bayesel.regression.index_source import IndexSource
 from bayesel.regression.span import Span, row_shares
 
 # Shares of a group's rows, in standard errors of the share that lies below its quantile.
-_PLAUSIBLE, _NOTICEABLE, _HEAVY = 3.0, 0.5, 2.0
-_FEWEST_TIED = 3
+_PLAUSIBLE = 3.0  # A value this near to the quantile could be it.
+_NOTICEABLE = 0.5  # A lighter tie hardly moves an interval.
+_HEAVY = 2.0  # A heavier tie can hold a whole interval.
+_FEWEST_TIED = 3  # Pairs occur by chance in rounded data.
 # A flat prior gives a heavy value too little mass when its cell is a smaller part than this of the range.
 _NARROWEST_CELL = 0.04
-_ROUNDING, _STRAY_SHARE = 1e-12, 0.05
-# Rows lie on a fit if within this part of a typical residual, which so many sharpenings of it can show.
-_ON_FIT, _SHARPENINGS = 0.02, 5
+_STRAY_SHARE = 0.05  # Rarer values among common ones are taken for imputations or slips.
+_ROUNDING = 1e-12
+# Rows lie on a fit if within this part of a typical residual, which so many smoothed fits can show.
+_ON_FIT, _SMOOTHED_FITS = 0.02, 5
 
 
 class _Cells(Struct):
@@ -163,7 +166,7 @@ def _heaviest_tie(group: _Group, quantile: float, distinct: Array, widths: Array
 def _refuse_ties_on_fit(source: IndexSource, shares: Array, count: float) -> None:
     """Raise if more rows lie on the fitted plane than a smooth density of residuals puts there."""
     y, quantile = source.response, source.quantile or 0.5
-    fits = list(islice(sharpening_fits(Span(source.design, shares), y, quantile), _SHARPENINGS))
+    fits = list(islice(smoothed_quantile_fits(Span(source.design, shares), y, quantile), _SMOOTHED_FITS))
     if not fits:
         return
     distances = np.abs(y - fits[-1] @ source.design)

@@ -19,7 +19,7 @@ from bayesel.limits import in_units, require_memory
 Mask = NDArray[np.bool_]
 
 _RESCALINGS, _SPLINES = ("center", "scale", "standardize", "poly"), ("bs", "cc", "cr", "cs")
-_MOST_REPEATED_ROWS = 2_000_000
+_MOST_REPEATED_ROWS = 2_000_000  # A systematic sample of this size fixes a mean or knot well enough.
 
 
 def map_columns(function: Callable[[Any], Any], value: Any) -> Any:

@@ -8,18 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesel.arguments import Array
 from bayesel.posterior.rows import Integers
-from bayesel.regression.transforms import Mask
+from bayesel.regression.design import Column, DesignSpec, Values
+from bayesel.regression.transforms import Mask, parts_of
 
 _MOST_NAMED = 8
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Some levels of factors, or combinations of levels, and their rows in the table."""
-
-    names: list[str]
-    rows: Integers
+_FIRST_ROWS = 100  # These show at once that most columns have more than two values.
 
 
 def either(names: Sequence[str]) -> str:
@@ -28,13 +23,26 @@ def either(names: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Places:
+class FactorCells:
     """Where a source's rows are in the table. A column of two values counts as a factor here."""
 
     positions: Integers  # of the rows that are used
     labels: dict[str, pd.Series]  # of each factor, on the table's rows
     terms: list[tuple[str, ...]]  # the factors of each term, and each factor alone
     merged_into: Integers | None = None  # the source's row for each of ``positions``
+
+    @staticmethod
+    def of(
+        specs: Sequence[DesignSpec], columns: Sequence[Column], values: Values, rows: Integers
+    ) -> "FactorCells":
+        labels = {}
+        for spec in specs:
+            for expression in spec.expressions:
+                first, *others = parts_of(values[expression])
+                if expression in spec.levels or (not others and _has_two_values(first, rows)):
+                    labels[expression.text] = pd.Series(first, copy=False)
+        terms = [tuple(factor for factor in column.factors if factor in labels) for column in columns]
+        return FactorCells(rows, labels, list(dict.fromkeys([*zip(labels), *filter(None, terms)])))
 
     def rows(self, inside: Mask) -> Integers:
         """Return the table's rows for these rows of the source."""
@@ -43,12 +51,11 @@ class Places:
     def where(self, inside: Mask) -> str:
         """Name the levels that hold just these rows of the source, if there are such levels."""
         rows = self.rows(inside)
-        if inside.all() or len((cells := self.cells_within(rows)).rows) < len(rows):
-            return ""
-        return f" (where {either(cells.names)})"
+        names, covered = self.within(rows)
+        return "" if inside.all() or len(covered) < len(rows) else f" (where {either(names)})"
 
-    def cells_within(self, rows: Integers) -> Cells:
-        """Return the cells of the terms whose rows are all among these rows of the table."""
+    def within(self, rows: Integers) -> tuple[list[str], Integers]:
+        """Name the cells whose rows are all among these rows of the table, and return their rows."""
         is_outside, found = ~np.isin(self.positions, rows), []
         for factors in self.terms:
             table = self._table(factors)
@@ -61,17 +68,13 @@ class Places:
             firsts = table.iloc[new[np.unique(cells[new], return_index=True)[1]]]
             names += [_named(cell) for cell in firsts.to_dict("records")]
             covered |= whole
-        return Cells(names, self.positions[covered])
+        return names, self.positions[covered]
 
     def cell_numbers(self) -> Iterator[Integers]:
         """Yield, for each term, the cell of each row of the source."""
+        kept = slice(None) if self.merged_into is None else np.unique(self.merged_into, return_index=True)[1]
         for factors in self.terms:
-            cells = _numbered(self._table(factors))
-            yield (
-                cells
-                if self.merged_into is None
-                else cells[np.unique(self.merged_into, return_index=True)[1]]
-            )
+            yield _numbered(self._table(factors))[kept]
 
     def empty_cells(self, factors: Sequence[str]) -> list[str]:
         """Name the combinations of these factors' levels that no row has."""
@@ -85,6 +88,12 @@ class Places:
 
     def _table(self, factors: Sequence[str]) -> pd.DataFrame:
         return pd.DataFrame({factor: self.labels[factor].iloc[self.positions].array for factor in factors})
+
+
+def _has_two_values(values: Array, rows: Integers) -> bool:
+    if values.ndim > 1 or len(np.unique(values[rows[:_FIRST_ROWS]])) > 2:
+        return False
+    return len(pd.unique(values[rows])) == 2
 
 
 def _numbered(table: pd.DataFrame) -> Integers:

@@ -1,0 +1,62 @@
+"""What a regression's equations are given."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.models.observations import arrange
+from bayesel.posterior.observations import Observations
+from bayesel.regression.cells import FactorCells
+from bayesel.regression.index_source import aligned
+from bayesel.regression.model_frame import ModelFrame
+from bayesel.regression.span import Span, row_shares
+
+
+@dataclass(frozen=True)
+class RegressionData:
+    """The arrays of a model frame, with equal rows merged. Matrices are shaped (column, row)."""
+
+    frame: ModelFrame
+    design: Array
+    instruments: Array  # the design itself, if there are none
+    variables: dict[str, Array]  # the response and any others, by role
+    observations: Observations
+    shares: Array  # each row's weight in a classical estimate, from its count and survey weight
+    cells: FactorCells
+
+    @staticmethod
+    def of(frame: ModelFrame) -> "RegressionData":
+        design, instruments, variables = frame.design, frame.instruments, frame.variables
+        response, *others = variables.values()
+        columns = [response, *design, *(instruments if frame.has_instruments else []), *others]
+        observations = arrange(len(response), frame.rows.options, columns)
+        kept = slice(None) if observations.kept is None else observations.kept
+        design = aligned(design[:, kept])
+        return RegressionData(
+            frame,
+            design,
+            aligned(instruments[:, kept]) if frame.has_instruments else design,
+            {role: values[kept] for role, values in variables.items()},
+            observations,
+            row_shares(observations.rows, design.shape[1]),
+            replace(frame.cells, merged_into=observations.merged_into),
+        )
+
+    @property
+    def response(self) -> Array:
+        return self.variables["response"]
+
+    @property
+    def offset(self) -> Array:
+        """The offset, which is empty if there is none."""
+        return self.variables.get("offset", np.zeros(0))
+
+    @cached_property
+    def span(self) -> Span:
+        return Span(self.design, self.shares)
+
+    @cached_property
+    def moment_span(self) -> Span:
+        return Span(self.instruments, self.shares) if self.frame.has_instruments else self.span
