@@ -87,32 +87,19 @@ class Model(MomentTarget):
         options = RowOptions.of(row_options, data)
         source, observations = function_source(moments, jacobian, data, start, per_row, options)
         title = f"moments from the function {getattr(moments, '__name__', type(moments).__name__)}"
-        self._assemble(title, source, observations, start, labels, prior, likelihood, calibrate)
+        self._set(title=title, source=source, observations=observations, initial=start, names=labels)
+        self._assemble(prior, likelihood, calibrate)
 
-    def _assemble(
-        self,
-        title: str,
-        source: Source,
-        observations: Observations,
-        initial: Array,
-        names: list[str],
-        prior: Any,
-        likelihood: str,
-        calibrate: bool,
-    ) -> None:
+    def _assemble(self, prior: Any, likelihood: str, calibrate: bool) -> None:
+        """Complete a model that has its title, source, observations, start and names."""
         if not isinstance(calibrate, bool | np.bool_):
             raise TypeError(f"calibrate must be True or False, not {calibrate!r}")
+        initial, rows = self.initial, self.observations.rows
         self._set(
-            title=title,
-            source=source,
-            observations=observations,
-            initial=initial,
-            names=names,
-            prior=with_jax_if_used(build_prior(prior, names), initial),
+            prior=with_jax_if_used(build_prior(prior, self.names), initial),
             likelihood=one_of("likelihood", likelihood, KINDS),
             calibrate=bool(calibrate),
         )
-        rows = observations.rows
         if rows.total_count <= self.moment_count:
             require_enough_rows(self.moment_matrix(initial), rows.total_count, rows.unit)
             # At a root the rows sum to zero, which hides one independent moment.
@@ -135,11 +122,10 @@ class Model(MomentTarget):
         **attributes: Any,
     ) -> Self:
         """Return a model on any `Source`, with these further attributes."""
-        model = cls.__new__(cls)
+        model, (start, labels) = cls.__new__(cls), checked_start(initial, names)
+        model._set(title=title, source=source, observations=observations, initial=start, names=labels)
         model._set(**attributes)
-        model._assemble(
-            title, source, observations, *checked_start(initial, names), prior, likelihood, calibrate
-        )
+        model._assemble(prior, likelihood, calibrate)
         return model
 
     def _posterior_evaluator(self) -> Evaluator:

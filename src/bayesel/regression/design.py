@@ -170,20 +170,11 @@ def _columns(spec: Any) -> list[Column]:
     ]
 
 
-@dataclass(frozen=True, eq=False)
-class _Underscored:
+class _Underscored(str):
     """Stands for a label such as "__other__", whose column formulaic would take for metadata and drop."""
 
-    label: str
-
-    def __eq__(self, other: object) -> bool:
-        return self.label == getattr(other, "label", other)
-
-    def __hash__(self) -> int:
-        return hash(self.label)
-
-    def __str__(self) -> str:
-        return self.label
+    def startswith(self, *arguments: Any) -> bool:
+        return False
 
 
 def in_order(distinct: Any) -> pd.Index:
@@ -201,7 +192,7 @@ def _coded(text: str, labels: pd.Series, levels: pd.Index) -> pd.Series:
             f"It knows {known}"
         )
     if levels.dtype.kind == "O" and any(str(level).startswith("__") for level in levels):
-        levels = levels.map(lambda level: _Underscored(level) if str(level).startswith("__") else level)
+        levels = pd.Index([_Underscored(x) if isinstance(x, str) else x for x in levels], dtype=object)
     return pd.Series(pd.Categorical.from_codes(places[codes], levels))
 
 

@@ -17,8 +17,7 @@ from bayesel.posterior.likelihood_term import project_moments
 from bayesel.posterior.rows import Integers
 from bayesel.posterior.shards import shard_ranges, spread
 from bayesel.posterior.source import MomentBuffers, Source
-from bayesel.regression import residuals
-from bayesel.regression.residuals import RowBlock
+from bayesel.regression.residuals import RowBlock, residual_routine
 
 # Larger residuals are about to overflow, and the likelihood there is zero to any precision.
 _LARGEST_RESIDUAL = 1e150
@@ -86,7 +85,7 @@ def aligned(matrix: Array) -> Array:
 class IndexSource(Source):
     """Row i has the moments ``instruments[:, i] * residual(response[i], theta @ design[:, i] + offset[i])``.
 
-    ``residual`` names a routine in `residuals`. An empty offset is zero.
+    ``residual`` names a function in `residuals`. An empty offset is zero.
     """
 
     residual: str
@@ -124,7 +123,7 @@ class IndexSource(Source):
                     slopes=slopes,
                     scratch=aligned_empty(1, BLOCK)[0],
                     block=block,
-                    residual=getattr(residuals, self.residual)(block),
+                    residual=residual_routine(self.residual)(block),
                 )
             )
         fill = spread([_fill(shard) for shard in shards], callbacks)
@@ -154,7 +153,7 @@ class IndexSource(Source):
         values, slopes = np.empty((2, self.rows))
         block = RowBlock(response=self.response, index=index, residuals=values, slopes=slopes)
         block.quantile = self.quantile or 0.5
-        getattr(residuals, self.residual)(block)()
+        residual_routine(self.residual)(block)()
         return values, slopes
 
     def identity(self) -> Iterable[Any]:

@@ -110,8 +110,8 @@ def _estimates(
     moments = np.vstack([np.ones(len(shares)), deviations, *([deviations**2] if variances else [])])
     if (dependent := Span(moments, shares).dependence()) is not None:
         raise ValueError(
-            f"the moments for {quoted_names(labels, dependent[dependent > 0] - 1)} are collinear, as with shares "
-            "that sum to 1 or the variance of a two-valued column, so the likelihood is zero almost "
+            f"the moments for {quoted_names(labels, dependent[dependent > 0] - 1)} are collinear, as with "
+            "shares that sum to 1 or the variance of a two-valued column, so the likelihood is zero almost "
             "everywhere. Leave one out"
         )
     priors = normal_priors(means, np.sqrt(spreads))

@@ -5,9 +5,12 @@ accurate in the tails. It is NaN where the mean is invalid. Only the routine in 
 """
 
 import math
+from functools import cache
+
+from numba.extending import register_jitable
 
 from bayesel.compiled.elementary import exp
-from bayesel.compiled.jit import inlined
+from bayesel.compiled.jit import OPTIONS, inlined
 from bayesel.compiled.routine import routine
 from bayesel.compiled.struct import Struct, Vector
 
@@ -22,9 +25,28 @@ class RowBlock(Struct):
     quantile: float = 0.5
 
 
-@inlined
-def _parts(rows: RowBlock) -> tuple[Vector, Vector, Vector, Vector]:
-    return rows.response, rows.index, rows.residuals, rows.slopes
+@cache
+def residual_routine(name: str) -> routine:
+    """Return the routine that applies the function of this name to a `RowBlock`."""
+    if name == "quantile_indicator":
+        return _quantile_indicator
+    # Unlike a compiled function, a registered one leaves the closure the same key in the cache in every run.
+    residual = register_jitable(**OPTIONS, forceinline=True)(globals()[name])
+
+    def on_rows(rows: RowBlock) -> None:
+        y, index, residuals, slopes = rows.response, rows.index, rows.residuals, rows.slopes
+        for i in range(index.size):
+            residuals[i], slopes[i] = residual(y[i], index[i])
+
+    on_rows.__qualname__ = name
+    return routine(on_rows)
+
+
+@routine
+def _quantile_indicator(rows: RowBlock) -> None:
+    y, index, residuals, quantile = rows.response, rows.index, rows.residuals, rows.quantile
+    for i in range(index.size):
+        residuals[i] = quantile - 1.0 if y[i] < index[i] else quantile
 
 
 @inlined
@@ -32,97 +54,59 @@ def _positive(x: float) -> float:
     return x if x > 0.0 else math.nan
 
 
-@routine
-def quantile_indicator(rows: RowBlock) -> None:
-    y, index, residuals, _ = _parts(rows)
-    quantile = rows.quantile
-    for i in range(index.size):
-        residuals[i] = quantile - 1.0 if y[i] < index[i] else quantile
+def gaussian_identity(y: float, index: float) -> tuple[float, float]:
+    return y - index, -1.0
 
 
-@routine
-def gaussian_identity(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        residuals[i], slopes[i] = y[i] - index[i], -1.0
+def gaussian_log(y: float, index: float) -> tuple[float, float]:
+    # Residuals that underflow to zero would look like a perfect fit.
+    mean = exp(index) if index > -300.0 else math.nan
+    return (y - mean) * mean, (y - 2.0 * mean) * mean
 
 
-@routine
-def gaussian_log(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        # Residuals that underflow to zero would look like a perfect fit.
-        mean = exp(index[i]) if index[i] > -300.0 else math.nan
-        residuals[i], slopes[i] = (y[i] - mean) * mean, (y[i] - 2.0 * mean) * mean
+def gaussian_inverse(y: float, index: float) -> tuple[float, float]:
+    mean = 1.0 / index
+    square = mean * mean
+    return (mean - y) * square, (2.0 * y - 3.0 * mean) * mean * square
 
 
-@routine
-def gaussian_inverse(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        mean = 1.0 / index[i]
-        square = mean * mean
-        residuals[i], slopes[i] = (mean - y[i]) * square, (2.0 * y[i] - 3.0 * mean) * mean * square
+def poisson_log(y: float, index: float) -> tuple[float, float]:
+    mean = exp(index)
+    return y - mean, -mean
 
 
-@routine
-def poisson_log(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        mean = exp(index[i])
-        residuals[i], slopes[i] = y[i] - mean, -mean
+def poisson_identity(y: float, index: float) -> tuple[float, float]:
+    inverse = 1.0 / _positive(index)
+    return (y - index) * inverse, -y * inverse * inverse
 
 
-@routine
-def poisson_identity(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        inverse = 1.0 / _positive(index[i])
-        residuals[i], slopes[i] = (y[i] - index[i]) * inverse, -y[i] * inverse * inverse
+def poisson_sqrt(y: float, index: float) -> tuple[float, float]:
+    inverse = 1.0 / _positive(index)
+    return 2.0 * (y * inverse - index), -2.0 * (y * inverse * inverse + 1.0)
 
 
-@routine
-def poisson_sqrt(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        inverse = 1.0 / _positive(index[i])
-        residuals[i], slopes[i] = 2.0 * (y[i] * inverse - index[i]), -2.0 * (y[i] * inverse * inverse + 1.0)
+def gamma_inverse(y: float, index: float) -> tuple[float, float]:
+    mean = 1.0 / _positive(index)
+    return mean - y, -mean * mean
 
 
-@routine
-def gamma_inverse(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        mean = 1.0 / _positive(index[i])
-        residuals[i], slopes[i] = mean - y[i], -mean * mean
+def gamma_log(y: float, index: float) -> tuple[float, float]:
+    ratio = y * exp(-index)
+    return ratio - 1.0, -ratio
 
 
-@routine
-def gamma_log(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        ratio = y[i] * exp(-index[i])
-        residuals[i], slopes[i] = ratio - 1.0, -ratio
+def gamma_identity(y: float, index: float) -> tuple[float, float]:
+    inverse = 1.0 / _positive(index)
+    square = inverse * inverse
+    return (y - index) * square, (1.0 - 2.0 * y * inverse) * square
 
 
-@routine
-def gamma_identity(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        inverse = 1.0 / _positive(index[i])
-        square = inverse * inverse
-        residuals[i], slopes[i] = (y[i] - index[i]) * square, (1.0 - 2.0 * y[i] * inverse) * square
-
-
-@routine
-def binomial_logit(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        odds = exp(-abs(index[i]))
-        larger = 1.0 / (1.0 + odds)
-        smaller = odds * larger
-        success, failure = (larger, smaller) if index[i] > 0.0 else (smaller, larger)
-        residuals[i], slopes[i] = _difference(y[i], failure, success), -larger * smaller
+def binomial_logit(y: float, index: float) -> tuple[float, float]:
+    odds = exp(-abs(index))
+    larger = 1.0 / (1.0 + odds)
+    smaller = odds * larger
+    success, failure = (larger, smaller) if index > 0.0 else (smaller, larger)
+    return _difference(y, failure, success), -larger * smaller
 
 
 @inlined
@@ -136,17 +120,14 @@ def _binomial(y: float, rise: float, hazard: float, bend: float) -> tuple[float,
     return _difference(y, rise, hazard), _difference(y, rise * (bend - rise), hazard * (bend + hazard))
 
 
-@routine
-def binomial_probit(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        z = abs(index[i])
-        density, tail = exp(-0.5 * z * z) / math.sqrt(2 * math.pi), 0.5 * math.erfc(z / math.sqrt(2))
-        # Laplace's continued fraction takes over before the tail underflows.
-        larger = density / tail if z < 35.0 else z + 1 / (z + 2 / (z + 3 / (z + 4 / (z + 5 / z))))
-        smaller = density / (1.0 - tail)
-        rise, hazard = (smaller, larger) if index[i] > 0.0 else (larger, smaller)
-        residuals[i], slopes[i] = _binomial(y[i], rise, hazard, -index[i])
+def binomial_probit(y: float, index: float) -> tuple[float, float]:
+    z = abs(index)
+    density, tail = exp(-0.5 * z * z) / math.sqrt(2 * math.pi), 0.5 * math.erfc(z / math.sqrt(2))
+    # Laplace's continued fraction takes over before the tail underflows.
+    larger = density / tail if z < 35.0 else z + 1 / (z + 2 / (z + 3 / (z + 4 / (z + 5 / z))))
+    smaller = density / (1.0 - tail)
+    rise, hazard = (smaller, larger) if index > 0.0 else (larger, smaller)
+    return _binomial(y, rise, hazard, -index)
 
 
 @inlined
@@ -156,40 +137,25 @@ def _cloglog(y: float, index: float) -> tuple[float, float]:
     return _difference(y, rise, hazard), _difference(y, rise * (1.0 - hazard - rise), hazard)
 
 
-@routine
-def binomial_cloglog(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        residuals[i], slopes[i] = _cloglog(y[i], index[i])
+def binomial_cloglog(y: float, index: float) -> tuple[float, float]:
+    return _cloglog(y, index)
 
 
-@routine
-def binomial_loglog(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        mirrored, slopes[i] = _cloglog(1.0 - y[i], -index[i])
-        residuals[i] = -mirrored
+def binomial_loglog(y: float, index: float) -> tuple[float, float]:
+    mirrored, slope = _cloglog(1.0 - y, -index)
+    return -mirrored, slope
 
 
-@routine
-def binomial_cauchit(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        density = 1.0 / (1.0 + index[i] * index[i])
-        rise, hazard = density / math.atan2(1.0, -index[i]), density / math.atan2(1.0, index[i])
-        residuals[i], slopes[i] = _binomial(y[i], rise, hazard, -2.0 * index[i] * density)
+def binomial_cauchit(y: float, index: float) -> tuple[float, float]:
+    density = 1.0 / (1.0 + index * index)
+    rise, hazard = density / math.atan2(1.0, -index), density / math.atan2(1.0, index)
+    return _binomial(y, rise, hazard, -2.0 * index * density)
 
 
-@routine
-def binomial_log(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        residuals[i], slopes[i] = _binomial(y[i], 1.0, 1.0 / math.expm1(_positive(-index[i])), 1.0)
+def binomial_log(y: float, index: float) -> tuple[float, float]:
+    return _binomial(y, 1.0, 1.0 / math.expm1(_positive(-index)), 1.0)
 
 
-@routine
-def binomial_identity(rows: RowBlock) -> None:
-    y, index, residuals, slopes = _parts(rows)
-    for i in range(index.size):
-        rise, hazard = 1.0 / _positive(index[i]), 1.0 / _positive(1.0 - index[i])
-        residuals[i], slopes[i] = _binomial(y[i], rise, hazard, 0.0)
+def binomial_identity(y: float, index: float) -> tuple[float, float]:
+    rise, hazard = 1.0 / _positive(index), 1.0 / _positive(1.0 - index)
+    return _binomial(y, rise, hazard, 0.0)

@@ -39,9 +39,9 @@ def refuse_separation(data: RegressionData, bounds: tuple[float, float]) -> None
     columns = _support(span, direction)
     columns = [j for j in columns if names[j] != "Intercept"] or columns
     raise DegenerateRows(
-        f"there is separation by {quoted_names(names, columns)}: the response is predicted perfectly in some or "
-        f"all rows{data.cells.where(_reached(span, signs, direction))}. No finite coefficients solve the "
-        "equations, so the empirical likelihood is zero whatever the prior. "
+        f"there is separation by {quoted_names(names, columns)}: the response is predicted perfectly in "
+        f"some or all rows{data.cells.where(_reached(span, signs, direction))}. No finite coefficients "
+        "solve the equations, so the empirical likelihood is zero whatever the prior. "
         "Remove the predictor, merge its levels, or leave out those rows",
         data.cells.rows(separated),
         "the response is predicted perfectly there",
