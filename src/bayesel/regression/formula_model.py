@@ -107,7 +107,7 @@ class FormulaModel(Model):
                 equations.estimate,
                 names,
                 **with_default_priors(options, names, equations.priors),
-                notes=(*frame.rows.notes, *frame.omissions, *equations.notes),
+                notes=(*frame.rows.notes, *equations.notes, *frame.omissions),
                 used_rows=frame.rows.positions,
                 moment_names=frame.moment_names,
                 row_options=frame.rows.options,
