@@ -37,7 +37,8 @@ def two_responses(formula, table, other, **options):
 @pytest.mark.parametrize("options", [{}, {"counts": "count", "clusters": "cluster"}])
 def test_a_new_regression_equals_the_built_in_one(table, options):
     table["label"] = table.binomial.map({0: "no", 1: "yes"}).where(table.index != 5)
-    table.loc[17, "g"], limit = "rare", 0.2  # noqa: F841
+    table.loc[17, ["g", "count"]] = "rare", 1
+    limit = 0.2  # noqa: F841
     model = two_responses("gaussian ~ I(x > limit) + g", table, "label", **options)
     assert not {5, 17} & set(model.used_rows)
     predicted, errors = model.predict(model.initial, table), bel.estimate(model.textbook()).standard_errors

@@ -16,8 +16,8 @@ from bayesel.functions.per_row.data import each_row, number_of_rows, numeric_col
 from bayesel.functions.per_row.source import RowSource
 from bayesel.functions.vectorised import FunctionSource
 from bayesel.functions.with_jax.detection import uses_jax
-from bayesel.likelihood.dual import KINDS
 from bayesel.likelihood.matrix import require_enough_rows
+from bayesel.likelihood.registry import LIKELIHOODS
 from bayesel.models.observations import RowKeywords, RowOptions, arrange
 from bayesel.models.priors import build_prior, with_jax_if_used
 from bayesel.posterior.callbacks import call_at
@@ -97,7 +97,7 @@ class Model(MomentTarget):
         initial, rows = self.initial, self.observations.rows
         self._set(
             prior=with_jax_if_used(build_prior(prior, self.names), initial),
-            likelihood=one_of("likelihood", likelihood, KINDS),
+            likelihood=one_of("likelihood", likelihood, LIKELIHOODS),
             calibrate=bool(calibrate),
         )
         if rows.total_count <= self.moment_count:

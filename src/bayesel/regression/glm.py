@@ -52,7 +52,8 @@ def glm(
     offset : str or array_like, optional
         Added to the linear predictor: a column's name, an expression such as ``"log(t)"``, or values.
     **options
-        As for `Model`, such as ``clusters``. A dict as ``prior`` replaces only the defaults that it names.
+        Those of `Model`: ``prior``, ``likelihood``, ``calibrate``, and ``clusters`` and the others about
+        rows. A dict of priors replaces only the defaults that it names.
     """
     chosen = Family.checked(family, link)
     title = f"{formula}, {chosen.name} family, {chosen.link} link"

@@ -120,4 +120,4 @@ def _covariance(scores: Array, rows: Rows) -> Array:
     if rows.starts.size:
         sums = np.pad(np.cumsum(scores[:, rows.members], axis=1), ((0, 0), (1, 0)))
         scores = sums[:, rows.stops] - sums[:, rows.starts]
-    return rows.power * (scores / (rows.counts if rows.counts.size else 1.0)) @ scores.T
+    return rows.block_scale * (scores / (rows.counts if rows.counts.size else 1.0)) @ scores.T

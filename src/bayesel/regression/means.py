@@ -30,7 +30,8 @@ def mean(x: Any, *, variances: bool = False, names: Any = None, **options: Unpac
     names : sequence of str, optional
         The parameters' names, means first. By default, the columns'.
     **options
-        As for `Model`, such as ``clusters``. A dict as ``prior`` replaces only the defaults that it names.
+        Those of `Model`: ``prior``, ``likelihood``, ``calibrate``, and ``clusters`` and the others about
+        rows. A dict of priors replaces only the defaults that it names.
     """
     data = _as_data(x)
     row_options = RowOptions.of(options, data)
