@@ -1,11 +1,11 @@
-"""Climbs a log density, and measures its shape at the top.
+"""BFGS on a log density or a log likelihood, and the curvature where it stops.
 
 SciPy's optimisers assume a finite objective. Ours is minus infinity beyond an edge that may be
-only a standard deviation away, so this BFGS backtracks instead.
+only a standard deviation away, so this one backtracks instead.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,10 +13,21 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.posterior.evaluator import Evaluator
-from bayesel.posterior.widths import width_along
 
 # The step for differences, in conditional standard deviations.
 _DIFFERENCE_STEP = 1e-5
+# Armijo's condition: the share of the gain that the slope promises, which a step must deliver.
+_SUFFICIENT_GAIN = 0.01
+# Less curvature than this along a step, in units where 1 is expected, is too little to update with.
+_LEAST_CURVATURE = 1e-3
+# A bound this many standard deviations away has been reached.
+_AT_BOUND = 1e-8
+
+IsKnown = Callable[[Array], bool]
+
+
+def nowhere(point: Array) -> bool:
+    return False
 
 
 @dataclass(frozen=True)
@@ -55,71 +66,92 @@ def difference_steps(factor: Array) -> Array:
     return _DIFFERENCE_STEP * conditional_widths(factor)
 
 
-def climb(evaluator: Evaluator, start: Mode, is_known: Callable[[Array], bool]) -> Mode:
-    """Return the top of the hill that ``start`` is on, or the first known place on the way there."""
-    point, factor = start.point, start.factor
-    evaluator.difference_steps[:] = difference_steps(factor)
-    value, gradient = evaluator.value_and_gradient(point)
-    for _ in range(100 + 2 * point.size):
-        slope = gradient @ factor
-        if not 1e-3 < slope @ slope < math.inf or is_known(point):
+class Differentiable:
+    """An evaluator's log density, as BFGS sees it."""
+
+    # The squared slope, in standard deviations, at which to stop. Half of it is about the gain left.
+    tolerance = 1e-3
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+
+    def value(self, point: Array) -> float:
+        return self.evaluator.value(point)
+
+    def slope(self, point: Array, value: float, axes: Array) -> Array:
+        """Return the derivative along each axis, at a point whose value is known."""
+        return self.evaluator.value_and_gradient(point)[1] @ axes
+
+    def room(self, point: Array, move: Array) -> tuple[float, int | None]:
+        """Return the multiple of ``move`` that reaches a bound, and whose bound that is."""
+        return math.inf, None
+
+
+def bfgs(function: Differentiable, start: Mode, is_known: IsKnown = nowhere) -> tuple[Mode, int | None]:
+    """Ascend along the columns of the start's factor, to a maximum, a known place or a bound.
+
+    Also return the parameter whose bound stopped the ascent, if any.
+    """
+    point, value, axes = start.point, start.value, start.factor
+    slope, bounded = function.slope(point, value, axes), None
+    for _ in range(100 + 2 * slope.size):
+        promised = float(slope @ slope)
+        if not function.tolerance < promised < math.inf or is_known(point):
             break
-        if (length := _step_length(evaluator, point, value, factor @ slope, float(slope @ slope))) == 0:
+        move = axes @ slope
+        room, bounded = function.room(point, move)
+        if room * math.sqrt(promised) < _AT_BOUND:
             break
-        point, previous = point + length * (factor @ slope), value
-        value, gradient = evaluator.value_and_gradient(point)
-        if value - previous < 1e-6:
+        least_gain = 1e-3 * function.tolerance
+        length, gain = backtrack(function.value, point, value, move, promised, least_gain, min(room, 1.0))
+        point, value, bounded = point + length * move, value + gain, None
+        if gain < least_gain and length < room:
             break
-        factor = bfgs_updated(factor, length * slope, slope - gradient @ factor)
-    return Mode(point, value, factor)
+        later = function.slope(point, value, axes)
+        turn = _bfgs_update(length * slope, slope - later)
+        axes, slope = axes @ turn, later @ turn
+    return Mode(point, value, axes), bounded
 
 
-def _step_length(evaluator: Evaluator, point: Array, value: float, move: Array, promised: float) -> float:
-    length = 1.0
-    for _ in range(30):
-        if evaluator.value(point + length * move) >= value + 0.01 * length * promised:
-            return length
-        length *= 0.25
-    return 0.0
+def backtrack(
+    function: Callable[[Array], float],
+    point: Array,
+    value: float,
+    move: Array,
+    promised: float,
+    least_gain: float,
+    length: float = 1.0,
+    sufficient: float = _SUFFICIENT_GAIN,
+) -> tuple[float, float]:
+    """Return a length of ``move`` that meets Armijo's condition, and its gain, or else zeros."""
+    while length * promised > least_gain:
+        gain = function(point + length * move) - value
+        if gain >= sufficient * length * promised:
+            return length, gain
+        # The top of the parabola through what is known, which is no guide beyond the support.
+        length *= max(0.1, 0.5 * length * promised / (length * promised - gain))
+    return 0.0, 0.0
 
 
-def bfgs_updated(factor: Array, move: Array, flattening: Array) -> Array:
-    """Apply the BFGS update to a root of the inverse curvature. The vectors are in the root's coordinates."""
-    squared, bend = move @ move, move @ flattening
-    if not 1e-3 * squared < bend < math.inf:
-        # The slope did not flatten, as in a heavy tail, so stride out.
-        return factor + np.outer(factor @ move, 2 * move / squared)
-    return factor + np.outer(factor @ move, move / math.sqrt(squared * bend) - flattening / bend)
+def _bfgs_update(step: Array, slope_change: Array) -> Array:
+    """Return what multiplies a root of the inverse curvature. The vectors are in the root's coordinates."""
+    squared, curvature = step @ step, step @ slope_change
+    if not _LEAST_CURVATURE * squared < curvature < math.inf:
+        # The slope did not lessen, as in a heavy tail, so triple the next step.
+        return np.eye(step.size) + np.outer(step, 2 * step / squared)
+    return np.eye(step.size) + np.outer(
+        step, step / math.sqrt(squared * curvature) - slope_change / curvature
+    )
 
 
-def reshaped(evaluator: Evaluator, mode: Mode, is_smooth: bool) -> Mode:
-    """Return the mode with the shape that the density has there. A flat direction gets an infinite width."""
-    factor = mode.factor
-    for _ in range(4):
-        turned = factor @ _curvature_root(evaluator, mode.point, factor) if is_smooth else factor
-        # The curvature misleads at a kink, a wall or a flat top, so each axis is measured as well.
-        widths = np.array([width_along(evaluator.value, mode.point, mode.value, axis) for axis in turned.T])
-        widths = np.maximum(
-            widths, 1e-13 / np.abs(turned / (np.abs(mode.point)[:, None] + 1e-100)).max(axis=0)
-        )
-        if not np.isfinite(widths).all():
-            return Mode(mode.point, mode.value, np.where(turned == 0, 0, turned * widths))
-        stretches = np.linalg.norm(_inverse(factor) @ (turned * widths), axis=0)
-        factor = turned * widths
-        if not is_smooth or np.abs(np.log(stretches)).max() < math.log(5):
-            break
-    return Mode(mode.point, mode.value, factor)
-
-
-def _curvature_root(evaluator: Evaluator, point: Array, factor: Array) -> Array:
-    evaluator.difference_steps[:] = difference_steps(factor)
-    gradient = evaluator.value_and_gradient(point)[1]
-    curvature = np.eye(point.size)
-    for j, axis in enumerate(factor.T):
-        for step in (0.03, -0.03, 1e-3, -1e-3):
-            value, moved = evaluator.value_and_gradient(point + step * axis)
-            if value > -math.inf and np.isfinite(change := (gradient - moved) @ factor / step).all():
-                curvature[j] = change
+def curvature_at(function: Differentiable, mode: Mode, steps: Sequence[float]) -> Array:
+    """Return minus the Hessian along the mode's axes, by the first of the steps that stays in the support."""
+    point, axes = mode.point, mode.factor
+    slope = function.slope(point, mode.value, axes)
+    curvature = np.zeros((slope.size, slope.size))
+    for j, axis in enumerate(axes.T):
+        for step in steps:
+            if (value := function.value(moved := point + step * axis)) > -math.inf:
+                curvature[j] = (slope - function.slope(moved, value, axes)) / step
                 break
-    values, vectors = np.linalg.eigh(0.5 * (curvature + curvature.T))
-    return vectors / np.sqrt(np.clip(np.abs(values), 1e-4, 1e12))
+    return np.nan_to_num(0.5 * (curvature + curvature.T), posinf=0, neginf=0)

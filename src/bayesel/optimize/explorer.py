@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from bayesel import costs
 from bayesel.arguments import Array
+from bayesel.optimize.ascent import Mode
 from bayesel.parallel.workers import Workers
 from bayesel.posterior.evaluator import Evaluator
-
-# Matrix entries in one step of a batch, which makes a step last some tenths of a second.
-_WORK_IN_A_STEP = 50_000_000
 
 
 class Explorer:
@@ -42,9 +41,21 @@ class Explorer:
         steps[:] = before
         return results
 
+    def modes(self, job: Callable[[Evaluator], Sequence[Mode]]) -> list[Mode]:
+        """Like `step`, for a job that gives modes."""
+        arrays = self.step(
+            lambda evaluator: [
+                part for mode in job(evaluator) for part in (mode.point, mode.value, mode.factor)
+            ]
+        )
+        return list(map(Mode, arrays[::3], map(float, arrays[1::3]), arrays[2::3]))
+
+    def mode(self, job: Callable[[Evaluator], Mode]) -> Mode:
+        return self.modes(lambda evaluator: [job(evaluator)])[0]
+
     def values(self, points: Array, floors: Array | None = None, rough: bool = False) -> Array:
         """Return the log density at each row, as `Workers.values` does."""
-        size = max(8, _WORK_IN_A_STEP // (self.workers.target.work + 1000))
+        size = max(8, costs.WARMUP_STEP_WORK // (self.workers.target.work + costs.PYTHON_CALL))
 
         def part(rows: slice) -> Array:
             return self._remembered(

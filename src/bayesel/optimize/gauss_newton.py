@@ -1,16 +1,24 @@
 """Gauss-Newton on the moments, which works outside the hull and needs no smoothness."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.optimize.ascent import IsKnown, backtrack, nowhere
 from bayesel.optimize.root_finding import secant
 from bayesel.posterior.evaluator import Evaluator
 
 _MAX_STEPS = 40
+# Gains in the squared whitened totals: not worth another step, and small enough to count as a root.
+_NEGLIGIBLE_GAIN, _SETTLED_GAIN = 0.1, 1.0
+# Armijo's constant is strict, since far from the data the whitening itself is wrong.
+_SUFFICIENT_GAIN = 0.15
+_SHORTEST_STEP = 1e-5  # as a share of the whole one
+# A secant aims to move the whitened totals this far, and may miss by this factor.
+_SECANT_CHANGE, _SECANT_SLACK = 0.6, 4.5
 
 
 @dataclass(frozen=True)
@@ -55,12 +63,12 @@ def _secant(
             step *= -1.0 if step > 0 else -0.1
             continue
         change = whitening @ (after - totals)
-        size = math.sqrt(change @ change)
-        if (misfit := abs(math.log(size + 1e-300) + 0.5)) <= best_misfit:
+        size = math.sqrt(change @ change) + 1e-300
+        if (misfit := abs(math.log(size / _SECANT_CHANGE))) <= best_misfit:
             best, best_misfit = (change / step, step), misfit
-        if misfit < 1.5 or (size < 1 and abs(step) >= longest):
+        if misfit < math.log(_SECANT_SLACK) or (size < 1 and abs(step) >= longest):
             break
-        step = math.copysign(min(abs(step) * min(max(0.6 / (size + 1e-300), 1e-3), 1e3), longest), step)
+        step = math.copysign(min(abs(step) * min(max(_SECANT_CHANGE / size, 1e-3), 1e3), longest), step)
     return best
 
 
@@ -86,7 +94,7 @@ def descend(
     evaluator: Evaluator,
     point: Array,
     spread: Array,
-    is_known: Callable[[Array], bool],
+    is_known: IsKnown = nowhere,
     steps: Array | None = None,
 ) -> tuple[Array, Linearisation | None, bool]:
     """Shrink the whitened totals from ``point``, ignoring the prior except for its support and scale.
@@ -104,27 +112,19 @@ def descend(
         residual = local.whitening @ local.totals
         move = np.linalg.lstsq(local.slopes * np.abs(steps), -residual, rcond=1e-12)[0] * np.abs(steps)
         promised = np.square(local.slopes @ move).sum()
-        moved = _backtrack(evaluator, local, move, float(residual @ residual), promised)
-        if moved is not None:
-            point = moved
-        if moved is None or promised < 0.1:
-            return point, local, promised < 1
+        fit, value = partial(_fit, evaluator, local.whitening), -0.5 * float(residual @ residual)
+        length, _ = backtrack(
+            fit, point, value, move, promised, _SHORTEST_STEP * promised, 1, _SUFFICIENT_GAIN
+        )
+        point = point + length * move
+        if length == 0 or promised < _NEGLIGIBLE_GAIN:
+            return point, local, promised < _SETTLED_GAIN
     return point, local, False
 
 
-def _backtrack(
-    evaluator: Evaluator, local: Linearisation, move: Array, misfit: float, promised: float
-) -> Array | None:
-    length = 1.0
-    for _ in range(14):
-        totals = evaluator.moment_totals(point := local.point + length * move)
-        if (
-            totals is not None
-            and np.square(local.whitening @ totals).sum() <= misfit - 0.3 * length * promised
-        ):
-            return point
-        length *= 0.4
-    return None
+def _fit(evaluator: Evaluator, whitening: Array, point: Array) -> float:
+    totals = evaluator.moment_totals(point)
+    return -math.inf if totals is None else -0.5 * np.square(whitening @ totals).sum()
 
 
 def is_smooth(evaluator: Evaluator, local: Linearisation) -> bool:

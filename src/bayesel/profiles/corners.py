@@ -10,6 +10,7 @@ from itertools import combinations, product
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.optimize.ascent import Mode
 from bayesel.profiles.jumps import Jumps
@@ -17,9 +18,6 @@ from bayesel.profiles.objective import Objective
 
 # With more rows the steps are so low that the tiny ones hardly matter.
 MOST_ROWS = 1000
-# Points times rows, up to which every step is visited.
-_MOST_WORK = 1e8
-_MOST_NEARBY_WORK = 1e7
 _INSET = 1e-8  # in standard errors
 
 
@@ -32,7 +30,7 @@ def every_corner(objective: Objective, start: Mode) -> Array | None:
 
 
 def has_few_corners(jumps: Jumps | None, freedom: int) -> bool:
-    return jumps is not None and 0 < _work(jumps, jumps.levels.size, freedom) <= _MOST_WORK
+    return jumps is not None and 0 < _work(jumps, jumps.levels.size, freedom) <= costs.EVERY_CORNER_WORK
 
 
 def corners_near(objective: Objective, start: Mode) -> Array | None:
@@ -41,7 +39,7 @@ def corners_near(objective: Objective, start: Mode) -> Array | None:
     if jumps is None:
         return None
     count = freedom
-    while count < jumps.levels.size and _work(jumps, count + 1, freedom) <= _MOST_NEARBY_WORK:
+    while count < jumps.levels.size and _work(jumps, count + 1, freedom) <= costs.NEARBY_CORNER_WORK:
         count += 1
     return _nearest_corners(jumps, start, count) if count > freedom else None
 

@@ -56,7 +56,7 @@ class Evolution:
 class EndpointSearch(Evolution):
     """A population that seeks the farthest point in one direction whose value is at least ``floor``.
 
-    Points a little below the floor stay in the running, because the set has islands beyond its endpoint.
+    Points a little below the floor stay in the running, because the set may have more pieces further out.
     """
 
     def __init__(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -11,21 +12,12 @@ from bayesel.optimize.ascent import Mode, conditional_widths
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.gauss_newton import Linearisation, descend, is_smooth, linearise
 from bayesel.optimize.initialisation import initialise
-from bayesel.optimize.root_finding import bisected_root, newton_root
+from bayesel.optimize.starts import prior_region, trial_starts
 from bayesel.parallel.workers import Workers
-from bayesel.posterior.moment_target import MomentTarget
 from bayesel.profiles.objective import FAR, Objective
 from bayesel.profiles.sandwich import Sandwich, UnidentifiedError, has_jumps, sandwich
-from bayesel.profiles.verified_ascent import nowhere
 
-
-def prior_region(model: MomentTarget) -> tuple[Array, Array]:
-    """Return a centre and a spread for starts. This is all that the prior's density is used for."""
-    wide = 100 * np.maximum(np.abs(model.initial), 1.0)
-    if model.prior.quantiles is None:
-        return model.initial.copy(), wide
-    below, centre, above = model.prior.quantiles
-    return centre, np.where(np.isfinite(above - below), 0.5 * (above - below), wide)
+_MOST_STARTS = 10
 
 
 def sandwich_at(objective: Objective, point: Array, smooth: bool) -> Sandwich:
@@ -38,7 +30,7 @@ def sandwich_at(objective: Objective, point: Array, smooth: bool) -> Sandwich:
 def find_feasible_point(objective: Objective, hints: tuple[Array, ...]) -> bool:
     """Anchor the objective where the moments fit well, inside the hull. Return whether they are smooth."""
     failures: list[tuple[float, UnidentifiedError]] = []
-    for point, local in _landings(objective, hints):
+    for point, local in _gauss_newton_ends(objective, hints):
         if (value := objective.value(point)) == -math.inf:
             continue
         smooth = objective.model.source.is_smooth
@@ -60,25 +52,25 @@ def find_feasible_point(objective: Objective, hints: tuple[Array, ...]) -> bool:
     )
 
 
-def _landings(objective: Objective, hints: tuple[Array, ...]) -> Iterator[tuple[Array, Linearisation]]:
+def _gauss_newton_ends(
+    objective: Objective, hints: tuple[Array, ...]
+) -> Iterator[tuple[Array, Linearisation]]:
     """Yield where Gauss-Newton leads from ever more laborious starts, those that settle first."""
     model, unsettled = objective.model, []
     centre, spread = prior_region(model)
     wide = FAR * np.maximum(spread, np.maximum(np.abs(model.initial), 1.0))
 
     def starts() -> Iterator[Array]:
-        yield from (*hints, model.initial.copy(), centre)
-        for size in (1e-3, 1e-2, 0.1, 1.0):
-            yield model.initial + size * spread * objective.rng.standard_normal(centre.size)
-        yield newton_root(objective.evaluator, model.initial, spread)
-        yield bisected_root(objective.evaluator, model.initial, spread)
+        yield from hints
+        trials = trial_starts(model, objective.evaluator, model.initial.copy(), centre, spread, objective.rng)
+        yield from islice(trials, _MOST_STARTS)
         # The sampler's own search works in free coordinates, and says why if there is no support.
         with Workers(model) as workers:
             yield workers.evaluator.to_parameters(initialise(Explorer(workers, objective.rng)).mode.point)
 
     for start in starts():
         for longest in (wide, spread):
-            point, local, settled = descend(objective.evaluator, start, longest, nowhere)
+            point, local, settled = descend(objective.evaluator, start, longest)
             if local is not None and (local := linearise(objective.evaluator, point, local.steps, longest)):
                 if settled:
                     yield point, local
@@ -86,4 +78,4 @@ def _landings(objective: Objective, hints: tuple[Array, ...]) -> Iterator[tuple[
                     unsettled.append((point, local))
     if local := linearise(objective.evaluator, start, 1e-2 * spread, wide):
         unsettled.append((start, local))
-    yield from sorted(unsettled, key=lambda landing: -objective.value(landing[0]))
+    yield from sorted(unsettled, key=lambda end: -objective.value(end[0]))

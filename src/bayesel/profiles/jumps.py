@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.functions.derivatives import if_defined
 from bayesel.functions.vectorised import FunctionSource
 from bayesel.optimize.ascent import Mode
 from bayesel.posterior.moment_target import MomentTarget
 
-# A call of a Python function costs as much as this many matrix entries.
-_CALL = 3000
-_MOST_WORK = 5e8
 _HALVINGS = 50  # for each jump, beyond those that it shares with others
 _REACH, _PRECISION = 1e6, 1e-12  # in standard errors
 
@@ -28,12 +26,12 @@ class Jumps:
 
 def find_jumps(model: MomentTarget, anchor: Mode) -> Jumps | None:
     """Return the jumps, or None if the moments are not of that form or it would take too long to tell."""
-    source, dimension, cost = model.source, anchor.point.size, model.work + _CALL
+    source, dimension, cost = model.source, anchor.point.size, model.work + costs.PYTHON_CALL
     if planes := source.jumps():
         return Jumps(*planes, source.rows + 100)
     if not isinstance(source, FunctionSource) or dimension == 1:
         return None
-    if (dimension + 1) * source.rows * _HALVINGS * cost > _MOST_WORK:
+    if (dimension + 1) * source.rows * _HALVINGS * cost > costs.JUMP_MAPPING_WORK:
         return None
     # A plane is fixed by its crossings of d lines, and one more shows whether it is a plane.
     origins, directions = np.random.default_rng(0).standard_normal((2, dimension + 1, dimension))

@@ -8,10 +8,11 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.optimize.ascent import Mode, conditional_widths
-from bayesel.optimize.modes import clear_peaks
+from bayesel.optimize.ascent import Mode
+from bayesel.optimize.multistart import Multistart
+from bayesel.optimize.starts import prior_region
 from bayesel.posterior.moment_target import MomentTarget
-from bayesel.profiles.feasible_point import find_feasible_point, prior_region, sandwich_at
+from bayesel.profiles.feasible_point import find_feasible_point, sandwich_at
 from bayesel.profiles.jumps import Jumps, find_jumps
 from bayesel.profiles.objective import FAR, Objective, hold
 from bayesel.profiles.profiler import Profiler
@@ -22,8 +23,8 @@ from bayesel.profiles.verified_ascent import ascend
 
 MAX_PEAKS = 32
 # A maximum this far below the highest is outside any confidence set of interest.
-_NEGLIGIBLE = 25.0
-_MOST_AXES_SCANNED = 10
+_DEPTH_OF_INTEREST = 25.0
+_LEAST_REACH = 1e4  # of a scan, in standard errors
 # A climb that ends this many standard errors away, with no fall beyond it, has no end.
 _DISTANT, _SAME_LIMIT = 300.0, 1e-3
 
@@ -74,16 +75,17 @@ def find_maxima(model: MomentTarget, hints: tuple[Array, ...] = ()) -> Maxima:
     return Maxima(model, [replace(top, factor=measured.factor), *others], measured, smooth, objective.jumps)
 
 
-class Search:
-    """Collects the maxima of a likelihood in ``peaks``."""
+class Search(Multistart):
+    """Collects the maxima of a likelihood, and its limits at infinity."""
 
     def __init__(self, profiler: Profiler, peaks: Sequence[Mode] = ()) -> None:
-        self.profiler, self.objective, self.peaks = profiler, profiler.objective, list(peaks)
+        self.profiler, self.objective, model = profiler, profiler.objective, profiler.objective.model
+        super().__init__(list(peaks), *prior_region(model), self.objective.rng, model.work, _LEAST_REACH)
 
     def ranked(self) -> list[Mode]:
         """Return the maxima that matter. Of several equally high, the first found leads."""
         best = max(peak.value for peak in self.peaks)
-        kept = [peak for peak in self.peaks if peak.value > best - _NEGLIGIBLE]
+        kept = [peak for peak in self.peaks if peak.value > best - _DEPTH_OF_INTEREST]
         return sorted(kept, key=lambda peak: -min(peak.value, best - self.profiler.resolution))[:MAX_PEAKS]
 
     def is_known(self, point: Array) -> bool:
@@ -100,7 +102,9 @@ class Search:
             return
         top, resolution = self.profiler.climbed(start, self.is_known), self.profiler.resolution
         best = max((peak.value for peak in self.peaks), default=-math.inf)
-        if top.value < best - _NEGLIGIBLE or (top.value < best + resolution and self.is_known(top.point)):
+        if top.value < best - _DEPTH_OF_INTEREST or (
+            top.value < best + resolution and self.is_known(top.point)
+        ):
             return
         # A lesser maximum is only a start for profiles, which verify their own results.
         is_lesser = top.value < best - resolution
@@ -134,49 +138,22 @@ class Search:
                 return
         self.peaks.append(limit)
 
-    def visit(self, point: Array) -> None:
-        start = self.start_at(point)
-        landed = self.profiler.landed(replace(start, factor=self.objective.anchor.factor), self.is_known)
+    def visit(self, start: Array) -> None:
+        first = self.start_at(start)
+        root = self.profiler.towards_root(replace(first, factor=self.objective.anchor.factor), self.is_known)
         # Where the moments are fitted this badly, Gauss-Newton has lost its way, and solves are slow.
-        if landed.value > 4 * self.peaks[0].value - 10 * _NEGLIGIBLE:
-            self.climb(landed)
+        if root.value > 4 * self.peaks[0].value - 10 * _DEPTH_OF_INTEREST:
+            self.climb(root)
         # Gauss-Newton sees only the nearest root, and not a maximum where the moments are merely noisy.
-        if start.value > self.peaks[0].value - _NEGLIGIBLE:
-            self.climb(start)
+        if first.value > self.peaks[0].value - _DEPTH_OF_INTEREST:
+            self.climb(first)
 
     def look_everywhere(self, until: Callable[[list[Mode]], bool] = lambda peaks: False) -> None:
-        """Scan lines through each maximum, and try spread-out starts for as long as they find new ones."""
-        objective, scanned, starts = self.objective, 0, 0
-        centre, spread = prior_region(objective.model)
-        while len(self.peaks) < MAX_PEAKS and not until(self.peaks):
-            if scanned < min(len(self.peaks), 6):
-                self._scan(self.peaks[scanned])
-                scanned += 1
-            elif starts < min(8 * len(self.peaks), 64):
-                noise, starts = objective.rng.standard_normal(centre.size), starts + 1
-                around = (
-                    objective.anchor.point
-                    + 10 ** objective.rng.uniform(0.5, 2) * objective.anchor.factor @ noise
-                )
-                self.visit(around if starts % 2 else centre + spread * noise)
-            else:
-                return
+        self.search(lambda: len(self.peaks) >= MAX_PEAKS or until(self.peaks))
 
-    def _scan(self, peak: Mode) -> None:
-        """Visit the quadratic approximation's peaks along each parameter, with the rest following or not."""
-        objective, dimension = self.objective, peak.point.size
-        if objective.distance(peak.point) > 0.1 * FAR:
-            return
-        covariance = peak.factor @ peak.factor.T
-        following = covariance / np.sqrt(np.diag(covariance))[:, None]
-        lines = [*following, *np.diag(conditional_widths(peak.factor))] if dimension > 1 else following
-        count = int(np.clip(3e6 / (len(lines) * (objective.model.work + 3000)) / dimension, 10, 300))
-        outward = np.geomspace(1, 1e4, count)
-        offsets, found = np.concatenate([-outward[::-1], [0], outward]), []
-        for line in lines[: 2 * _MOST_AXES_SCANNED]:
-            points = peak.point + offsets[:, None] * line
-            values = objective.evaluator.rough_values(points)
-            found += [(values[k], points[k]) for k in clear_peaks(values) if k != count]
-        for _, point in sorted(found, key=lambda entry: -entry[0])[: MAX_PEAKS if dimension == 1 else 8]:
-            if len(self.peaks) < MAX_PEAKS:
-                self.visit(point)
+    def rough_values(self, points: Array) -> Array:
+        return self.objective.evaluator.rough_values(points)
+
+    def scanned(self, maximum: Mode) -> list[Array]:
+        is_a_limit = self.objective.distance(maximum.point) > 0.1 * FAR
+        return [] if is_a_limit else super().scanned(maximum)

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.likelihood.matrix import EXACT_TOLERANCE
-from bayesel.optimize.ascent import Mode
+from bayesel.optimize.ascent import Differentiable, Mode
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.prior import flat_prior
 from bayesel.profiles.jumps import Jumps
@@ -22,7 +22,7 @@ FAR = 1e6
 _DIFFERENCE_STEP = 1e-4
 
 
-class Objective:
+class Objective(Differentiable):
     """Evaluates the likelihood exactly, inside the prior's bounds but without its density.
 
     ``anchor`` is the best point known, with a root of its sandwich covariance. Distances are
@@ -30,6 +30,7 @@ class Objective:
     moments that vanish far from the data are met by any weights.
     """
 
+    tolerance = 1e-11
     anchor: Mode
     jumps: Jumps | None = None
 
@@ -38,7 +39,7 @@ class Objective:
         self.rank = rank
         self.bounds = model.prior.bounds if bounds is None else bounds
         self.is_bounded = bool(np.isfinite(self.bounds).any())
-        self.evaluator = model.evaluator(prior=replace(flat_prior(len(model.names)), bounds=self.bounds))
+        super().__init__(model.evaluator(prior=replace(flat_prior(len(model.names)), bounds=self.bounds)))
         self.evaluator.set_tolerance(EXACT_TOLERANCE)
         self.rng = np.random.default_rng(0)
 
@@ -57,14 +58,20 @@ class Objective:
         return value if value > -math.inf and self.evaluator.rank >= self.rank else -math.inf
 
     def slope(self, point: Array, value: float, axes: Array) -> Array:
-        """Return the derivative along each axis, at a point whose value is known."""
         if not self.model.source.has_gradient:
             self.evaluator.keep_multiplier()
             # Differences along the parameters' own axes would lose the digits that collinearity cancels.
             return np.array([self._difference(point, value, axis) for axis in axes.T])
-        gradient = self.evaluator.value_and_gradient(point)[1]
+        slopes = super().slope(point, value, axes)
         self.evaluator.keep_multiplier()
-        return gradient @ axes
+        return slopes
+
+    def room(self, point: Array, move: Array) -> tuple[float, int | None]:
+        if not self.is_bounded:
+            return math.inf, None
+        lengths = np.where(move == 0, math.inf, (np.where(move > 0, *self.walls[::-1]) - point) / move)
+        first = int(lengths.argmin())
+        return max(lengths[first], 0.0), first
 
     def _difference(self, point: Array, value: float, axis: Array) -> float:
         one_sided = 0.0
@@ -106,7 +113,7 @@ def hold(factor: Array, indices: Sequence[int]) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Slice:
-    """The moments at ``base + axes @ position``, in the form that `moment_descent` reads."""
+    """The moments at ``base + axes @ position``, in the form that `gauss_newton` reads."""
 
     objective: Objective
     base: Array

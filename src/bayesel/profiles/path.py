@@ -66,13 +66,13 @@ class ProfilePath:
             [np.where(is_free, guess, fixed) for guess in guesses], self.last.factor
         )
 
-    def march(self, limit: float, is_wary: bool = False) -> Iterator[None]:
+    def march(self, limit: float, is_cautious: bool = False) -> Iterator[None]:
         """Add maxima up to ``limit``, pausing after each. Stop early at the edge of the support.
 
-        When the moments say little, a whole valley can lie within one standard error. So a wary
+        When the moments say little, a whole valley can lie within one standard error. So a cautious
         stride is also short enough that the moments keep much the same pattern.
         """
-        pattern = self.objective.pattern(self.last.point) if is_wary else None
+        pattern = self.objective.pattern(self.last.point) if is_cautious else None
         stride, self.is_stuck = 1.1 * self.unit, False
         for _ in range(_MOST_STEPS):
             here = self.places[-1]

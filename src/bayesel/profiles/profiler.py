@@ -2,17 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.optimize.ascent import Mode
+from bayesel.optimize.ascent import IsKnown, Mode, nowhere
 from bayesel.optimize.gauss_newton import descend
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.profiles.objective import FAR, Objective, Slice
-from bayesel.profiles.verified_ascent import nowhere
 
 
 class HigherPoint(Exception):
@@ -33,7 +32,7 @@ class Profiler(ABC):
         self.objective, self.peaks, self.ceiling = objective, peaks, ceiling
 
     @abstractmethod
-    def climbed(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
+    def climbed(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
         """Return an unverified maximum near ``start``, or a known place on the way."""
 
     @abstractmethod
@@ -53,7 +52,7 @@ class Profiler(ABC):
             raise HigherPoint(mode.point)
         return mode
 
-    def landed(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
+    def towards_root(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
         """Return where Gauss-Newton leads along the free axes. It works outside the hull too."""
         point, axes, ones = start.point, start.factor, np.ones(start.factor.shape[1])
         view = cast(Evaluator, Slice(self.objective, point, axes))

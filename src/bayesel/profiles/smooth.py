@@ -1,23 +1,23 @@
 """Profiles of a smooth likelihood: followed from a maximum, and checked from other starts."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.optimize.ascent import Mode
+from bayesel.optimize.ascent import IsKnown, Mode, nowhere
 from bayesel.profiles.objective import hold
 from bayesel.profiles.path import ProfilePath
 from bayesel.profiles.profiler import Profiler
-from bayesel.profiles.verified_ascent import SAME_VALUE, ascend, nowhere
+from bayesel.profiles.verified_ascent import SAME_VALUE, ascend
 
 
 class SmoothProfiler(Profiler):
     resolution, same_place = 10 * SAME_VALUE, 0.2
 
-    def climbed(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
+    def climbed(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
         return ascend(self.objective, start, is_known=is_known)
 
     def verified_maximum(self, start: Mode) -> Mode:
@@ -44,7 +44,7 @@ class SmoothProfiler(Profiler):
         path = ProfilePath(self, seed, [index], np.array([float(sign)]), origin)
         limit = sign * (objective.walls[side, index] - origin[0])
         for _ in range(30):
-            for _ in path.march(limit, is_wary=not objective.model.source.has_one_root):
+            for _ in path.march(limit, is_cautious=not objective.model.source.has_one_root):
                 path.return_to_dip(floor)
                 if path.last.value < floor:
                     path.end_at_crossing(floor)
@@ -73,7 +73,7 @@ class SmoothProfiler(Profiler):
         for start in self._other_starts(best, effort):
             is_known = _near(best, self.same_place)
             if start.value == -math.inf:
-                start = self.landed(start, is_known)
+                start = self.towards_root(start, is_known)
             if (other := ascend(self.objective, start, is_known=is_known)).value > best.value + SAME_VALUE:
                 best = ascend(self.objective, other, verify=True)
         return self.noted(best)
@@ -96,14 +96,14 @@ class SmoothProfiler(Profiler):
             radius = reach * (1.0, 2.0, 0.4, 4.0)[attempt % 4] * rng.uniform(0.5, 1.5, (count, 1))
             points = mode.point + radius * noise / np.linalg.norm(noise, axis=1, keepdims=True) @ usual.T
             values = objective.evaluator.values(points)
-            # The highest point tends to be on the hill already known, so others are climbed too.
+            # The highest point tends to be near the maximum already known, so others are climbed too.
             others = np.flatnonzero(values > -math.inf)[: 2 if rows_each < 15 or effort > 1 else 0]
             if values.max() > -math.inf or effort > 1:
                 for row in {int(values.argmax()), *others.tolist()}:
                     yield objective.best_of([points[row]], usual)
 
 
-def _near(mode: Mode, radius: float) -> Callable[[Array], bool]:
+def _near(mode: Mode, radius: float) -> IsKnown:
     if mode.value == -math.inf:
         return nowhere
     sizes = np.abs(mode.factor).max(axis=1) + 1e-300

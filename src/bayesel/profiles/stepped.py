@@ -10,17 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.optimize.ascent import Mode
+from bayesel.optimize.ascent import IsKnown, Mode, nowhere
 from bayesel.profiles.corners import corners_near, every_corner
 from bayesel.profiles.evolution import EndpointSearch, Evolution
 from bayesel.profiles.objective import FAR, height, hold
 from bayesel.profiles.profiler import Profiler
-from bayesel.profiles.verified_ascent import nowhere
 
 _MOST_SEARCHES = 14
-_CHEAP_WORK = 500
 # Two searches agree on the end of an interval to this share of its distance from the estimate.
 _SAME_END = 0.02
 
@@ -28,7 +27,7 @@ _SAME_END = 0.02
 class SteppedProfiler(Profiler):
     resolution, same_place = 0.025, 5.0
 
-    def climbed(self, start: Mode, is_known: Callable[[Array], bool] = nowhere) -> Mode:
+    def climbed(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
         return (
             start if is_known(start.point) else Evolution(self.objective, start, 2.0).run(_generations(start))
         )
@@ -53,8 +52,8 @@ class SteppedProfiler(Profiler):
         start = self.objective.best_of([point], free)
         if not free.size:
             return self.noted(start)
-        if (landing := self.landed(start)).value > start.value:
-            start = replace(landing, factor=free)
+        if (root := self.towards_root(start)).value > start.value:
+            start = replace(root, factor=free)
         return self.noted(self._highest(start, "the statistic"))
 
     def end(self, seed: Mode, index: int, sign: int, floor: float) -> tuple[float, Mode]:
@@ -151,7 +150,9 @@ class SteppedProfiler(Profiler):
         """Repeat a search, ever more thoroughly, until its best result has been matched by another."""
         freedom = start.factor.shape[1]
         # Few rows make the steps tall, so that one tiny step can matter, but they also make searching cheap.
-        effort = 1.0 if freedom == 1 else float(np.clip(_CHEAP_WORK / self.objective.model.work, 1, 4))
+        effort = (
+            1.0 if freedom == 1 else float(np.clip(costs.CHEAP_SEARCH_WORK / self.objective.model.work, 1, 4))
+        )
         found = [search(effort) for _ in range(min(freedom + 1, 4))]
         while True:
             found.sort(key=score, reverse=True)

@@ -3,15 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.models.model import Model
-from bayesel.optimize.ascent import Mode, reshaped
+from bayesel.optimize.ascent import Mode
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.initialisation import Initialisation
+from bayesel.optimize.laplace import with_local_shape
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.samplers.base import lower_triangular
 from bayesel.samplers.mixture import Mixture
@@ -197,14 +197,14 @@ class _Fitter:
         while len(places) < count and priority.max() > -math.inf:
             point = points[priority.argmax()]
             guess = self.core.factors[self.core.nearest(point[None])[0]]
-            value, factor = self.explorer.step(partial(self._shape_at, point, guess))
-            places.append(Mode(point, float(value), factor if np.isfinite(factor).all() else guess))
+            places.append(self.explorer.mode(partial(self._shaped, point, guess)))
             priority[places[-1].distances(points) < 1 + math.sqrt(point.size)] = -math.inf
         return places
 
-    def _shape_at(self, point: Array, guess: Array, evaluator: Evaluator) -> list[Any]:
-        place = reshaped(evaluator, Mode(point, evaluator.value(point), guess), self.initialisation.is_smooth)
-        return [place.value, place.factor]
+    def _shaped(self, point: Array, guess: Array, evaluator: Evaluator) -> Mode:
+        guessed = Mode(point, evaluator.value(point), guess)
+        place = with_local_shape(evaluator, guessed, self.initialisation.is_smooth)
+        return place if np.isfinite(place.factor).all() else guessed
 
     def add(self, places: list[Mode], share: float) -> None:
         if places:
