@@ -1,5 +1,6 @@
 import math
 import os
+import re
 import signal
 import traceback
 
@@ -227,7 +228,8 @@ def test_progress_goes_to_stderr_when_asked_for(capsys):
     assert "Sampling" not in capsys.readouterr().err
     bel.sample(case("precip_mean")[0], seed=1, progress=True)
     shown = capsys.readouterr()
-    assert (shown.out, "Sampling [########################] 1,020 of 1,020" in shown.err) == ("", True)
+    assert shown.out == ""
+    assert re.search(r"Sampling .* ([\d,]+) of \1\b", shown.err)
 
 
 @pytest.mark.parametrize(

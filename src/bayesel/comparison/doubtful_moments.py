@@ -97,12 +97,12 @@ def _column(model: Model, label: int | str) -> int:
 
 def typical_parameters(model: Model) -> Array:
     """Return a mode. The adjusted likelihood has one even if the doubtful moments cannot hold."""
-    adjusted = model.replacing(likelihood="adjusted")
+    adjusted = model.without_hull()
     # An invalid instrument can put the mode far out on a plateau, where Gauss-Newton does not go.
     with suppress(EstimationError), np.errstate(all="ignore"):
         if model.calibrate and model.moment_count >= len(model.names):
-            find_feasible_point(surface := Objective(adjusted), ())
-            return surface.anchor.point
+            find_feasible_point(objective := Objective(adjusted), ())
+            return objective.anchor.point
     workers = Workers(adjusted)
     return workers.evaluator.to_parameters(initialise(Explorer(workers, stream(0, 0))).mode.point)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.calibration.calibrate import calibrated
 from bayesel.errors import FitWarning
@@ -87,7 +88,7 @@ def evidence(fit: Fit | Target, *, seed: Any = None, cores: int | None = None) -
 def _integral(
     target: Target, draws: Array | None, seed: int, cores: int | None, must_converge: bool = False
 ) -> Evidence:
-    most = int(min(max(2e10 / (target.work + 1000), 2 * _BATCH), 500_000))
+    most = int(min(max(costs.EVIDENCE_WORK / (target.work + costs.PYTHON_CALL), 2 * _BATCH), 500_000))
     with Workers(calibrated(target.for_run(5 * _BATCH, target.initial)), cores) as workers:
         explorer = Explorer(workers, stream(seed, 0))
         initialisation = initialise(explorer)

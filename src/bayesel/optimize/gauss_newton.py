@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.optimize.ascent import IsKnown, backtrack, nowhere
-from bayesel.optimize.root_finding import secant
+from bayesel.posterior.differences import secant
 from bayesel.posterior.evaluator import Evaluator
 
 _MAX_STEPS = 40
@@ -82,7 +82,9 @@ def smoothed_factor(evaluator: Evaluator, point: Array, factor: Array, spread: A
     rng = np.random.default_rng(0)
     for pairs in np.array([2, 2, 4, 8]) * (point.size + 4):
         noise = 1.5 * rng.standard_normal((pairs, point.size))
-        changes = np.array([secant(evaluator, point, found[0], move) for move in noise @ factor.T])
+        changes = np.array(
+            [secant(evaluator.moment_totals, point, found[0], move) for move in noise @ factor.T]
+        )
         slopes = found[1] @ np.linalg.lstsq(noise, changes, rcond=None)[0].T
         # The last rows keep one round from widening any direction more than fourfold.
         stacked = np.vstack([slopes, factor / spread[:, None], 0.25 * np.eye(point.size)])

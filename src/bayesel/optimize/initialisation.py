@@ -146,5 +146,7 @@ def _multiplier_predictor(mode: Mode, spread: Array, evaluator: Evaluator) -> li
     if local is None:
         return []
     theta, moved = evaluator.to_parameters(np.array([mode.point, mode.point + local.steps]))
-    slopes = local.whitening.T @ local.slopes * (local.steps / (moved - theta)) / evaluator.power
+    slopes = (
+        local.whitening.T @ local.slopes * (local.steps / (moved - theta)) / evaluator.inverse_temperature
+    )
     return [theta, multiplier, np.nan_to_num(slopes, posinf=0, neginf=0)]

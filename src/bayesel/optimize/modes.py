@@ -59,6 +59,7 @@ class _ModeSearch(Multistart):
         reach = _REACH_WITH_PRIOR if isinstance(target, MomentTarget) else _REACH_WITHOUT_PRIOR
         super().__init__([initialisation.mode], *region, explorer.rng, target.work, reach)
         self.explorer, self.is_smooth = explorer, initialisation.is_smooth
+        self._light_modes: list[Mode] = []  # known, but no reason to search on
         self._seeks_roots = isinstance(target, MomentTarget) and not target.stretch
 
     def heavy_modes(self) -> list[Mode]:
@@ -75,13 +76,15 @@ class _ModeSearch(Multistart):
             self.visit(np.where(is_narrow, self.centre, first.point))
 
     def is_known(self, point: Array) -> bool:
-        return any(mode.distances(point) < _SAME_MODE for mode in self.peaks)
+        return any(mode.distances(point) < _SAME_MODE for mode in (*self.peaks, *self._light_modes))
 
     def rough_values(self, points: Array) -> Array:
         return self.explorer.values(points, rough=True)
 
     def visit(self, start: Array) -> None:
-        self.peaks += self.explorer.modes(partial(self._new_modes, start))
+        for mode in self.explorer.modes(partial(self._new_modes, start)):
+            is_heavy = mode.log_mass > max(peak.log_mass for peak in self.peaks) - _LOG_MASS_RANGE
+            (self.peaks if is_heavy else self._light_modes).append(mode)
 
     def _new_modes(self, start: Array, evaluator: Evaluator) -> list[Mode]:
         if self.is_known(start):

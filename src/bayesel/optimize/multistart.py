@@ -62,7 +62,7 @@ class Multistart(ABC):
         return np.maximum(across_region, self.least_reach * np.linalg.norm(maximum.factor, axis=1))
 
     def _starts(self) -> Iterator[Array]:
-        """Yield antithetic pairs, so that each parameter is tried on both sides: of the centre, or a maximum."""
+        """Yield antithetic pairs, which try each parameter on both sides of the centre, or of a maximum."""
         while True:
             noise = self.rng.standard_normal((2, self.centre.size))
             yield from (self.centre + sign * self.spread * noise[0] for sign in (1, -1))

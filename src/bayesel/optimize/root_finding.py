@@ -1,19 +1,10 @@
-"""Two blunt root finders, for starts from which cautious steps go nowhere. They use natural units."""
+"""Root finders in natural units, for starts from which a line search goes nowhere."""
 
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.posterior.differences import secant
 from bayesel.posterior.evaluator import Evaluator
-
-
-def secant(evaluator: Evaluator, point: Array, totals: Array, move: Array) -> Array:
-    """Return the totals' change over ``move``: central if possible, and zero if neither side is defined."""
-    above, below = evaluator.moment_totals(point + move), evaluator.moment_totals(point - move)
-    if above is not None and below is not None:
-        return 0.5 * (above - below)
-    if above is not None:
-        return above - totals
-    return np.zeros(totals.size) if below is None else totals - below
 
 
 def newton_root(evaluator: Evaluator, start: Array, spread: Array) -> Array:
@@ -26,7 +17,7 @@ def newton_root(evaluator: Evaluator, start: Array, spread: Array) -> Array:
         if (totals := evaluator.moment_totals(point)) is None:
             break
         steps = 1e-6 * np.maximum(np.abs(point), spread)
-        slopes = np.array([secant(evaluator, point, totals, move) for move in np.diag(steps)]).T
+        slopes = np.array([secant(evaluator.moment_totals, point, totals, move) for move in np.diag(steps)]).T
         sizes = np.abs(slopes).max(axis=1) + 1e-300
         scaled = np.nan_to_num(totals / sizes, posinf=0, neginf=0)
         goal = point - steps * np.linalg.lstsq(slopes / sizes[:, None], scaled, rcond=1e-13)[0]

@@ -13,13 +13,14 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.likelihood.matrix import EXACT_TOLERANCE
 from bayesel.optimize.ascent import Differentiable, Mode
+from bayesel.posterior.differences import slope
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.prior import flat_prior
 from bayesel.profiles.jumps import Jumps
 
 # Standard errors from the estimate beyond which a likelihood that has levelled off is at its limit.
 FAR = 1e6
-_DIFFERENCE_STEP = 1e-4
+_STEPS = (1e-4, 1e-6)  # for differences, in standard errors
 
 
 class Objective(Differentiable):
@@ -61,7 +62,7 @@ class Objective(Differentiable):
         if not self.model.source.has_gradient:
             self.evaluator.keep_multiplier()
             # Differences along the parameters' own axes would lose the digits that collinearity cancels.
-            return np.array([self._difference(point, value, axis) for axis in axes.T])
+            return np.array([slope(self.evaluator.value, point, value, axis, _STEPS) for axis in axes.T])
         slopes = super().slope(point, value, axes)
         self.evaluator.keep_multiplier()
         return slopes
@@ -72,16 +73,6 @@ class Objective(Differentiable):
         lengths = np.where(move == 0, math.inf, (np.where(move > 0, *self.walls[::-1]) - point) / move)
         first = int(lengths.argmin())
         return max(lengths[first], 0.0), first
-
-    def _difference(self, point: Array, value: float, axis: Array) -> float:
-        one_sided = 0.0
-        for step in (_DIFFERENCE_STEP, 1e-2 * _DIFFERENCE_STEP):
-            above, below = (self.evaluator.value(point + signed * axis) for signed in (step, -step))
-            if min(above, below) > -math.inf:
-                return (above - below) / (2 * step)
-            if max(above, below) > -math.inf:
-                one_sided = (above - value if above > below else value - below) / step
-        return one_sided
 
     def pattern(self, point: Array) -> Array:
         """Return how each moment is spread over the observations, as rows of unit length."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.optimize.root_finding import secant
+from bayesel.posterior.differences import secant
 from bayesel.profiles.objective import Objective
 
 _SMOOTH_STEP = 1e-3
@@ -43,11 +43,8 @@ def sandwich(objective: Objective, point: Array, steps: Array, is_smooth: bool) 
     step = _SMOOTH_STEP if is_smooth else min(2 * count ** (1 / 6), 0.35 * math.sqrt(count))
 
     def slopes_along(axes: Array, step: float) -> Array:
-        return (
-            whitening
-            @ np.array([secant(objective.evaluator, point, totals, step * axis) for axis in axes.T]).T
-            / step
-        )
+        changes = [secant(objective.evaluator.moment_totals, point, totals, step * axis) for axis in axes.T]
+        return whitening @ np.transpose(changes) / step
 
     factor = first
     slopes = first_slopes = slopes_along(first, step)

@@ -107,7 +107,7 @@ class SteppedProfiler(Profiler):
         return (
             corners is not None
             and not self.objective.is_bounded
-            and self.objective.model.likelihood != "adjusted"
+            and self.objective.model.likelihood_record.has_hull
         )
 
     def _highest(self, start: Mode, what: str) -> Mode:

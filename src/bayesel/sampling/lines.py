@@ -11,7 +11,7 @@ from bayesel.posterior.evaluator import Evaluator
 # Distances are even near the origin, and then grow by 13% a step. They are tried a stage at a time.
 _STAGES = np.sinh((np.arange(768) + 0.5) / 8).reshape(-1, 12)
 # A line ends where its log mass, for each factor of e in distance, is this far below the peak.
-_NEGLIGIBLE = 18.0
+_LOG_MASS_RANGE = 18.0
 _HALVINGS = 40
 
 
@@ -43,11 +43,11 @@ def follow(evaluator: Evaluator, origin: Array, step: Array, dimension: int = 1)
     for distances in _STAGES:
         volumes = dimension * np.log(distances)
         values = tolerant_values(
-            evaluator, origin + np.outer(distances, step), peak - volumes - 2 * _NEGLIGIBLE
+            evaluator, origin + np.outer(distances, step), peak - volumes - 2 * _LOG_MASS_RANGE
         )
         stages.append(values)
         peak = max(peak, (values + volumes).max())
-        if not values[-1] + volumes[-1] > peak - _NEGLIGIBLE:
+        if not values[-1] + volumes[-1] > peak - _LOG_MASS_RANGE:
             break
     values = np.concatenate(stages)
     distances = _STAGES.ravel()[: values.size]

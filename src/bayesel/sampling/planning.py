@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.models.density import Density
 from bayesel.models.model import Model
@@ -18,15 +19,21 @@ from bayesel.samplers.mixture_jumps import MixtureJumps
 from bayesel.samplers.nuts import NUTS
 from bayesel.samplers.random_walk import RobustAdaptiveMetropolis
 from bayesel.sampling.proposal.fitting import (
-    GOOD_AUTOCORRELATION_TIME,
-    GOOD_STAY,
     FittedProposal,
     fit_proposal,
 )
 
+# Up to so many parameters a mixture can fit any shape, and up to so many it can still beat NUTS.
+_FEW_PARAMETERS, _MANY_PARAMETERS = 6, 20
+# Rounds of fitting the mixture: with few parameters, when NUTS would not do, and when it would.
+_MOST_ROUNDS, _ROUNDS_WITHOUT_NUTS, _FEW_ROUNDS = 25, 10, 3
+# With an autocorrelation time below this, one proposal for each draw gives a least ESS of half the draws.
 _TIME_FOR_ONE_JUMP = 1.8
 _MOST_JUMPS_PER_DRAW = 60
-_ROUNDS_WITHOUT_NUTS = 10
+# A mode within this much log mass of the heaviest gets chains of its own.
+_RIVAL_LOG_MASS = 4.0
+# If this share of short steps from the posterior leave its support, the support ends in a cliff.
+_CLIFF_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ def plan_run(
             proposal = fit_proposal(explorer, initialisation, modes, _ROUNDS_WITHOUT_NUTS) or proposal
             sampler, reason = _choose(explorer, initialisation, modes, proposal, has_cliff=True)
         # Local samplers start in different modes, so that R-hat shows it if they cannot cross.
-        rivals = [mode for mode in modes if mode.log_mass > modes[0].log_mass - 4]
+        rivals = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _RIVAL_LOG_MASS]
         homes = [rivals[chain % len(rivals)] for chain in range(chains)]
 
     if isinstance(sampler, independence.Independence) and _starts_from_proposal(explorer):
@@ -92,12 +99,12 @@ def _moved_start_notes(explorer: Explorer, initialisation: Initialisation) -> li
 def fitting_rounds(initialisation: Initialisation, modes: list[Mode]) -> int:
     """Mixtures soon stop paying as the dimension grows, unless nothing else would work."""
     dimension = initialisation.centre.size
-    if dimension <= 6:
-        return 25
+    if dimension <= _FEW_PARAMETERS:
+        return _MOST_ROUNDS
     has_alternative = initialisation.is_smooth and len(modes) == 1
-    if dimension <= 20:
-        return 3 if has_alternative else _ROUNDS_WITHOUT_NUTS
-    return 0 if has_alternative else 3
+    if dimension <= _MANY_PARAMETERS:
+        return _FEW_ROUNDS if has_alternative else _ROUNDS_WITHOUT_NUTS
+    return 0 if has_alternative else _FEW_ROUNDS
 
 
 def _has_cliff(explorer: Explorer, proposal: FittedProposal) -> bool:
@@ -107,10 +114,10 @@ def _has_cliff(explorer: Explorer, proposal: FittedProposal) -> bool:
     only in the middling dimensions at which it was given few rounds.
     """
     sample = proposal.sample
-    if not 6 < sample.points.shape[1] <= 20:
+    if not _FEW_PARAMETERS < sample.points.shape[1] <= _MANY_PARAMETERS:
         return False
     here, first, second = np.random.default_rng(0).choice(sample.points, (3, 300), p=sample.weights)
-    return bool(np.mean(explorer.values(here + 0.1 * (first - second)) == -math.inf) > 0.02)
+    return bool(np.mean(explorer.values(here + 0.1 * (first - second)) == -math.inf) > _CLIFF_SHARE)
 
 
 def _choose(
@@ -120,41 +127,33 @@ def _choose(
     proposal: FittedProposal | None,
     has_cliff: bool = False,
 ) -> tuple[Sampler, str]:
-    dimension, autocorrelation_time = (
-        initialisation.centre.size,
-        math.inf if proposal is None else proposal.autocorrelation_time,
-    )
-    # What the alternative spends on an independent draw, in evaluations of the density.
-    if not initialisation.is_smooth:
-        alternative = 10.0 * dimension
-    elif dimension <= 6 or len(modes) > 1 or has_cliff:
-        alternative = 100.0
+    dimension, is_smooth = initialisation.centre.size, initialisation.is_smooth
+    walk_cost = costs.RANDOM_WALK_EVALUATIONS_FOR_A_PARAMETER * dimension
+    if not is_smooth:
+        other_cost: float = walk_cost
+    elif dimension <= _FEW_PARAMETERS or len(modes) > 1 or has_cliff:
+        other_cost = costs.UNRELIABLE_NUTS_EVALUATIONS
+    elif explorer.workers.target.has_gradient:
+        other_cost = costs.NUTS_EVALUATIONS
     else:
-        alternative = 6.0 if explorer.workers.target.has_gradient else min(3.0 * dimension, 25.0)
-    if proposal is not None and autocorrelation_time <= alternative:
-        shape = (
-            "one Student t" if proposal.components == 1 else f"a mixture of {proposal.components} Student t's"
-        )
-        is_plain = proposal.is_first_try and proposal.shortfall <= 1
-        needed = max(
-            1.7 * proposal.autocorrelation_time / GOOD_AUTOCORRELATION_TIME,
-            2 * proposal.longest_stay / GOOD_STAY,
-            2,
-        )
-        jumps = (
-            1
-            if is_plain and proposal.autocorrelation_time < _TIME_FOR_ONE_JUMP
-            else min(math.ceil(needed), _MOST_JUMPS_PER_DRAW)
-        )
-        sampler = MixtureJumps(proposal.mixture, proposal.log_mass, jumps, 20 if is_plain else 2)
-        return (
-            sampler,
-            f"In warm-up, {shape} gave an independent draw every {autocorrelation_time:.1f} proposals.",
-        )
+        other_cost = min(costs.NUTS_EVALUATIONS_FOR_A_PARAMETER * dimension, costs.MOST_NUTS_EVALUATIONS)
+    if proposal is not None and proposal.autocorrelation_time <= other_cost:
+        return _mixture_sampler(proposal)
     failure = f"No fitted proposal was good enough in {dimension} dimensions"
-    if initialisation.is_smooth:
+    if is_smooth:
         return NUTS(), f"{failure}, and the density has a gradient."
-    return RobustAdaptiveMetropolis(thinning=10 * dimension), f"{failure}, and the density has no gradient."
+    return RobustAdaptiveMetropolis(thinning=walk_cost), f"{failure}, and the density has no gradient."
+
+
+def _mixture_sampler(proposal: FittedProposal) -> tuple[Sampler, str]:
+    time, count = proposal.autocorrelation_time, proposal.components
+    is_plain = proposal.is_first_try and proposal.shortfall <= 1
+    jumps = min(math.ceil(2 * max(proposal.shortfall, 1.0)), _MOST_JUMPS_PER_DRAW)
+    if is_plain and time < _TIME_FOR_ONE_JUMP:
+        jumps = 1
+    sampler = MixtureJumps(proposal.mixture, proposal.log_mass, jumps, 20 if is_plain else 2)
+    shape = "one Student t" if count == 1 else f"a mixture of {count} Student t's"
+    return sampler, f"In warm-up, {shape} gave an independent draw every {time:.1f} proposals."
 
 
 def _starts_from_proposal(explorer: Explorer) -> bool:

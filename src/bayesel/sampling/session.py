@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.calibration.calibrate import calibrated
 from bayesel.errors import FitWarning
 from bayesel.optimize.explorer import Explorer
@@ -48,7 +49,7 @@ class Settings:
 def _calls_for_a_draw(sampler: Sampler | None, target: Target) -> int:
     if sampler is None or not sampler.uses_gradient:
         return 1
-    return 8 if target.has_gradient else 8 * len(target.names)
+    return costs.GRADIENTS_FOR_A_DRAW * (1 if target.has_gradient else len(target.names))
 
 
 class Session:

@@ -67,7 +67,7 @@ def _examine_target(
         )
     if isinstance(target, Model):
         note_few_observations(findings, target)
-        has_floor = target.likelihood == "adjusted" and not target.stretch
+        has_floor = target.likelihood_floor > -np.inf and not target.stretch
         if not (has_floor and report_swamping(findings, target, fit.draws, initialisation.mode)):
             report_misfit(findings, target, fit)
     modes = plan.modes or _modes_after_run(

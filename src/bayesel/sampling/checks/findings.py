@@ -13,6 +13,10 @@ from bayesel.wording import listed
 
 _DRAWS_EXAMINED = 200
 _FEW_OBSERVATIONS = 30
+# Missed or spurious mass above this share would move the end of a 95% interval.
+_SHARE_THAT_MATTERS = 0.025
+# A rejected point is near the draws within this many times their central 68% range.
+_NEAR = 5.0
 
 
 @dataclass
@@ -54,7 +58,7 @@ def report_rejections(findings: Findings, tally: Tally, draws: Array) -> None:
 
 def _any_is_near(points: Array, draws: Array) -> bool:
     low, middle, high = np.quantile(spaced(draws, 4000), [0.16, 0.5, 0.84], axis=0)
-    return bool((np.abs(points - middle) <= 5 * (high - low)).all(axis=1).any())
+    return bool((np.abs(points - middle) <= _NEAR * (high - low)).all(axis=1).any())
 
 
 def report_unused_parameters(
@@ -102,19 +106,14 @@ def note_few_observations(findings: Findings, model: Model) -> None:
 
 def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) -> bool:
     """Report, and say, whether an adjusted likelihood's floor times a wide prior outweighs the data."""
-    rows = model.observations.rows
-    count = rows.total_count
-    added = max(1.0, 0.5 * math.log(count))
-    floor = rows.power * (
-        count * math.log((1 + 1 / count) * added / (1 + added)) + math.log((count + 1) / (1 + added))
-    )
+    floor = model.likelihood_floor
     power = model.calibration.power if model.calibration else 1.0
     values = model.likelihood_evaluator().values(spaced(draws, _DRAWS_EXAMINED))
     # Far from the data the log likelihood is near its floor. Near them it is about minus half a chi-squared.
     share = float(np.mean(values < min(0.85 * floor, values.max() - 2)))
     if model.prior.is_normalised:
         share = max(share, 1 / (1 + math.exp(min(mode.log_mass - power * floor, 500.0))))
-    if is_swamped := share > 0.03:
+    if is_swamped := share > _SHARE_THAT_MATTERS:
         findings.problems.append(
             f"The adjusted likelihood never falls below its floor of {floor:.1f}, so the prior swamps it: "
             f"about {share:.0%} of the posterior lies where the data say nothing. "
@@ -133,7 +132,7 @@ def report_missed_modes(findings: Findings, modes: list[Mode], evaluator: Evalua
         for share, mode in zip(masses / masses.sum(), modes, strict=True)
         if len(modes) > 1 and np.mean(mode.distances(points) < radius) < 0.2 * share
     ]
-    if (share := sum(share for share, _ in missed)) > 0.02:
+    if (share := sum(share for share, _ in missed)) > _SHARE_THAT_MATTERS:
         place = np.array2string(evaluator.to_parameters(missed[0][1].point), precision=4, threshold=10)
         findings.problems.append(
             f"The chains missed another mode, near {place}; what they missed holds roughly {share:.0%} "

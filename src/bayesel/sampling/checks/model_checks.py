@@ -24,7 +24,7 @@ def report_misfit(findings: Findings, model: Model, fit: Fit) -> None:
     )
     prior = prior_evaluator(model.prior)
     log_likelihoods = log_densities[:, 0] - prior.values(draws)
-    # The draws may have found a higher hill than the climb did.
+    # The draws may have found a higher maximum than the optimiser did.
     height, misfit = (
         max(optimum.height, log_likelihoods.max()),
         min(optimum.misfit, -2 * log_likelihoods.max()),

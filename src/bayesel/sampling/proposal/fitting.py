@@ -17,15 +17,18 @@ from bayesel.samplers.base import lower_triangular
 from bayesel.samplers.mixture import Mixture
 from bayesel.sampling.proposal.gaps import find_gaps
 from bayesel.sampling.proposal.importance import ImportancePool, WeightedSample
-from bayesel.sampling.proposal.mixture_fit import calibrated, evened, refitted
+from bayesel.sampling.proposal.mixture_fit import evened, refitted, with_best_tails
 
 # A proposal is good if it takes at most this many steps for an independent draw, and if a chain
 # stays at most this many steps at any point outside the worst ten-thousandth of the mass.
-GOOD_AUTOCORRELATION_TIME, GOOD_STAY = 2.4, 20.0
+GOOD_AUTOCORRELATION_TIME, _GOOD_HOLDING_TIME = 2.4, 20.0
 _IGNORED_MASS = 1e-4
 _MAX_COMPONENTS = 128
+# Fitting this many more components costs about as much as one more proposal for each draw.
 _COMPONENTS_FOR_A_JUMP = 10
 _POINTS_FITTED = 2000
+# A point whose importance weight is above this marks a place for another component.
+_UNDERWEIGHTED = 1.3
 # Shares of a proposal: for the two widest components, and for a widened copy of the fitted ones.
 _DEFENSIVE_SHARE = 0.04
 _WIDENED_SHARE, _WIDENED_SHARE_IN_FITTING = 0.1, 0.5
@@ -41,13 +44,16 @@ class FittedProposal:
     log_mass: float
     sample: WeightedSample
     autocorrelation_time: float  # steps for each independent draw, in the bulk or in the worst tail
-    longest_stay: float
+    longest_holding_time: float
     is_first_try: bool = False
 
     @property
     def shortfall(self) -> float:
         """At most 1 for a good proposal."""
-        return max(self.autocorrelation_time / GOOD_AUTOCORRELATION_TIME, self.longest_stay / GOOD_STAY)
+        return max(
+            self.autocorrelation_time / GOOD_AUTOCORRELATION_TIME,
+            self.longest_holding_time / _GOOD_HOLDING_TIME,
+        )
 
 
 def fit_proposal(
@@ -66,7 +72,7 @@ def fit_proposal(
     if rounds == 0 or (
         is_plain
         and first.autocorrelation_time <= GOOD_AUTOCORRELATION_TIME
-        and first.longest_stay <= GOOD_STAY / 2
+        and first.longest_holding_time <= _GOOD_HOLDING_TIME / 2
     ):
         return replace(first, is_first_try=True)
     return _refined(fitter, rounds)
@@ -105,24 +111,21 @@ class _Fitter:
     sample: WeightedSample
 
     def __init__(self, explorer: Explorer, initialisation: Initialisation, modes: list[Mode]) -> None:
-        self.explorer, self.initialisation, self.dimension = (
-            explorer,
-            initialisation,
-            initialisation.centre.size,
-        )
+        self.explorer, self.initialisation = explorer, initialisation
+        self.dimension = initialisation.centre.size
         log_masses = np.array([mode.log_mass for mode in modes])
         self.core = _at(modes, evened(np.exp(log_masses - log_masses.max())), 6 + self.dimension)
         self.pool = ImportancePool(explorer, log_masses.max())
 
     def draw_widely(self, count: int) -> bool:
         """Draw well beyond the core, since its own draws would seldom show where it is too light."""
-        sample = self.pool.add(self._defended(self.core, _WIDENED_SHARE_IN_FITTING), count)
+        sample = self.pool.add(self._with_defensive(self.core, _WIDENED_SHARE_IN_FITTING), count)
         if sample is not None:
             self.sample = sample
         return sample is not None
 
-    def _defended(self, core: Mixture, widened_share: float) -> Mixture:
-        parts = [(1 - widened_share - _DEFENSIVE_SHARE, core), (_DEFENSIVE_SHARE, self._defences(core))]
+    def _with_defensive(self, core: Mixture, widened_share: float) -> Mixture:
+        parts = [(1 - widened_share - _DEFENSIVE_SHARE, core), (_DEFENSIVE_SHARE, self._defensive(core))]
         if widened_share:
             widened = core.factors * (1 + 1.5 / math.sqrt(self.dimension))
             degrees = np.minimum(core.degrees, 2 + self.dimension / 2)
@@ -131,61 +134,51 @@ class _Fitter:
             )
         return Mixture.join(*parts)
 
-    def _defences(self, core: Mixture) -> Mixture:
+    def _defensive(self, core: Mixture) -> Mixture:
         """Return two components that bound the weights: a Cauchy around the core, and one like the prior."""
         centre, factor = _overall_shape(core)
         far_centre, far_factor, far_degrees = centre, 10 * factor, 0.5
         if isinstance(self.explorer.workers.target, Model):
-            far_centre, far_factor, far_degrees = (
-                self.initialisation.centre,
-                np.diag(self.initialisation.spread),
-                2.0,
-            )
+            far_centre, far_degrees = self.initialisation.centre, 2.0
+            far_factor = np.diag(self.initialisation.spread)
         centres, factors = np.array([centre, far_centre]), np.array([1.5 * factor, far_factor])
         return Mixture(np.full(2, 0.5), centres, factors, np.array([1.0, far_degrees]))
 
     def refit(self) -> None:
-        sample, dimension = (
-            self.sample.thinned(_POINTS_FITTED + 50 * len(self.core), self.explorer.rng),
-            self.dimension,
-        )
-        cover = _DEFENSIVE_SHARE / (sample.ratios(self._defences(self.core)) + 1e-200)
+        sample = self.sample.thinned(_POINTS_FITTED + 50 * len(self.core), self.explorer.rng)
+        cover = _DEFENSIVE_SHARE / (sample.ratios(self._defensive(self.core)) + 1e-200)
         if len(self.core) > 1:
-            self.core = calibrated(refitted(self.core, sample, 4), sample, cover)[0]
+            self.core = with_best_tails(refitted(self.core, sample, 4), sample, cover)[0]
             return
         # The Laplace approximation is often better than any estimate from so few points.
-        self.core, cost = calibrated(self.core, sample, cover)
-        optimism = math.exp(min(dimension * (dimension + 3) / sample.effective_size, 100.0))
+        self.core, cost = with_best_tails(self.core, sample, cover)
+        optimism = math.exp(min(self.dimension * (self.dimension + 3) / sample.effective_size, 100.0))
         if cost > 1.1 * optimism:
-            moved, moved_cost = calibrated(refitted(self.core, sample, 2), sample, cover)
+            moved, moved_cost = with_best_tails(refitted(self.core, sample, 2), sample, cover)
             self.core = moved if moved_cost * optimism < cost else self.core
 
     def judged(self, core: Mixture, widened_share: float = _WIDENED_SHARE) -> FittedProposal:
-        mixture, sample = self._defended(core, widened_share), self.sample
+        mixture, sample = self._with_defensive(core, widened_share), self.sample
         ratios = sample.ratios(mixture)
         order = np.argsort(-ratios)
-        longest_stay = ratios[order[np.searchsorted(np.cumsum(sample.weights[order]), _IGNORED_MASS)]]
-        return FittedProposal(
-            mixture,
-            len(core),
-            self.pool.log_mass,
-            sample,
-            _autocorrelation_time(sample, ratios),
-            longest_stay,
-        )
+        longest_holding_time = ratios[order[np.searchsorted(np.cumsum(sample.weights[order]), _IGNORED_MASS)]]
+        time = _autocorrelation_time(sample, ratios)
+        return FittedProposal(mixture, len(core), self.pool.log_mass, sample, time, longest_holding_time)
 
     def shortfalls(self, proposal: FittedProposal) -> list[Mode]:
         """Return places among the sample where the proposal falls shortest."""
         sample, ratios = self.sample, self.sample.ratios(proposal.mixture)
         priority = np.log(sample.weights * ratios**2 + 1e-300) + self.explorer.rng.gumbel(size=ratios.size)
-        return self._places(sample.points, np.where(ratios > 1.3, priority, -math.inf))
+        return self._places(sample.points, np.where(ratios > _UNDERWEIGHTED, priority, -math.inf))
 
     def gaps(self, proposal: FittedProposal) -> list[Mode]:
         """Return places beyond the sample where a chain would stick, and that hold mass enough to matter."""
         points, log_weights = find_gaps(
             self.explorer, proposal.mixture, self.core, self.sample, proposal.log_mass
         )
-        places = self._places(points, np.where(log_weights > math.log(GOOD_STAY), log_weights, -math.inf))
+        places = self._places(
+            points, np.where(log_weights > math.log(_GOOD_HOLDING_TIME), log_weights, -math.inf)
+        )
         return [
             place for place in places if place.log_mass - proposal.log_mass > math.log(_IGNORED_MASS / 10)
         ]
@@ -227,12 +220,12 @@ def _overall_shape(mixture: Mixture) -> tuple[Array, Array]:
 
 
 def _autocorrelation_time(sample: WeightedSample, ratios: Array) -> float:
-    """Estimate the autocorrelation time from the mean stay, overall and in each 5% tail."""
-    stays = sample.weights * ratios
+    """Estimate the autocorrelation time from the mean holding time, overall and in each 5% tail."""
+    holding_times = sample.weights * ratios
     order = np.argsort(sample.points, axis=0)
-    below, stays_below = np.cumsum(sample.weights[order], axis=0), np.cumsum(stays[order], axis=0)
-    worst = total = stays.sum()
-    for shares, sums in zip(below.T, stays_below.T, strict=True):
+    below, times_below = np.cumsum(sample.weights[order], axis=0), np.cumsum(holding_times[order], axis=0)
+    worst = total = holding_times.sum()
+    for shares, sums in zip(below.T, times_below.T, strict=True):
         lower, upper = np.interp([0.05, 0.95], shares, sums)
         worst = max(worst, lower / 0.05, (total - upper) / 0.05)
     # Few effective points cannot show a proposal to be good.

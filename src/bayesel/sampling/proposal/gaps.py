@@ -1,6 +1,6 @@
-"""Hunts for mass that a proposal misses.
+"""Searches for mass that a proposal misses.
 
-Importance sampling sees only where the proposal goes. Climbing the importance weight itself
+Importance sampling sees only where the proposal goes. Maximising the importance weight itself
 follows a thin tail or a ridge out past that.
 """
 
@@ -13,8 +13,8 @@ from bayesel.optimize.explorer import Explorer
 from bayesel.samplers.mixture import Mixture
 from bayesel.sampling.proposal.importance import WeightedSample
 
-_HUNTERS, _TRIES, _STEPS = 24, 3, 14
-# Hunters stay where the log density is within this of the highest seen.
+_CHAINS, _TRIES, _STEPS = 24, 3, 14
+# The chains stay where the log density is within this of the highest seen.
 _DEPTH = 14.0
 
 
@@ -30,11 +30,11 @@ def find_gaps(
     # Start from heavy weights, and from the outskirts, where an unseen tail would begin.
     priority = log_weights - 0.3 * sample.values + rng.gumbel(size=log_weights.size)
     eligible = np.flatnonzero(log_weights > -math.inf)
-    extents = sample.points[eligible, :_HUNTERS]
+    extents = sample.points[eligible, :_CHAINS]
     priority[eligible[[*extents.argmin(axis=0), *extents.argmax(axis=0)]]] = math.inf
-    chosen = np.argsort(-priority)[:_HUNTERS]
+    chosen = np.argsort(-priority)[:_CHAINS]
     points, log_weights = sample.points[chosen], log_weights[chosen]
-    hunters, strides = np.arange(len(points)), np.zeros_like(points)
+    chains, strides = np.arange(len(points)), np.zeros_like(points)
     for _ in range(_STEPS):
         noise = rng.standard_normal((len(points), dimension, _TRIES)) * np.exp(
             rng.uniform(-1.5, 1, (len(points), 1, _TRIES))
@@ -45,8 +45,8 @@ def find_gaps(
         values = explorer.values(tries, np.full(len(tries), floor + log_mass)) - log_mass
         scores = np.where(values > floor, values - proposal.log_density(tries), -math.inf).reshape(-1, _TRIES)
         best = scores.argmax(axis=1)
-        improves = scores[hunters, best] > log_weights
-        strides = np.where(improves[:, None], moves[hunters, best], 0.5 * strides)
+        improves = scores[chains, best] > log_weights
+        strides = np.where(improves[:, None], moves[chains, best], 0.5 * strides)
         points = points + strides * improves[:, None]
-        log_weights = np.maximum(log_weights, scores[hunters, best])
+        log_weights = np.maximum(log_weights, scores[chains, best])
     return points, log_weights

@@ -11,7 +11,7 @@ from bayesel.optimize.explorer import Explorer
 from bayesel.samplers.mixture import Mixture
 
 # A point whose log weight is this far below the mean counts for nothing, and need not be solved.
-_NEGLIGIBLE = 15.0
+_LOG_WEIGHT_RANGE = 15.0
 _BATCHES_POOLED = 4
 
 
@@ -47,7 +47,7 @@ def draw_batch(
     """Return points from the proposal, with the target's and the proposal's log densities."""
     points = proposal.draw(count, explorer.rng)
     log_proposals = proposal.log_density(points)
-    return points, explorer.values(points, log_proposals + log_mass - _NEGLIGIBLE), log_proposals
+    return points, explorer.values(points, log_proposals + log_mass - _LOG_WEIGHT_RANGE), log_proposals
 
 
 @dataclass
