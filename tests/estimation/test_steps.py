@@ -83,7 +83,7 @@ def test_a_search_ends_at_the_corners_near_it(monkeypatch):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=["y", "a", "b"])
     model = textbook.quantile_regression("y ~ a + b", table)
     exact = bel.estimate(model).confint()
-    monkeypatch.setattr("bayesel.profiles.corners._MOST_WORK", 0)
+    monkeypatch.setattr("bayesel.costs.EVERY_CORNER_WORK", 0)
     np.testing.assert_allclose(bel.estimate(model).confint(), exact, atol=1e-3)
 
 
