@@ -11,8 +11,9 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.optimize.ascent import Mode
+from bayesel.optimize.starts import prior_region
 from bayesel.posterior.moment_target import MomentTarget
-from bayesel.profiles.feasible_point import find_feasible_point, prior_region, sandwich_at
+from bayesel.profiles.feasible_point import find_feasible_point, sandwich_at
 from bayesel.profiles.maxima import Search
 from bayesel.profiles.objective import Objective
 from bayesel.profiles.smooth import SmoothProfiler
@@ -158,8 +159,8 @@ class Maximum:
         """Return why the likelihood is not unimodal with straight axes, or None if it is."""
         if self.model.source.has_one_root:
             return None
-        # The adjusted likelihood has a floor, which a stretch lowers out of harm's way.
-        if self.model.likelihood != "adjusted" and self.tail_drops.min() < _NEGLIGIBLE_DROP:
+        # A likelihood with no hull has a floor, which a stretch lowers out of harm's way.
+        if self.model.likelihood_record.has_hull and self.tail_drops.min() < _NEGLIGIBLE_DROP:
             return "the likelihood is high far from its maximum"
         if self.is_linear:
             return None

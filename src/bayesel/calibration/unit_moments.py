@@ -50,7 +50,7 @@ class UnitMoments:
         found = self._evaluator.whitened_moments(mode.point)
         assert found is not None
         self.whitening, (values, factors) = found[1][found[1].any(axis=1)], self._evaluator.moments
-        self.counts = rows.power * (rows.counts if rows.counts.size else np.ones(rows.observations))
+        self.counts = rows.block_scale * (rows.counts if rows.counts.size else np.ones(rows.observations))
         self.moments = (
             UnitMatrix(values, factors.copy())
             if factors.size
