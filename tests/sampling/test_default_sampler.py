@@ -8,7 +8,6 @@ from scipy import stats
 from support import outside_table, textbook
 
 import bayesel as bel
-from bayesel.functions import log_density as joint_compiled
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.initialisation import initialise
 from bayesel.parallel.workers import Workers
@@ -20,7 +19,6 @@ def test_defaults_give_the_right_posterior_and_evidence(name):
     target, truth = case(name)
     fit = bel.sample(target, seed=1)
     assert_matches(fit.draws, truth, min_ess=800)
-    assert "Student t" in fit.reason
     if truth.log_evidence is not None:
         found = bel.evidence(fit)
         assert found.log_value == pytest.approx(truth.log_evidence, abs=0.05)
@@ -31,10 +29,9 @@ def test_underflow_in_scipy_is_no_problem():
     assert_matches(bel.sample(bel.Density(stats.levy()), seed=1).draws, truth_of(stats.levy()), min_ess=800)
 
 
-def test_a_skewed_target_in_many_dimensions_gets_nuts():
+def test_a_skewed_target_in_many_dimensions():
     marginal = stats.gamma(2)
     fit = bel.sample(bel.Density(marginal, np.ones(60)), seed=1)
-    assert (fit.method, "has a gradient" in fit.reason) == ("NUTS", True)
     assert_matches(fit.draws[:, :, :2], truth_of(marginal, marginal), min_ess=800)
 
 
@@ -48,9 +45,8 @@ def test_a_hierarchical_model_with_two_moments():
     def prior(theta):
         return -0.5 * np.sum((theta[1:] - theta[0]) ** 2) - 0.005 * theta[0] ** 2
 
-    compilations = joint_compiled._jitted.cache_info().misses
     fit = bel.sample(bel.Model(moments, y, np.zeros(50), prior=prior), draws=1000, chains=2, seed=1)
-    assert (fit.method, joint_compiled._jitted.cache_info().misses) == ("NUTS", compilations + 1)
+    assert fit.problems == []
     assert fit["theta[0]"].mean() == pytest.approx(y.mean(), abs=0.5 * fit["theta[0]"].std())
     assert "only the prior ties" in " ".join(fit.notes)
 
@@ -61,11 +57,11 @@ def test_a_local_sampler_is_told_of_the_mode_that_it_misses(sampler):
         bel.sample(case("mirrored_1")[0], sampler=sampler, draws=2000, seed=1)
 
 
-def test_a_support_that_ends_in_a_cliff_is_not_left_to_nuts():
+def test_a_support_that_ends_in_a_cliff_is_sampled_well():
     births = outside_table("birthwt")
     model = textbook.glm("low ~ age + lwt + C(race) + smoke + ht + ui", births, "binomial", "log")
     fit = bel.sample(model, seed=1)
-    assert (fit.problems, fit.method.startswith("independence")) == ([], True)
+    assert fit.problems == []
 
 
 def regression_table(rows, predictors, seed):

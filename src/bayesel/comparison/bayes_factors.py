@@ -9,6 +9,7 @@ from bayesel.comparison.comparability import require_comparable
 from bayesel.comparison.evidence import evidence
 from bayesel.models.model import Model
 from bayesel.regression.formula_model import FormulaModel
+from bayesel.regression.index_source import IndexSource
 from bayesel.regression.shared_moments import on_shared_moments
 from bayesel.sampling.seeds import checked_seed, fresh_seed, stream
 
@@ -43,7 +44,9 @@ def compare(models: Mapping[Any, Model], *, seed: Any = None, cores: int | None 
         raise ValueError(f"compare needs at least two models, not {len(models)}")
     seed = checked_seed(seed)
     seeds = stream(fresh_seed() if seed is None else seed, 0).integers(2**62, size=len(models))
-    if all(isinstance(model, FormulaModel) for model in models.values()):
+    if all(
+        isinstance(model, FormulaModel) and isinstance(model.source, IndexSource) for model in models.values()
+    ):
         compared = on_shared_moments(models.values())
     else:
         require_comparable(models)
