@@ -1,8 +1,12 @@
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+import bayesel as bel
 
 # One function of each kind that is kept on disk: an entry, and a routine.
 SCRIPT = """
@@ -34,3 +38,9 @@ def test_disabling_the_compiler_is_named_as_the_cause():
     ended = run("-m", "bayesel", "fit", "example:cars", "dist ~ speed", NUMBA_DISABLE_JIT="1")
     assert ended.returncode == 2
     assert ended.stderr.startswith("Error: bayesel cannot run while NUMBA_DISABLE_JIT is set")
+
+
+def test_only_the_compiled_package_uses_numbas_private_parts():
+    private = re.compile(r"(from|import) (llvmlite|numba\.(?!extending\b))|\bintrinsic\b|get_call_template")
+    files = Path(bel.__file__).parent.rglob("*.py")
+    assert {path.parent.name for path in files if private.search(path.read_text())} == {"compiled"}

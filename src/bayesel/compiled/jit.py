@@ -40,6 +40,11 @@ def in_python(function: Function) -> Function:
     return function.py_func  # type: ignore[attr-defined]
 
 
+def return_type(jitted: Any, *argument_types: Any) -> Any:
+    """Compile a user's Numba function for these arguments, and give the type of its result."""
+    return jitted.get_call_template(argument_types, {})[0].cases[-1].return_type
+
+
 def _once_for_all_constants(dispatcher: Any) -> Any:
     """Stop Numba from compiling a function again for each constant that it is called with."""
     template_for = dispatcher.get_call_template

@@ -1,6 +1,6 @@
 """The user's data, in the user's container: checked, widened and copied."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,31 @@ from numpy.typing import NDArray
 from bayesel.arguments import finite_array, is_pandas, suggestion
 
 
+def parts_of(container: Any) -> dict[Any, Any]:
+    """Return the parts of a mapping, tuple or list, by key or position."""
+    return dict(container if isinstance(container, Mapping) else enumerate(container))
+
+
+def packer(container: Any) -> Callable[[Iterable[Any]], Any]:
+    """Return a function that makes a container of the same kind, and with the same keys, from new parts."""
+    if isinstance(container, Mapping):
+        keys = tuple(container)
+        return lambda parts: dict(zip(keys, parts, strict=True))
+    return getattr(container, "_make", type(container))
+
+
+def map_parts(change: Callable[[Any], Any], container: Any) -> Any:
+    return packer(container)(map(change, parts_of(container).values()))
+
+
 def prepared(data: Any, by_row: bool, label: str = "data") -> Any:
     """Return a private copy of ``data`` with its numbers in 64 bits, refusing NaN and infinity."""
-    if isinstance(data, Mapping):
-        return {key: prepared(value, by_row, f"{label}[{key!r}]") for key, value in data.items()}
-    if isinstance(data, tuple) or (
-        isinstance(data, list) and any(hasattr(part, "shape") for part in data[:1]) and np.ndim(data[0])
-    ):
-        if by_row and isinstance(data, list):
-            _require_list_of_rows(data, label)
-        parts = [prepared(part, by_row, f"{label}[{k}]") for k, part in enumerate(data)]
-        return type(data)(*parts) if hasattr(data, "_fields") else type(data)(parts)
+    is_list_of_arrays = isinstance(data, list) and data and hasattr(data[0], "shape") and np.ndim(data[0])
+    if is_list_of_arrays and by_row:
+        _require_list_of_rows(data, label)
+    if is_list_of_arrays or isinstance(data, Mapping | tuple):
+        parts = [prepared(part, by_row, f"{label}[{key!r}]") for key, part in parts_of(data).items()]
+        return packer(data)(parts)
     if is_pandas(data):
         return _prepared_pandas(data, label)
     if hasattr(data, "schema") or type(data).__module__.startswith("polars"):
@@ -42,7 +56,7 @@ def require_aligned(name: str, values: Any, data: Any) -> None:
     """Refuse a series that pandas would match to the data's rows otherwise than by position."""
     if not is_pandas(values):
         return
-    parts = data.values() if isinstance(data, Mapping) else data if isinstance(data, tuple | list) else [data]
+    parts = parts_of(data).values() if isinstance(data, Mapping | tuple | list) else [data]
     for part in filter(is_pandas, parts):
         if (
             len(values) == len(part)
@@ -135,7 +149,7 @@ def _prepared_frame(data: Any, label: str) -> Any:
 def leaves(data: Any) -> Iterator[Any]:
     """Yield the arrays, columns and other objects that prepared data is made of."""
     if isinstance(data, Mapping | tuple | list):
-        for part in data.values() if isinstance(data, Mapping) else data:
+        for part in parts_of(data).values():
             yield from leaves(part)
     elif (columns := named_columns(data)) is not None:
         yield from columns.values()

@@ -1,16 +1,23 @@
-"""Checks a user's derivative against differences."""
+"""Trials of a user's function: against another form of it, and its derivative against differences."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.posterior.callbacks import call_at
+from bayesel.posterior.differences import slope
 
+# Far above the error of a good difference, and far below that of a wrong formula.
 _TOLERANCE = 1e-4
 # No one step suits all units, so an entry is right if it agrees at any of these.
-_FIRST_STEP, _OTHER_STEPS = 1e-6, (1e-4, 1e-8, 1e-2, 1e-10, 1.0, 1e-12, 1e2, 1e-14)
+_STEPS = np.array([1e-6, 1e-4, 1e-8, 1e-2, 1e-10, 1.0, 1e-12, 1e2, 1e-14])
+# The relative error of a computed value: a few units in the last place.
+_ROUNDING = 1e-15
 
 
 def nearby(theta: Array) -> Array:
@@ -65,15 +72,14 @@ def if_defined(function: Callable[[Array], Any], point: Array) -> Array:
         return np.array(np.nan)
 
 
-def _one_sided_slopes(
-    function: Callable[[Array], Any], value: Array, point: Array, j: int, step: float
-) -> list[Array]:
-    slopes = []
-    for signed_step in (step, -step):
-        moved = point.copy()
-        moved[j] += signed_step
-        slopes.append((if_defined(function, moved) - value) / (moved[j] - point[j]))
-    return slopes
+def attempted(work: Callable[[], Any]) -> Any:
+    """Return the result of a trial, made without warnings, or None if it raises.
+
+    Compiling and tracing fail in many ways. The run itself reports any error that is the function's own.
+    """
+    with suppress(Exception), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return work()
+    return None
 
 
 def _check_parameter(
@@ -85,17 +91,18 @@ def _check_parameter(
     j: int,
     axes: Sequence[str],
 ) -> None:
-    size = max(abs(point[j]), 1.0)
     allowed = _TOLERANCE * (np.abs(claimed) + (np.abs(claimed).mean(axis=0) if claimed.ndim else 0.0))
-    step = _FIRST_STEP * size
-    forward, backward = _one_sided_slopes(function, value, point, j, step)
+    defined, axis = partial(if_defined, function), np.eye(1, point.size, j)[0]
+    # Each step is what is left of it after rounding.
+    step, *other_steps = (point[j] + max(abs(point[j]), 1.0) * _STEPS) - point[j]
+    forward, backward = ((defined(point + move * axis) - value) / move for move in (step, -step))
     # Anything between the one-sided slopes is right, which allows for kinks.
-    slack = allowed + 1e-15 * np.abs(value) / step
+    slack = allowed + _ROUNDING * np.abs(value) / step
     agreed = (np.fmin(forward, backward) - slack <= claimed) & (claimed <= np.fmax(forward, backward) + slack)
-    for relative_step in _OTHER_STEPS:
+    for step in other_steps:
         if agreed.all():
             return
-        central = np.mean(_one_sided_slopes(function, value, point, j, relative_step * size), axis=0)
+        central = slope(defined, point, value, axis, [step])
         # A step lost to rounding gives a slope of zero, which proves nothing.
         agreed |= (np.abs(central - claimed) <= allowed) & (central != 0)
     if not agreed.all():

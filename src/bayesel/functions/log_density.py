@@ -1,23 +1,24 @@
 """A user's log density, which Numba compiles for a run that is long enough to repay it."""
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import is_jitted, overload
+from numba.extending import is_jitted
 
 from bayesel.arguments import Array, real_array
+from bayesel.compiled.jit import return_type
 from bayesel.compiled.routine import Routine, jump, routine
 from bayesel.compiled.struct import Struct, Vector
-from bayesel.functions.derivatives import agree, check_derivative, nearby
+from bayesel.functions.derivatives import agree, attempted, check_derivative, nearby
 from bayesel.posterior.callbacks import Call, Callbacks, call_at
 from bayesel.posterior.joint import Joint, JointTerm
-from bayesel.signals import relayed_signals, uninterrupted
+from bayesel.signals import relayed_signals
 
+# Compiling takes about a second, and saves some microseconds a call. The number is a judgement.
 _CALLS_THAT_REPAY_COMPILING = 200_000
 
 
@@ -97,13 +98,15 @@ class _Jitted(Struct):
 @lru_cache(maxsize=64)
 def direct_caller(function: Any) -> routine | None:
     """Return a routine that calls a compiled density, if that returns a number or an array."""
-    signature = function.get_call_template((types.float64[::1],), {})[0].cases[-1]
-    if not isinstance(signature.return_type, types.Number | types.Array):
+    from bayesel.compiled.flatten import flatten
+
+    if not isinstance(return_type(function, types.float64[::1]), types.Number | types.Array):
         return None
 
     def caller(term: _Jitted) -> None:
         try:
-            term.results[0] = _only_entry(function(term.call.theta.copy()))
+            if flatten(function(term.call.theta.copy()), term.results, 0) != 1:
+                term.results[0] = math.nan
         except Exception:
             term.results[0] = math.nan
         if math.isnan(term.results[0]):
@@ -111,21 +114,6 @@ def direct_caller(function: Any) -> routine | None:
             jump(term.retry.code, term.retry.context)
 
     return routine(caller, keep=False)
-
-
-def _only_entry(result: Any) -> float:
-    raise NotImplementedError("only compiled code calls this")
-
-
-@overload(_only_entry)
-def _compiled_only_entry(result: Any) -> Callable[[Any], float]:
-    def of_number(result: Any) -> Any:
-        return result
-
-    def of_array(result: Any) -> Any:
-        return result.sum() if result.size == 1 else math.nan
-
-    return of_array if isinstance(result, types.Array) else of_number
 
 
 class CompiledJoint(FunctionJoint):
@@ -146,29 +134,19 @@ class CompiledJoint(FunctionJoint):
 @relayed_signals()
 def compiled_joint(plain: FunctionJoint, theta: Array) -> FunctionJoint:
     """Return the compiled form, or ``plain`` if Numba cannot take it or changes what it gives."""
-    from bayesel.functions.per_row.translation import frozen_state
+    from bayesel.functions.per_row.translation import compiled_once
 
-    # Numba refuses code with errors of many types, and the run itself reports the function's own.
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            jitted = uninterrupted(lambda: _jitted(plain.function, frozen_state(plain.function)))
-            points = theta, nearby(theta)
-            is_same = jitted and all(
-                agree(jitted(point.copy()), np.array(plain.value(point.copy()))) for point in points
-            )
-    except Exception:
-        return plain
+    def agrees_at(point: Array) -> bool:
+        return agree(jitted(point.copy()), np.array(plain.value(point.copy())))
+
+    jitted = compiled_once(_jitted, plain.function)
+    is_same = jitted and attempted(lambda: agrees_at(theta) and agrees_at(nearby(theta)))
     return CompiledJoint(plain, theta, jitted) if is_same else plain
 
 
-@lru_cache(maxsize=64)
-def _jitted(function: Any, state: Any) -> Any:
-    """Return None for a failure, so that it too is remembered."""
+def _jitted(function: Any) -> Any:
     from bayesel.compiled.rewrites import HELPER_COMPILER
     from bayesel.functions.per_row.translation import translated
 
-    try:
-        jitted = translated(function, HELPER_COMPILER)
-        return jitted if direct_caller(jitted) else None
-    except Exception:
-        return None
+    jitted = translated(function, HELPER_COMPILER)
+    return jitted if direct_caller(jitted) else None

@@ -14,7 +14,7 @@ from bayesel.likelihood.matrix import transposed
 from bayesel.posterior.callbacks import Callbacks, call_at
 from bayesel.posterior.source import MomentBuffers, Source
 
-# From this many entries, the solver reads the function's own result and not a copy.
+# From this many entries, the solver reads the function's own result and not a copy. It is a judgement.
 _ENTRIES_WORTH_LENDING = 2**19
 
 

@@ -68,7 +68,7 @@ def whiten(dual: Dual, may_drop: bool) -> None:
         for k in range(j):
             add_scaled(-lower[j, k], row_of(basis, k), row_of(basis, j))
             dual.point[k] += lower[j, k] * dual.point[j]
-        is_small = length <= _DEPENDENT * _reach(dual, row_of(basis, j))
+        is_small = length <= _DEPENDENT * _margin_bound(dual, row_of(basis, j))
         if may_drop and is_small and _cancels_in_most_rows(dual, row_of(basis, j)):
             clear(row_of(basis, j))
             length = 1.0
@@ -83,7 +83,7 @@ def whiten(dual: Dual, may_drop: bool) -> None:
 @kernel
 def _cancels_in_most_rows(dual: Dual, direction: Vector) -> bool:
     """Judge each row by its own size: beside one huge row, independent moments look dependent."""
-    allowance, votes = math.sqrt(_DEPENDENT) * _reach(dual, direction), 0
+    allowance, votes = math.sqrt(_DEPENDENT) * _margin_bound(dual, direction), 0
     for i in range(dual.values.shape[1]):
         margin, size = _margin_and_size(dual, direction, i)
         if size > 0.0:
@@ -106,13 +106,13 @@ def pad_dropped(dual: Dual) -> None:
     """Give dropped moments a unit curvature, so that steps leave them alone, and count the others."""
     dual.rank = dual.point.size
     for j in range(dual.point.size if dual.rebased else 0):
-        if _reach(dual, row_of(dual.basis, j)) == 0.0:
+        if _margin_bound(dual, row_of(dual.basis, j)) == 0.0:
             dual.curvature[j, j] = 1.0
             dual.rank -= 1
 
 
 @kernel
-def _reach(dual: Dual, direction: Vector) -> float:
+def _margin_bound(dual: Dual, direction: Vector) -> float:
     """Return a bound on any observation's product with a direction in the original basis."""
     total = 0.0
     for j in range(direction.size):
@@ -140,7 +140,7 @@ def touches_face(dual: Dual) -> bool:
     measure_columns(dual)
     direction = dual.spare
     to_original(dual, dual.point, direction)
-    allowance = _ON_FACE * _reach(dual, direction)
+    allowance = _ON_FACE * _margin_bound(dual, direction)
     for i in range(dual.values.shape[1]):
         margin, size = _margin_and_size(dual, direction, i)
         if margin < -allowance * size:

@@ -20,6 +20,7 @@ SOLVED, OUTSIDE_HULL, NOT_CONVERGED, UNDEFINED, BELOW_FLOOR = range(5)
 # Tasks. Each of the first three includes the one before it.
 VALUE, WEIGHTS, COTANGENT, TOTALS, WHITENING = range(5)
 
+# Each workspace keeps three square matrices, which at this size take 100 MB.
 MAX_MOMENTS = 2000
 
 

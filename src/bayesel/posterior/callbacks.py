@@ -65,7 +65,7 @@ class Callbacks:
                 # The math module raises where NumPy gives infinity. Samplers do visit such far points.
                 outcome[0] = OVERFLOWED
             except Exception as error:
-                blamed(error, fresh_theta())
+                _note_parameters(error, fresh_theta())
                 raise
 
         return callback(guarded, self._errors, self.call.outcome, RAISED)
@@ -92,9 +92,8 @@ class Callbacks:
         raise error
 
 
-def blamed(error: BaseException, theta: Any) -> BaseException:
+def _note_parameters(error: BaseException, theta: Any) -> None:
     error.add_note(f"Raised at theta = {theta.tolist()}")
-    return error
 
 
 def call_at(function: Callable[..., Any], theta: Any) -> Any:
@@ -102,5 +101,5 @@ def call_at(function: Callable[..., Any], theta: Any) -> Any:
     try:
         return function(theta.copy())
     except Exception as error:
-        blamed(error, theta)
+        _note_parameters(error, theta)
         raise

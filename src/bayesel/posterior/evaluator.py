@@ -19,7 +19,10 @@ from bayesel.samplers.base import LogDensity, Query
 
 # The solver's last step leaves an error in the log likelihood far smaller than this.
 SAMPLING_TOLERANCE = 1e-7
+# Enough failed points to tell whether they lie near the draws.
 _POINTS_KEPT = 32
+# The step for differences until `tune` knows the posterior's scale.
+_FIRST_STEP = 1e-6
 
 
 @dataclass
@@ -81,7 +84,7 @@ class Evaluator:
             unconstrained=self.is_transformed,
             bounds=prior.bounds,
             slopes=np.zeros((2, dimension)),
-            steps=np.full(dimension, 1e-6),
+            steps=np.full(dimension, _FIRST_STEP),
             marginals=prior.table,
             joint=prior.joint.bind(callbacks) if prior.joint else None,  # type: ignore[arg-type]
             has_joint=prior.joint is not None,

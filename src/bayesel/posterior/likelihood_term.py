@@ -32,7 +32,7 @@ class LikelihoodTerm(Struct):
     disassemble: Routine
     dual: Dual
     solve: Routine
-    sweep: Routine  # lent to the dual
+    sweep: Routine  # keeps alive what the dual borrows
     inverse_temperature: float
     task: int = VALUE  # anything else replaces the solve
     # The multiplier's first guess is linear in the parameters. It has no memory of earlier

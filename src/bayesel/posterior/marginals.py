@@ -9,7 +9,6 @@ import numpy as np
 
 from bayesel.compiled.jit import in_python, kernel
 from bayesel.compiled.struct import Matrix, Vector
-from bayesel.posterior.prior_text import distribution_text
 
 _NORMAL, _STUDENT, _GAMMA, _BETA, _LOGNORMAL, _LAPLACE, _LOGISTIC = range(7)
 
@@ -103,7 +102,7 @@ def _from_methods(distribution: Any, text: str, quantile: Callable[..., Any], wh
 def _from_scipy(distribution: Any, parameters: list[float], what: str) -> Marginal:
     family = distribution.dist.name
     *shapes, location, scale = parameters
-    text = distribution_text(family, shapes, location, scale)
+    text = _distribution_text(family, shapes, location, scale)
     general = _from_methods(distribution, text, distribution.ppf, what)
     if (
         family not in _FAMILIES
@@ -123,6 +122,17 @@ def _from_scipy(distribution: Any, parameters: list[float], what: str) -> Margin
     return Marginal(
         text, general.bounds, general.quantiles, (code, location, inverse_scale, first, second, constants[1])
     )
+
+
+def _distribution_text(family: str, shapes: list[float], location: float, scale: float) -> str:
+    """Return SciPy's name and parameters, except where a reader would take them to mean something else."""
+    if family == "uniform":
+        return f"uniform({location:.12g}, {location + scale:.12g})"
+    if family == "truncnorm":
+        lower, upper = (location + scale * end for end in shapes)
+        return f"normal({location:.6g}, {scale:.6g}, lower={lower:.12g}, upper={upper:.12g})"
+    shown = shapes if shapes and (location, scale) == (0, 1) else [*shapes, location, scale]
+    return f"{'normal' if family == 'norm' else family}({', '.join(f'{value:.6g}' for value in shown)})"
 
 
 @kernel

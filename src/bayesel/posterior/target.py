@@ -19,6 +19,7 @@ from bayesel.posterior.evaluator import Evaluator
 from bayesel.posterior.prior import Prior
 from bayesel.posterior.widths import difference_steps_at
 
+# Beyond this, the square matrices that every sampler keeps take gigabytes.
 MAX_PARAMETERS = 5000
 # Above this `work`, an evaluation takes milliseconds and its workspace megabytes.
 LARGE_WORK = 1_000_000

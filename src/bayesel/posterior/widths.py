@@ -7,7 +7,17 @@ import numpy as np
 
 from bayesel.arguments import Array
 
+# A density that has not fallen within this distance is flat.
 _LARGEST = 1e100
+# Any bend between these is near enough to a half, and so is a width that is bracketed within this ratio.
+_LEAST_BEND, _MOST_BEND, _NARROW_BRACKET = 0.15, 2.0, 1.5
+# Limits on one change of the width, since the density may be far from normal, and the change at a wall.
+_MOST_SHRINKING, _MOST_GROWTH, _SHRINKING_AT_A_WALL = 1e-3, 100.0, 0.1
+# Enough to grow from 1 to the largest width, and then close the bracket.
+_MAX_TRIALS = 60
+# A step of this part of the width is near the best for a central difference. A flat density takes
+# its width to be the second number times the size of the point.
+_STEP_IN_WIDTHS, _WIDTH_IF_FLAT = 1e-5, 1e3
 
 
 def width_along(log_density: Callable[[Array], float], point: Array, value: float, direction: Array) -> float:
@@ -17,18 +27,20 @@ def width_along(log_density: Callable[[Array], float], point: Array, value: floa
     distance to the further wall where the density is flat, and infinite if it never falls.
     """
     width, too_small, too_large = 1.0, 0.0, math.inf
-    for _ in range(60):
+    for _ in range(_MAX_TRIALS):
         falls = value - log_density(point + width * direction), value - log_density(point - width * direction)
         bend = abs(sum(falls)) / 2 if max(falls) < math.inf else abs(min(falls))
-        if 0.15 < bend < 2:
+        if _LEAST_BEND < bend < _MOST_BEND:
             return width
-        too_small, too_large = (width, too_large) if bend <= 0.15 else (too_small, width)
-        if too_large < 1.5 * too_small:
+        too_small, too_large = (width, too_large) if bend <= _LEAST_BEND else (too_small, width)
+        if too_large < _NARROW_BRACKET * too_small:
             return too_small
         if too_small > 0 and too_large < math.inf:
             width = math.sqrt(too_small * too_large)
+        elif bend == math.inf:
+            width *= _SHRINKING_AT_A_WALL
         else:
-            width *= 0.1 if bend == math.inf else min(max(math.sqrt(0.5 / (bend + 1e-300)), 1e-3), 100.0)
+            width *= min(max(math.sqrt(0.5 / (bend + 1e-300)), _MOST_SHRINKING), _MOST_GROWTH)
         if width > _LARGEST:
             return math.inf
     return width
@@ -43,4 +55,5 @@ def axis_widths(log_density: Callable[[Array], float], point: Array, value: floa
 
 def difference_steps_at(log_density: Callable[[Array], float], point: Array, value: float) -> Array:
     """Return steps for differences that suit the density's own scale at a point."""
-    return 1e-5 * np.minimum(axis_widths(log_density, point, value), 1e3 * (1 + np.abs(point)))
+    widths = np.minimum(axis_widths(log_density, point, value), _WIDTH_IF_FLAT * (1 + np.abs(point)))
+    return _STEP_IN_WIDTHS * widths

@@ -25,6 +25,8 @@ VERSION = 1
 HEADER = "header.json"
 
 _RENAME_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
+# No write pauses this long, so an older temporary file has no writer.
+_ABANDONED_SECONDS = 600
 
 FilePath = str | os.PathLike[str]
 
@@ -82,7 +84,9 @@ def _remove_abandoned(folder: Path, prefix: str) -> None:
         for entry in entries:
             match = pattern.fullmatch(entry.name)
             # A process number can be in use again, as it is in every new container.
-            if match and (not _is_running(int(match[1])) or time.time() - entry.stat().st_mtime > 600):
+            if match and (
+                not _is_running(int(match[1])) or time.time() - entry.stat().st_mtime > _ABANDONED_SECONDS
+            ):
                 Path(entry).unlink(missing_ok=True)
 
 

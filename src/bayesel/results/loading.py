@@ -1,16 +1,21 @@
 """`load`: a saved fit, checked, and matched with its model."""
 
+import time
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from bayesel.arguments import Array
 from bayesel.results.archive import FilePath, archive_kind, read_archive
 from bayesel.results.checks import convergence_problems
 from bayesel.results.fit import Fit
 from bayesel.results.storage import FIELDS, STATISTIC
 
-_DRAWS_COMPARED = 5
+_DRAWS_IN_A_BATCH = 8
+# Relative and absolute. A run solves the dual problem less exactly than `log_posterior` does.
+_TOLERANCES = 1e-6, 1e-3
 
 
 def load(path: FilePath, model: Any = None) -> Fit:
@@ -61,19 +66,29 @@ def is_model_of(fit: Fit, model: Any) -> bool:
 
     So is a formula's design, since processors differ in the last digit of a computed column.
     """
-    recorded, is_identical = (
-        np.ravel(fit.statistics.get("log_density", ())),
-        model.fingerprint == fit.fingerprint,
-    )
-    if not recorded.size or not (is_identical or _is_described_alike(fit, model)):
+    is_identical = model.fingerprint == fit.fingerprint
+    saved = np.ravel(fit.statistics.get("log_density", ()))
+    if not saved.size or not (is_identical or _is_described_alike(fit, model)):
         return is_identical
-    columns = [fit.names.index(name) for name in model.names]
-    draws = fit.draws.reshape(recorded.size, -1)
-    # A bound that was added to a prior shows at the extremes.
-    spaced = np.linspace(0, recorded.size - 1, _DRAWS_COMPARED).astype(int)
-    rows = np.unique([*spaced, *draws.argmin(axis=0), *draws.argmax(axis=0)])
-    thetas = draws[rows][:, columns]
-    return np.allclose([model.log_posterior(theta) for theta in thetas], recorded[rows], rtol=1e-6, atol=1e-3)
+    draws = fit.draws[..., [fit.names.index(name) for name in model.names]].reshape(saved.size, -1)
+    return all(
+        np.allclose([model.log_posterior(theta) for theta in draws[rows]], saved[rows], *_TOLERANCES)
+        for rows in rows_to_compare(draws, saved, seconds=0.0)
+    )
+
+
+def rows_to_compare(draws: Array, log_densities: Array, seconds: float) -> Iterator[Any]:
+    """Yield batches of draws at which to test a density: the most extreme, then others while time allows.
+
+    A change may touch only a few draws, and a bound that was added to a prior shows at the extremes.
+    """
+    deadline = time.monotonic() + seconds
+    yield np.unique([*draws.argmin(axis=0), *draws.argmax(axis=0), log_densities.argmin()])
+    order = np.random.default_rng(0).permutation(len(draws))
+    for start in range(0, len(draws), _DRAWS_IN_A_BATCH):
+        yield order[start : start + _DRAWS_IN_A_BATCH]
+        if time.monotonic() >= deadline:
+            return
 
 
 def _is_described_alike(fit: Fit, model: Any) -> bool:

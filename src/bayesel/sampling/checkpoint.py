@@ -3,7 +3,6 @@
 A checkpoint is a saved fit of the draws so far, with the explorer's journal and the chains' states.
 """
 
-import itertools
 import math
 import os
 import time
@@ -24,19 +23,21 @@ from bayesel.posterior.evaluator import Tally
 from bayesel.posterior.target import Target
 from bayesel.results.archive import read_archive, write_archive
 from bayesel.results.fit import Fit
+from bayesel.results.loading import rows_to_compare
 from bayesel.results.storage import STATISTIC, packed
 from bayesel.sampling.lines import tolerant_values
 from bayesel.sampling.run import Run
 from bayesel.signals import raise_pending
 
 KIND = "checkpoint"
+# The most work that a kill can lose, unless saving is slow.
 _INTERVAL_SECONDS = 1.0
 # Saving waits this many times as long as it took, which keeps its cost to 2.5%.
 _PATIENCE = 40
-# Points scattered beyond the posterior, where a change to the support shows.
-_OUTER_PROBES = 32
-# The saved draws are evaluated again in batches, until all are done or this time has passed.
-_DRAWS_IN_A_BATCH = 128
+# Points scattered beyond the posterior, where a change to the support shows, and the largest
+# multiple of its spread at which they are drawn.
+_OUTER_PROBES, _WIDEST_SCATTER = 32, 8
+# The saved draws are evaluated again until all are done or this time has passed.
 _VERIFYING_SECONDS = 2.0
 _OTHER_DENSITY = "model: its density has other values"
 
@@ -137,7 +138,7 @@ class Checkpoint:
         """A function cannot be hashed, so it is known by its values at these points and around them."""
         if len(thetas) > 1:
             noise = np.random.default_rng(0).standard_normal((_OUTER_PROBES // 2, thetas.shape[1]))
-            offsets = noise * np.geomspace(1, 8, len(noise))[:, None] * thetas.std(axis=0)
+            offsets = noise * np.geomspace(1, _WIDEST_SCATTER, len(noise))[:, None] * thetas.std(axis=0)
             thetas = np.vstack([thetas, thetas[0] + offsets, thetas[0] - offsets])
         self._probes = {"probes": thetas, "probed": self._probed(thetas)}
 
@@ -152,18 +153,11 @@ class Checkpoint:
         return values
 
     def _require_same_density(self, run: Run) -> None:
-        """Evaluate the saved draws again, the most extreme first, since a change may touch only a few."""
         draws, saved = self._arrays["draws"], self._arrays[STATISTIC + "log_density"].ravel()
         if not saved.size:
             return
         draws, evaluator = draws.reshape(saved.size, -1), run.workers.new_evaluator(unconstrained=False)
-        extremes = np.unique([*draws.argmin(axis=0), *draws.argmax(axis=0), saved.argmin()])
-        order = np.random.default_rng(0).permutation(saved.size)
-        batches = (order[k : k + _DRAWS_IN_A_BATCH] for k in range(0, saved.size, _DRAWS_IN_A_BATCH))
-        deadline = time.monotonic() + _VERIFYING_SECONDS
-        for count, rows in enumerate(itertools.chain([extremes], batches)):
-            if count > 1 and time.monotonic() > deadline:
-                break
+        for rows in rows_to_compare(draws, saved, _VERIFYING_SECONDS):
             with np.errstate(all="ignore"):
                 if not _are_close(evaluator.values(draws[rows]), saved[rows]):
                     raise self._other_run(_OTHER_DENSITY)

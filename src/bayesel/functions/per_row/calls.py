@@ -28,11 +28,11 @@ def on_rows(function: Callable[..., Any], theta: Array, data: Any, label: str) -
         except ValueError:
             first = blocks[0][0] if blocks else results[0]
             done = sum(len(block) for block in blocks if block.shape[1:] == blocks[0].shape[1:])
-            raise ValueError(uneven_message(label, first, enumerate(results, done))) from None
+            raise ValueError(_uneven_message(label, first, enumerate(results, done))) from None
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
 
-def uneven_message(label: str, first: Any, results: Iterable[tuple[int, Any]]) -> str:
+def _uneven_message(label: str, first: Any, results: Iterable[tuple[int, Any]]) -> str:
     try:
         row, result = next(((i, r) for i, r in results if np.shape(r) != np.shape(first)), (0, first))
     except ValueError:

@@ -1,7 +1,5 @@
 """A function of one row, compiled by Numba for a run."""
 
-import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -9,29 +7,27 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.compiled.routine import Routine, routine
-from bayesel.functions.derivatives import agree, nearby
-from bayesel.functions.per_row.calls import on_rows
+from bayesel.compiled.row_reader import Branch, Leaf, addresses_in, layout_of
+from bayesel.functions.derivatives import agree, attempted, nearby
+from bayesel.functions.per_row.calls import ROWS_AT_ONCE, on_rows
 from bayesel.functions.per_row.data import take_rows
-from bayesel.functions.per_row.layout import Branch, Leaf, addresses_in, compiled_form, layout_of
+from bayesel.functions.per_row.layout import compiled_form
 from bayesel.functions.per_row.loops import RowLoop, compile_loop
-from bayesel.functions.per_row.translation import frozen_state, translated
+from bayesel.functions.per_row.translation import compiled_once
 from bayesel.functions.vectorised import FunctionSource
 from bayesel.posterior.callbacks import Callbacks
 from bayesel.posterior.evaluator import new_callbacks
 from bayesel.posterior.source import MomentBuffers, Source
-from bayesel.signals import relayed_signals, uninterrupted
+from bayesel.signals import relayed_signals
 
-_ROWS_IN_A_BLOCK = 4096
-_LOOPS_KEPT = 64
-# By all that was frozen into them, so that replicates of a study compile once. None marks a failure.
-_loops: dict[Any, Any] = {}
-_lock = threading.Lock()
+# What a compiled function costs for one row, in matrix entries. The number is a judgement.
+_WORK_OF_A_CALL = 10
 
 
 def compiled_source(plain: FunctionSource, theta: Array) -> "CompiledRowSource | None":
     """Return the compiled source, or None if Numba cannot take the function or changes what it gives."""
     try:
-        with relayed_signals(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with relayed_signals():
             return CompiledRowSource(plain, theta)
     except _NotCompiled:
         return None
@@ -64,7 +60,7 @@ class CompiledRowSource(Source):
 
     @property
     def work_per_row(self) -> int:
-        return 10 + self.moments
+        return _WORK_OF_A_CALL + self.moments
 
     def bind(self, buffers: MomentBuffers, callbacks: Callbacks) -> tuple[Routine, Routine]:
         plain, out = self.plain, buffers.values.T
@@ -111,12 +107,8 @@ class CompiledRowSource(Source):
     def _verified(self, function: Callable[..., Any], is_jacobian: bool) -> routine | None:
         """Return the loop if it compiles, and gives what Python gives on every row, here and nearby."""
         layout = Branch(tuple, (Leaf(self.theta.dtype, self.theta.shape, 0), layout_of(self._form)))
-        try:
-            loop = uninterrupted(lambda: _cached_loop(function, layout, self._size(is_jacobian), is_jacobian))
-            return loop if loop and self._agrees(loop, function, is_jacobian) else None
-        except Exception:
-            # The run itself reports any error of the function's own.
-            return None
+        loop = compiled_once(compile_loop, function, layout, self._size(is_jacobian), is_jacobian)
+        return loop if loop and attempted(lambda: self._agrees(loop, function, is_jacobian)) else None
 
     def _agrees(self, loop: routine, function: Callable[..., Any], is_jacobian: bool) -> bool:
         random, callbacks = np.random.default_rng(0), new_callbacks(self.theta.size)
@@ -151,28 +143,9 @@ class CompiledRowSource(Source):
 
     def _in_python(self, function: Callable[..., Any], theta: Array) -> Iterator[tuple[Any, Array]]:
         """Yield each block of rows, and Python's results for it."""
-        for rows in np.array_split(np.arange(self.rows), 1 + self.rows // _ROWS_IN_A_BLOCK):
+        for rows in np.array_split(np.arange(self.rows), 1 + self.rows // ROWS_AT_ONCE):
             results = on_rows(function, theta.copy(), take_rows(self.plain.data, rows), "")
             yield rows, results.reshape(len(rows), -1).astype(float)
-
-
-def _cached_loop(
-    function: Callable[..., Any], layout: Branch, size: int, is_jacobian: bool
-) -> routine | None:
-    key = frozen_state(function), layout, size, is_jacobian
-    with _lock:
-        if key not in _loops:
-            if len(_loops) == _LOOPS_KEPT:
-                del _loops[next(iter(_loops))]
-            loop: routine | None
-            try:
-                loop = compile_loop(translated(function), layout, size, is_jacobian)
-                loop(RowLoop())  # type: ignore[call-arg]
-            except Exception:
-                # Numba refuses code with errors of many types.
-                loop = None
-            _loops[key] = loop
-        return _loops[key]
 
 
 def _compiled_again(plain: FunctionSource, theta: Array) -> Source:

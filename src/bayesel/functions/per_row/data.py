@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from bayesel.arguments import Array, is_pandas
-from bayesel.functions.data import leaves, named_columns, row_count
+from bayesel.functions.data import leaves, map_parts, named_columns, packer, parts_of, row_count
 
 
 def number_of_rows(data: Any) -> int:
@@ -29,12 +29,9 @@ def number_of_rows(data: Any) -> int:
 
 def each_row(data: Any) -> Iterable[Any]:
     """Yield each row in the kind of container that the data has. A part without rows is in them all."""
-    if isinstance(data, Mapping):
-        keys = tuple(data)
-        return (dict(zip(keys, row, strict=True)) for row in each_row(tuple(data.values())))
-    if isinstance(data, tuple):
-        rows = zip(*map(each_row, data), strict=False) if data else repeat(())
-        return map(data._make, rows) if hasattr(data, "_make") else rows
+    if isinstance(data, Mapping | tuple):
+        rows = zip(*map(each_row, parts_of(data).values()), strict=False) if data else repeat(())
+        return map(packer(data), rows)
     if is_pandas(data) and data.ndim == 2:
         positions = {name: j for j, name in enumerate(data.columns)}
         columns = [part.to_numpy() if part.dtype.kind in "bif" else part for _, part in data.items()]
@@ -108,10 +105,8 @@ def numeric_columns(data: Any) -> list[Array] | None:
 
 
 def take_rows(data: Any, rows: Any) -> Any:
-    if isinstance(data, Mapping):
-        return {key: take_rows(part, rows) for key, part in data.items()}
-    if isinstance(data, tuple):
-        return getattr(data, "_make", tuple)(take_rows(part, rows) for part in data)
+    if isinstance(data, Mapping | tuple):
+        return map_parts(partial(take_rows, rows=rows), data)
     if isinstance(data, list):
         return [data[row] for row in rows]
     if hasattr(data, "column_names"):

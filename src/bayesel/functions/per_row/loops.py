@@ -1,17 +1,15 @@
 """Compiled loops that apply a user's function to every row."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba import types
-from numba.extending import overload
 
-from bayesel.compiled.rewrites import Scaled
+from bayesel.compiled.flatten import flatten
 from bayesel.compiled.routine import Routine, jump, routine
+from bayesel.compiled.row_reader import Branch, row_reader
 from bayesel.compiled.struct import Indices, Struct, Vector
-from bayesel.functions.per_row.layout import Branch, row_reader
+from bayesel.functions.per_row.translation import translated
 from bayesel.posterior.source import MomentBuffers
 
 
@@ -30,6 +28,7 @@ def compile_loop(function: Any, layout: Branch, size: int, is_jacobian: bool) ->
 
     ``layout`` describes the function's two arguments, and it returns ``size`` numbers.
     """
+    jitted = translated(function)
     read, use = row_reader(layout), _adding_gradient(size, layout) if is_jacobian else _storing(size)
 
     @numba.njit(fastmath=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -38,7 +37,7 @@ def compile_loop(function: Any, layout: Branch, size: int, is_jacobian: bool) ->
         for i in range(loop.buffers.values.shape[1]):
             loop.row = i
             theta, row = read(addresses, i)
-            if _flatten(function(theta, row), result[:size], 0) != size or not use(loop, i):
+            if flatten(jitted(theta, row), result[:size], 0) != size or not use(loop, i):
                 return False
         return True
 
@@ -54,7 +53,9 @@ def compile_loop(function: Any, layout: Branch, size: int, is_jacobian: bool) ->
         if not finished:
             jump(loop.retry.code, loop.retry.context)
 
-    return routine(run_loop, keep=False)
+    compiled = routine(run_loop, keep=False)
+    compiled(RowLoop())  # type: ignore[call-arg]  # Binding it compiles it, so that a refusal comes now.
+    return compiled
 
 
 def _storing(size: int) -> Any:
@@ -85,46 +86,3 @@ def _adding_gradient(size: int, layout: Branch) -> Any:
         return True
 
     return add
-
-
-def _flatten(value: Any, out: Vector, position: int) -> int:
-    """Write the numbers in ``value`` from ``position`` on, as far as they fit, and return where they end."""
-    raise NotImplementedError("only compiled code calls this")
-
-
-@overload(_flatten, jit_options={"forceinline": True})
-def _compiled_flatten(value: Any, out: Any, position: Any) -> Callable[..., Any] | None:
-    def number(value: Any, out: Any, position: Any) -> Any:
-        if position < out.size:
-            out[position] = value
-        return position + 1
-
-    def array(value: Any, out: Any, position: Any) -> Any:
-        if position + value.size <= out.size:
-            for k, entry in enumerate(value.flat):
-                out[position + k] = entry
-        return position + value.size
-
-    def scaled(value: Any, out: Any, position: Any) -> Any:
-        if position + value.entries.size <= out.size:
-            for k, entry in enumerate(value.entries.flat):
-                out[position + k] = entry * value.factor
-        return position + value.entries.size
-
-    def sequence(value: Any, out: Any, position: Any) -> Any:
-        for part in value:
-            position = _flatten(part, out, position)
-        return position
-
-    def mixed(value: Any, out: Any, position: Any) -> Any:
-        return _flatten(value[1:], out, _flatten(value[0], out, position))
-
-    if isinstance(value, types.Float | types.Integer | types.Boolean):
-        return number
-    if isinstance(value, types.Array):
-        return array
-    if getattr(value, "instance_class", None) is Scaled:
-        return scaled
-    if isinstance(value, types.List | types.UniTuple | types.NamedUniTuple):
-        return sequence
-    return mixed if isinstance(value, types.BaseTuple) else None

@@ -1,6 +1,5 @@
 """Moments from a user's function of one row."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +7,14 @@ import numpy as np
 from numba.extending import is_jitted
 
 from bayesel.arguments import Array
-from bayesel.functions.per_row.calls import ROWS_AT_ONCE, on_rows, uneven_message
+from bayesel.functions.per_row.calls import ROWS_AT_ONCE, on_rows
 from bayesel.functions.vectorised import FunctionSource
 from bayesel.posterior.source import Source
 
 # Python takes about 2 microseconds a row, and compiling about 2 seconds.
 CALLS_THAT_REPAY_COMPILING = 1_000_000
+# What a Python function costs for one row, in matrix entries. The number is a judgement.
+_WORK_OF_A_CALL = 500
 
 
 class RowSource(FunctionSource):
@@ -21,7 +22,7 @@ class RowSource(FunctionSource):
 
     @property
     def work_per_row(self) -> int:
-        return 500
+        return _WORK_OF_A_CALL
 
     @property
     def releases_gil(self) -> bool:
@@ -35,29 +36,19 @@ class RowSource(FunctionSource):
         return compiled_source(self, theta) or self
 
     @cached_property
-    def _few_rows(self) -> list[Any] | None:
-        """The rows of a small array, which cost more to make afresh than a simple function does to run."""
+    def _data_or_rows(self) -> Any:
+        """The rows of a small array are kept, since they cost more to make than a simple function to run."""
         is_small = type(self.data) is np.ndarray and len(self.data) <= ROWS_AT_ONCE
-        return (
-            list(self.data) if is_small and not any(map(is_jitted, (self.function, self.jacobian))) else None
-        )
-
-    def _on_all_rows(self, function: Callable[..., Any], theta: Array, label: str) -> Array:
-        if self._few_rows is None:
-            return on_rows(function, theta, self.data, label)
-        theta.setflags(write=False)
-        results = [function(theta, row) for row in self._few_rows]
-        try:
-            return np.array(results)
-        except ValueError:
-            raise ValueError(uneven_message(label, results[0], enumerate(results))) from None
+        is_plain = not is_jitted(self.function) and not (self.jacobian and is_jitted(self.jacobian))
+        return list(self.data) if is_small and is_plain else self.data
 
     def raw_moments(self, theta: Array) -> Any:
-        return as_matrix_of_rows(self._on_all_rows(self.function, theta, self.labels[0]), self.labels[0])
+        values = on_rows(self.function, theta, self._data_or_rows, self.labels[0])
+        return as_matrix_of_rows(values, self.labels[0])
 
     def raw_jacobian(self, theta: Array) -> Any:
         assert self.jacobian is not None
-        return self._on_all_rows(self.jacobian, theta, self.labels[1])
+        return on_rows(self.jacobian, theta, self._data_or_rows, self.labels[1])
 
     def _check_first_shape(self) -> None:
         if 0 in self._shape:

@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesel.arguments import is_pandas
-from bayesel.functions.data import named_columns
+from bayesel.functions.data import map_parts, named_columns
 
 
 class Columns:
@@ -44,13 +43,11 @@ class RowColumns(Columns):
 
 def map_arrays(change: Callable[[Any], Any], data: Any, frame: type[Columns] = Columns) -> Any:
     """Return the data with each array of numbers changed, and with stand-ins for data frames."""
-    if isinstance(data, Mapping):
-        return {key: map_arrays(change, part, frame) for key, part in data.items()}
-    if isinstance(data, tuple | list):
-        return getattr(data, "_make", type(data))(map_arrays(change, part, frame) for part in data)
+    if isinstance(data, Mapping | tuple | list):
+        return map_parts(lambda part: map_arrays(change, part, frame), data)
     if (columns := named_columns(data)) is not None:
         return frame(map_arrays(change, columns, frame))
-    array = np.asarray(data) if is_pandas(data) or hasattr(data, "to_numpy") else data
+    array = np.asarray(data) if hasattr(data, "to_numpy") else data
     is_numeric = isinstance(array, np.ndarray) and array.dtype.kind in "bif"
     if not is_numeric and frame is RowColumns and np.ndim(array):
         return _Untraceable()

@@ -1,14 +1,11 @@
 """Finds out whether a user's function computes with JAX, without importing JAX."""
 
 import sys
-import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from bayesel.arguments import Array
-from bayesel.functions.derivatives import nearby
+from bayesel.functions.derivatives import attempted, nearby
 
 
 def uses_jax(function: Callable[..., Any], theta: Array, *data: Any) -> bool:
@@ -34,9 +31,4 @@ def uses_jax(function: Callable[..., Any], theta: Array, *data: Any) -> bool:
 
 
 def _runs(function: Callable[..., Any], theta: Array, data: tuple[Any, ...]) -> bool:
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            function(theta.copy(), *data)
-    except Exception:
-        return False
-    return True
+    return attempted(lambda: [function(theta.copy(), *data)]) is not None

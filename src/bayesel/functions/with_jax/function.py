@@ -1,8 +1,8 @@
 """A user's JAX function: in float64, compiled if it can be traced, and differentiated if it can be."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,12 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.functions.derivatives import agree, check_derivative, nearby
+from bayesel.functions.derivatives import agree, attempted, check_derivative, nearby
 from bayesel.functions.per_row.data import each_row, spread_rows, take_rows
 from bayesel.functions.with_jax.data import map_arrays, on_device
+from bayesel.posterior.differences import slope
 
 # JAX takes milliseconds for each row that it does not compile.
 _ROWS_COMPARED = 8
+# A relative step near the best for a central difference, and the size that it takes a zero to have.
+_DIFFERENCE_STEP, _SIZE_OF_ZERO = 1e-6, 1e-2
 
 
 class InFloat64:
@@ -72,16 +75,20 @@ class JaxFunction:
 
     def is_current(self, theta: Array) -> bool:
         """Return False if a variable that tracing froze is found to have changed."""
-        return self._program is None or _succeeds(lambda: self._matches(theta))
+        return self._program is None or bool(attempted(lambda: self._matches(theta)))
 
     def pull_back(self, theta: Array, by_observation: Array, by_moment: Array) -> Array:
         """Return the gradient of the result's sum, weighted by ``by_observation.T @ by_moment``."""
         gradient = self._reverse_pass(theta, by_observation, by_moment)
-        if not math.isfinite(gradient.sum()):
-            # A reverse pass gives NaN at points such as the tip of a norm, where differences do not.
-            gradient = gradient.copy()
+        if math.isfinite(gradient.sum()):
+            return gradient
+        # A reverse pass gives NaN at points such as the tip of a norm, where differences do not.
+        weighted = partial(self._weighted, by_observation=by_observation, by_moment=by_moment)
+        steps = _DIFFERENCE_STEP * np.where(theta, np.abs(theta), _SIZE_OF_ZERO)
+        with np.errstate(all="ignore"):
+            gradient, value = gradient.copy(), weighted(theta)
             for j in np.flatnonzero(~np.isfinite(gradient)).tolist():
-                gradient[j] = _slope(lambda point: self._weighted(point, by_observation, by_moment), theta, j)
+                gradient[j] = slope(weighted, theta, value, np.eye(1, theta.size, j)[0], [steps[j]])
         return gradient
 
     def _reverse_pass(self, theta: Array, by_observation: Array, by_moment: Array) -> Array:
@@ -100,11 +107,11 @@ class JaxFunction:
         with jax.enable_x64(True):
             for arrays, traced in self._ways_to_trace():
                 self._program = _Program(arrays, jax.jit(traced), None)
-                if _succeeds(lambda: self._matches(theta)):
+                if attempted(lambda: self._matches(theta)):
                     shape = np.shape(self(theta))
                     backward = _backward(traced, theta.size, shape)
                     self._program = self._program._replace(backward=backward)
-                    if not _succeeds(lambda: self._has_right_gradient(theta, shape)):  # noqa: B023
+                    if not attempted(lambda: self._has_right_gradient(theta, shape)):  # noqa: B023
                         self._program = self._program._replace(backward=None)
                     return
         self._program = None
@@ -153,15 +160,6 @@ class JaxFunction:
         return True
 
 
-def _succeeds(test: Callable[[], bool]) -> bool:
-    """Tracing fails in many ways, and the plain function reports any that is the user's fault."""
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            return test()
-    except Exception:
-        return False
-
-
 def _transposed(result: Any) -> Any:
     values = jnp.asarray(result)
     if jnp.iscomplexobj(values):
@@ -185,13 +183,3 @@ def _backward(traced: Callable[..., Any], dimension: int, shape: tuple[int, ...]
         return jax.vjp(lambda point: traced(point, stored), theta)[1](cotangent.reshape(shape[::-1]))[0]
 
     return jax.jit(backward)
-
-
-def _slope(function: Callable[[Array], float], theta: Array, j: int) -> float:
-    """Return the mean of the finite one-sided differences, or zero if there are none."""
-    step = np.zeros(theta.size)
-    step[j] = 1e-6 * (abs(theta[j]) or 1e-2)
-    with np.errstate(all="ignore"):
-        slopes = np.diff([function(theta - step), function(theta), function(theta + step)]) / step[j]
-    finite = slopes[np.isfinite(slopes)]
-    return finite.mean() if finite.size else 0.0
