@@ -29,6 +29,8 @@ def number_of_rows(data: Any) -> int:
 
 def each_row(data: Any) -> Iterable[Any]:
     """Yield each row in the kind of container that the data has. A part without rows is in them all."""
+    if isinstance(data, list):
+        return data
     if isinstance(data, Mapping | tuple):
         rows = zip(*map(each_row, parts_of(data).values()), strict=False) if data else repeat(())
         return map(packer(data), rows)
@@ -38,8 +40,6 @@ def each_row(data: Any) -> Iterable[Any]:
         return map(partial(FrameRow, data.columns, positions), data.index, zip(*columns, strict=True))
     if (named := named_columns(data)) is not None:
         return each_row(named)
-    if isinstance(data, list):
-        return data
     return repeat(data) if not np.ndim(data) else data if is_pandas(data) else np.asarray(data)
 
 
