@@ -58,11 +58,19 @@ def test_it_gets_the_test_of_the_hull(g):
 
 def test_a_model_gets_its_value_and_gradient():
     x, counts = np.random.default_rng(2).exponential(size=30), 1 + np.arange(30) % 3
-    model = bel.Model(
-        lambda theta, x: x - theta, x, [1.0], prior=stats.uniform(0, 5), counts=counts, calibrate=False
-    )
-    model = model.replacing(likelihood="hellinger")
+    options = {"likelihood": "hellinger", "counts": counts, "calibrate": False}
+    model = bel.Model(lambda theta, x: x - theta, x, [1.0], prior=stats.uniform(0, 5), **options)
     expected = bel.empirical_likelihood(np.repeat(x, counts) - 1.2, kind="hellinger").log_ratio
     assert model.log_likelihood([1.2]) == pytest.approx(expected)
     difference = (model.log_posterior([1.2001]) - model.log_posterior([1.1999])) / 2e-4
     assert model.gradient([1.2]) == pytest.approx([difference], rel=1e-5)
+
+
+def test_its_posterior_is_sampled_rightly():
+    x = np.random.default_rng(3).exponential(size=60)
+    model = bel.mean(x, prior=stats.norm(1, 1), likelihood="hellinger")
+    grid = np.linspace(x.min(), x.max(), 2000)
+    density = np.exp([model.log_posterior([theta]) for theta in grid])
+    draws = bel.sample(model, seed=1).draws
+    # Four Monte Carlo errors, at an effective sample size of 1,000.
+    assert draws.mean() == pytest.approx(np.average(grid, weights=density), abs=4 * draws.std() / 1000**0.5)

@@ -191,8 +191,8 @@ def test_a_rename_that_fails_for_a_moment_is_tried_again(tmp_path, monkeypatch):
 
 
 def test_a_run_outlasts_a_program_that_holds_its_checkpoint(tmp_path, monkeypatch, saving_often):
-    monkeypatch.setattr("bayesel.results.archive._RENAME_PAUSES", (0,))
-    refusing_renames(monkeypatch, range(1, 5))
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    refusing_renames(monkeypatch, range(1, 20))
     with pytest.warns(bel.FitWarning, match="the run goes on") as caught:
         fit = bel.sample(mean_model(), seed=1, checkpoint=tmp_path / "run")
     assert (len(caught), len(list(tmp_path.iterdir()))) == (1, 1)

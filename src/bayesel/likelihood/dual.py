@@ -11,8 +11,6 @@ from bayesel.compiled.jit import inlined
 from bayesel.compiled.routine import Routine
 from bayesel.compiled.struct import Matrix, Struct, Vector, segment
 
-KINDS = ("el", "etel", "adjusted")
-
 # Outcomes. UNDEFINED means that the matrix holds a NaN or an infinity, and BELOW_FLOOR that
 # the log ratio was shown to be too small to matter.
 SOLVED, OUTSIDE_HULL, NOT_CONVERGED, UNDEFINED, BELOW_FLOOR = range(5)
