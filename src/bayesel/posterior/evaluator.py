@@ -127,8 +127,6 @@ class Evaluator:
         """What multiplies the log likelihood, for the overlap of blocks and for calibration."""
         return self._likelihood.inverse_temperature
 
-    power = inverse_temperature
-
     def set_tolerance(self, tolerance: float) -> None:
         """Set the solver's limit on its squared Newton decrement."""
         if self._term:
