@@ -39,10 +39,6 @@ class Rows:
     cluster_sizes: Integers = field(default_factory=_no_integers)  # one whose counts are all zero is empty
 
     @property
-    def power(self) -> float:
-        return self.block_scale
-
-    @property
     def total_count(self) -> float:
         return float(self.counts.sum()) if self.counts.size else float(self.observations)
 
