@@ -105,7 +105,7 @@ def test_ctrl_c_counts_only_what_is_done():
         ({"truth": {"X": 1}}, ValueError, "no parameter. Did you mean 'x'"),
         ({"truth": [1, np.nan]}, ValueError, "truth must be finite"),
         ({"truth": {}}, ValueError, "one number for each parameter"),
-        ({"level": 95}, ValueError, "level must be strictly between 0 and 1"),
+        ({"level": 95}, ValueError, "level must be between 0 and 1"),
         ({"replicates": 10**12}, ValueError, "memory"),
         ({"simulate": 3}, TypeError, "simulate must be a function"),
         ({"simulate": lambda: 3}, TypeError, "takes 0 positional arguments"),

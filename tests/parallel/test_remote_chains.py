@@ -37,7 +37,7 @@ def assert_same(fit, expected):
 
 @pytest.fixture(autouse=True)
 def _short_slices(monkeypatch):
-    monkeypatch.setattr(chains, "_SHORTEST_SLICE_SECONDS", 0)
+    monkeypatch.setattr(chains, "SHORTEST_REMOTE_SLICE_SECONDS", 0)
 
 
 @pytest.mark.filterwarnings("ignore:The function gave NaN")
@@ -64,7 +64,7 @@ def test_every_sampler_gives_the_local_draws(sampler, warmup, processes, tmp_pat
 
 @pytest.mark.filterwarnings("ignore:The function gave NaN")
 def test_warm_up_batches_give_the_local_values(processes, monkeypatch, tmp_path):
-    monkeypatch.setattr(chains, "_TRIPS_IN_A_BATCH", 0)
+    monkeypatch.setattr(chains, "TRIPS_IN_A_BATCH", 0)
     target, options = model((tmp_path / "visited").touch), QUICK | {"chains": 1}
     local = bel.sample(target, **options)
     with processes():

@@ -10,7 +10,7 @@ from scipy import stats
 from synthetic_chains import autoregressive, holding, with_margin
 
 import bayesel as bel
-from bayesel.results.summary import summary_record
+from bayesel.results.estimates import summary_record
 
 
 @pytest.fixture

@@ -111,15 +111,20 @@ def test_moments_that_evaluate_their_own_model_without_end_raise():
         models[0].log_posterior([0, 0])
 
 
+def on_new_thread(job):
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(job).result()
+
+
 @pytest.fixture
 def library():
     """One BLAS library, with two threads."""
     controller = ThreadpoolController().select(user_api="blas")
     if not controller.lib_controllers:
         pytest.skip("this BLAS cannot be controlled")
-    limit = blas._on_new_thread(lambda: controller.limit(limits=2))
+    limit = on_new_thread(lambda: controller.limit(limits=2))
     yield controller.lib_controllers[0]
-    blas._on_new_thread(limit.restore_original_limits)
+    on_new_thread(limit.restore_original_limits)
 
 
 def test_blas_has_its_threads_back_after_fits_on_threads(library):
@@ -165,6 +170,6 @@ def test_a_limit_that_belongs_to_a_thread_is_set_on_each(monkeypatch):
 
     model = model_of(moments)
     seen.clear()
-    monkeypatch.setattr(blas, "_libraries", lambda: library)
+    monkeypatch.setattr(blas, "blas_libraries", lambda: library)
     bel.sample(model, cores=2, **SHORT)
     assert (len(seen) > 1, set().union(*seen.values()), library.threads) == (True, {1}, 8)

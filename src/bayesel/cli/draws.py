@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesel.arguments import dropped
 from bayesel.cli.paths import Layout, located
-from bayesel.results.diagnosis import diagnose
+from bayesel.diagnostics import diagnose
 from bayesel.results.fit import Fit
 from bayesel.tables.columns import refuse_numbers_as_text, require_column
 from bayesel.wording import counted

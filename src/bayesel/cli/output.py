@@ -3,13 +3,12 @@
 import json
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bayesel.cli.console import PROBLEMS, SOUND, Console
 from bayesel.cli.paths import check_outputs, located
-
-if TYPE_CHECKING:
-    from bayesel.results.fit import Fit
+from bayesel.results.estimates import summary_record
+from bayesel.results.fit import Fit
 
 
 def as_json(record: dict[str, Any]) -> str:
@@ -29,7 +28,7 @@ class Output:
             raise ValueError(f"--level must be between 0 and 1, such as 0.9, not {self.level:g}")
         check_outputs({"--checkpoint": checkpoint, "--out": self.out, "--report": self.report}, inputs)
 
-    def deliver(self, fit: "Fit", console: Console) -> int:
+    def deliver(self, fit: Fit, console: Console) -> int:
         """Return the exit code. A step that fails does not stop the others: the run may have been long."""
         with ExitStack() as steps:  # They run from last to first.
             if self.report is not None and fit.draws.size:
@@ -41,13 +40,11 @@ class Output:
             console.tell("There are no draws yet, so no fit or report was written.")
         return PROBLEMS if fit.problems else SOUND
 
-    def write_report(self, fit: "Fit") -> None:
+    def write_report(self, fit: Fit) -> None:
         assert self.report is not None
         fit.report(located(self.report), self.level)
 
-    def _print(self, fit: "Fit", console: Console) -> None:
-        from bayesel.results.estimates import summary_record
-
+    def _print(self, fit: Fit, console: Console) -> None:
         console.warn_of(fit.problems, in_result=not self.json)
         console.result(
             as_json(summary_record(fit, self.level)) if self.json else repr(fit.summary(self.level))

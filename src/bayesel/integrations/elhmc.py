@@ -111,20 +111,17 @@ def elhmc(
     call["seed"] = seed = fresh_seed() if seed is None else seed
     model = build_model(initial, data, fun, dfun, prior, dprior, FUN, DFUN)
     sampler, dimension = _sampler(epsilon, lf_steps, p_variance, len(model.names)), len(model.names)
-    watcher = _Watcher(model.names, print_interval, plot_interval, which_plot)
+    monitor = _Monitor(model.names, print_interval, plot_interval, which_plot)
     traced_rows = (n_samples - 1) * (sampler.steps + 2) if detailed else 0
     require_memory(8 * (n_samples * (dimension + 12) + 3 * traced_rows * dimension), f"{n_samples:,} samples")
 
     workers = _workers_at_start(model, n_samples * sampler.steps, tol)
-    walker, geometry = (
-        Walker(position=model.initial.copy(), warmup=0),
-        Geometry(np.eye(dimension), has_edge=True),
-    )
-    chain = sampler.chain(walker, geometry, stream(seed, 1))
+    walker = Walker(position=model.initial.copy(), warmup=0)
+    chain = sampler.chain(walker, Geometry(np.eye(dimension), has_edge=True), stream(seed, 1))
     chain.state.traced_positions, chain.state.traced_momenta = np.empty((2, traced_rows, dimension))
     run = Run(workers, [chain], n_samples)
     with Interruption() as interruption, suppress(KeyboardInterrupt):
-        run.complete(lambda: watcher.look(run, interruption), watcher.intervals)
+        run.complete(lambda: monitor.update(run, interruption), monitor.intervals)
 
     accepted = run.statistics[0, 1 : run.kept, 1] == 1
     fit = unchecked_fit(model, run, (1, n_samples), method="HMC", reason="elhmc runs it untuned.", seed=seed)
@@ -137,10 +134,8 @@ def elhmc(
 
 def _sampler(epsilon: Any, lf_steps: Any, p_variance: Any, dimension: int) -> HMC:
     """Check the settings under the names that the user knows them by."""
-    step_size, mass = (
-        frozen_scale("epsilon", epsilon, max_dimensions=1),
-        frozen_scale("p_variance", p_variance),
-    )
+    step_size = frozen_scale("epsilon", epsilon, max_dimensions=1)
+    mass = frozen_scale("p_variance", p_variance)
     if step_size is None or mass is None:
         raise TypeError("epsilon and p_variance must be numbers; bayesel.sample can tune them for you")
     as_matrix("epsilon", step_size, dimension)
@@ -183,7 +178,7 @@ def _bad_start_message(model: Model, outcome: str) -> str:
     return f"initial is not a valid start: {cause}. Try initial={valid}"
 
 
-class _Watcher:
+class _Monitor:
     """Prints and plots as the chain goes."""
 
     def __init__(self, names: list[str], print_interval: Any, plot_interval: Any, which_plot: Any) -> None:
@@ -195,7 +190,7 @@ class _Watcher:
 
             self._plot = LivePlot(names, which_plot)
 
-    def look(self, run: Run, interruption: Interruption) -> None:
+    def update(self, run: Run, interruption: Interruption) -> None:
         samples, accepted = run.draws[0, : run.kept], run.statistics[0, 1 : run.kept, 1]
         if self._printing and run.kept % self._printing == 0:
             rate = f"{accepted.mean():.3f}" if accepted.size else "none yet"

@@ -1,6 +1,7 @@
 """Builds a `Model` from the arguments of `elhmc`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,8 @@ def build_model(
     labels = "fun" if FUN is None else "FUN", "dfun" if DFUN is None else "DFUN"
     moments, jacobian = fun, dfun
     if not per_row:
-        moments = FUN or _RowByRow(fun)
-        jacobian = _RowsLast(DFUN, start.size) if DFUN else dfun and _RowByRow(dfun)
+        moments = FUN or partial(_row_by_row, fun)
+        jacobian = partial(_rows_first, DFUN) if DFUN else dfun and partial(_row_by_row, dfun)
     assert moments is not None
     rows = prepared(matrix.reshape(len(matrix), -1), per_row)
     source, observations = function_source(moments, jacobian, rows, start, per_row, RowOptions(), labels)
@@ -65,27 +66,17 @@ def build_model(
     )
 
 
-class _RowByRow:
-    """Lets a function of one row go with one of all rows."""
-
-    def __init__(self, function: Any) -> None:
-        self.function = function
-
-    def __call__(self, theta: Array, matrix: Array) -> Array:
-        return np.array([self.function(theta, row) for row in matrix])
+def _row_by_row(function: Any, theta: Array, matrix: Array) -> Array:
+    """Let a function of one row go with one of all rows."""
+    return np.array([function(theta, row) for row in matrix])
 
 
-class _RowsLast:
-    """Turns R's (q, d, n) array of derivatives into (n, q, d)."""
-
-    def __init__(self, function: Callable[..., Any], dimension: int) -> None:
-        self.function, self.dimension = function, dimension
-
-    def __call__(self, theta: Array, matrix: Array) -> Array:
-        values = real_array("what DFUN returns", self.function(theta, matrix))
-        if values.shape[-1:] != (len(matrix),) or (values.ndim == 3 and values.shape[1] != self.dimension):
-            raise ValueError(
-                f"DFUN must return shape (q, d, n) = (q, {self.dimension}, {len(matrix)}), "
-                f"but returned shape {values.shape}"
-            )
-        return values.transpose(2, 0, 1) if values.ndim == 3 else values.T
+def _rows_first(function: Callable[..., Any], theta: Array, matrix: Array) -> Array:
+    """Turn R's (q, d, n) array of derivatives into (n, q, d)."""
+    values = real_array("what DFUN returns", function(theta, matrix))
+    if values.shape[-1:] != (len(matrix),) or (values.ndim == 3 and values.shape[1] != len(theta)):
+        raise ValueError(
+            f"DFUN must return shape (q, d, n) = (q, {len(theta)}, {len(matrix)}), "
+            f"but returned shape {values.shape}"
+        )
+    return values.transpose(2, 0, 1) if values.ndim == 3 else values.T

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesel.arguments import Array
-from bayesel.integrations.solver import checked_options, solve_or_reject
+from bayesel.integrations.solver import Solver, checked_solver
 
 
 def log_ratio(g: Any, *, kind: str = "el", counts: ArrayLike | None = None) -> jax.Array:
@@ -40,37 +39,23 @@ def log_ratio(g: Any, *, kind: str = "el", counts: ArrayLike | None = None) -> j
     matrix = jnp.asarray(g)
     if jnp.iscomplexobj(matrix):
         raise TypeError(f"g must hold real numbers: its type is {matrix.dtype}")
-    frequencies = checked_options(matrix.shape, kind, counts)
-    return _log_ratio(_Solver(kind, frequencies), matrix.astype(float))
+    return _log_ratio(checked_solver(matrix.shape, kind, counts), matrix.astype(float))
 
 
-class _Solver:
-    """The solver as a callback.
+def _callback(solver: Solver, words: Any) -> Any:
+    """Solve for numbers that cross as pairs of 32-bit words.
 
-    Numbers cross as pairs of 32-bit words. JAX may run a callback on a thread of its own, and would
-    round floats there to float32 when 64-bit mode comes from a ``with`` block.
+    JAX may run a callback on a thread of its own, and would round floats there to float32 when 64-bit
+    mode comes from a ``with`` block.
     """
-
-    def __init__(self, kind: str, counts: Array | None) -> None:
-        self.kind, self.counts = kind, counts
-        self._key = kind, None if counts is None else counts.tobytes()
-
-    # Equal solvers share one compilation, which spares a caller outside jit one for each call.
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Solver) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __call__(self, words: Any) -> Any:
-        g = np.ascontiguousarray(words).view(np.float64)[..., 0]
-        return np.append(*solve_or_reject(g, self.kind, self.counts)).view(np.uint32).reshape(-1, 2)
+    g = np.ascontiguousarray(words).view(np.float64)[..., 0]
+    return np.append(*solver(g)).view(np.uint32).reshape(-1, 2)
 
 
 @partial(jax.jit, static_argnums=0)
-def _value_and_derivative(solver: _Solver, g: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _value_and_derivative(solver: Solver, g: jax.Array) -> tuple[jax.Array, jax.Array]:
     words = jax.pure_callback(
-        solver,
+        partial(_callback, solver),
         jax.ShapeDtypeStruct((1 + g.size, 2), np.uint32),
         jax.lax.bitcast_convert_type(g, np.uint32),
         vmap_method="sequential",
@@ -80,12 +65,12 @@ def _value_and_derivative(solver: _Solver, g: jax.Array) -> tuple[jax.Array, jax
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _log_ratio(solver: _Solver, g: jax.Array) -> jax.Array:
+def _log_ratio(solver: Solver, g: jax.Array) -> jax.Array:
     return _value_and_derivative(solver, g)[0]
 
 
 @_log_ratio.defjvp
-def _log_ratio_tangent(solver: _Solver, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+def _log_ratio_tangent(solver: Solver, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     value, derivative = _with_no_second_derivative(solver, primals[0])
     return value, jnp.vdot(derivative, tangents[0])
 
@@ -94,5 +79,5 @@ _with_no_second_derivative = jax.custom_jvp(_value_and_derivative, nondiff_argnu
 
 
 @_with_no_second_derivative.defjvp
-def _refuse(solver: _Solver, primals: Any, tangents: Any) -> Any:
+def _refuse(solver: Solver, primals: Any, tangents: Any) -> Any:
     raise NotImplementedError("log_ratio has first derivatives only")

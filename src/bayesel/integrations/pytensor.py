@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 import numba
-import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.compile import optdb
@@ -13,7 +12,7 @@ from pytensor.graph import Apply, Op
 from pytensor.graph.rewriting.basic import GraphRewriter
 from pytensor.link.numba.dispatch import numba_funcify
 
-from bayesel.integrations.solver import checked_options, solve_or_reject
+from bayesel.integrations.solver import Solver, checked_solver
 
 
 def log_ratio(g: Any, *, kind: str = "el", counts: ArrayLike | None = None) -> Any:
@@ -39,30 +38,25 @@ def log_ratio(g: Any, *, kind: str = "el", counts: ArrayLike | None = None) -> A
     matrix = pt.as_tensor_variable(g)
     if matrix.dtype != "float64":
         raise TypeError(f'g must be float64, not {matrix.dtype}. Leave pytensor.config.floatX at "float64"')
-    frequencies = checked_options(matrix.type.shape, kind, counts)
-    return LogRatio(kind, None if frequencies is None else frequencies.tobytes()).make_node(matrix).outputs[0]
+    return LogRatio(checked_solver(matrix.type.shape, kind, counts)).make_node(matrix).outputs[0]
 
 
 class LogRatio(Op):
-    """Gives the log ratio and its derivative from one solve. The counts are bytes, so that they hash."""
+    """Gives the log ratio and its derivative from one solve."""
 
-    __props__ = ("kind", "counts")
+    __props__ = ("solver",)
 
-    def __init__(self, kind: str, counts: bytes | None) -> None:
-        self.kind, self.counts = kind, counts
+    def __init__(self, solver: Solver) -> None:
+        self.solver = solver
 
     def __str__(self) -> str:
-        return f"LogRatio{{{self.kind}}}"
-
-    @property
-    def frequencies(self) -> Any:
-        return None if self.counts is None else np.frombuffer(self.counts)
+        return f"LogRatio{{{self.solver.kind}}}"
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [pt.dscalar(), inputs[0].type()])
 
     def perform(self, node: Any, inputs: Any, output_storage: Any) -> None:
-        output_storage[0][0], output_storage[1][0] = solve_or_reject(inputs[0], self.kind, self.frequencies)
+        output_storage[0][0], output_storage[1][0] = self.solver(inputs[0])
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         if not isinstance(cotangents[1].type, DisconnectedType):
@@ -79,7 +73,7 @@ def _for_numba(op: LogRatio, node: Any, **options: Any) -> Any:
     scalar, matrix = (numba.types.Array(numba.float64, output.ndim, "C") for output in node.outputs)
 
     def solve(g: Any) -> Any:
-        return solve_or_reject(g, op.kind, op.frequencies)
+        return op.solver(g)
 
     @numba.njit
     def call_python(g: Any) -> Any:
@@ -107,7 +101,7 @@ def _register_for_jax() -> None:
     @jax_funcify.register(LogRatio)
     def convert(op: LogRatio, **options: Any) -> Any:
         def value(g: Any) -> Any:
-            return in_jax(g, kind=op.kind, counts=op.frequencies)
+            return in_jax(g, kind=op.solver.kind, counts=op.solver.frequencies)
 
         # JAX drops the second solve from a graph that does not use it.
         return lambda g: (value(g), jax.grad(value)(jax.lax.stop_gradient(g)))

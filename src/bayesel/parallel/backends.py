@@ -7,7 +7,7 @@ import joblib
 from joblib.parallel import BACKENDS, get_active_backend
 
 from bayesel.arguments import whole_number
-from bayesel.parallel.dask_backend import mended
+from bayesel.parallel.dask_backend import patched
 from bayesel.parallel.turns import has_turn
 
 
@@ -41,7 +41,7 @@ class Pool:
         return self.size == 1 or getattr(self.backend, "uses_threads", False)
 
     def parallel(self, **options: Any) -> joblib.Parallel:
-        backend = mended(self.backend) if _is_dask(self.backend) else self.backend
+        backend = patched(self.backend) if _is_dask(self.backend) else self.backend
         return joblib.Parallel(self.size, backend, **options)
 
 

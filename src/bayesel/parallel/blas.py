@@ -41,13 +41,13 @@ class _SharedLimit:
 
 def _limit_this_thread() -> Lift:
     limit = ExitStack()
-    limit.enter_context(_libraries().limit(limits=1))
+    limit.enter_context(blas_libraries().limit(limits=1))
     return limit.close
 
 
 def _limit_process() -> Lift:
     """Act through threads that end at once, as threadpoolctl obeys only the first thread that is alive."""
-    lift = _on_new_thread(lambda: _libraries().limit(limits=1).restore_original_limits)
+    lift = _on_new_thread(lambda: blas_libraries().limit(limits=1).restore_original_limits)
     return lambda: _on_new_thread(lift)
 
 
@@ -69,7 +69,7 @@ def one_blas_thread() -> Iterator[None]:
 
 
 @cache
-def _libraries() -> Any:
+def blas_libraries() -> Any:
     from threadpoolctl import ThreadpoolController
 
     import_module("scipy.linalg")  # It loads a BLAS of its own, and only those already loaded are found.

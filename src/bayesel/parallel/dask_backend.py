@@ -1,4 +1,4 @@
-"""Joblib's Dask back end, mended for jobs that kill their workers."""
+"""Joblib's Dask back end, patched for jobs that kill their workers."""
 
 from concurrent.futures import Future
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from joblib import ParallelBackendBase
 
 
-def mended(backend: Any) -> Any:
-    """Return a mended back end on the same client. Joblib does not export the class."""
-    kind = type("DaskBackend", (_Mending, type(backend)), {})
+def patched(backend: Any) -> Any:
+    """Return a patched back end on the same client. Joblib does not export the class."""
+    kind = type("DaskBackend", (_Patch, type(backend)), {})
     return kind(client=backend.client, **backend.submit_kwargs)
 
 
-class _Mending(ParallelBackendBase):
+class _Patch(ParallelBackendBase):
     def effective_n_jobs(self, n_jobs: int) -> int:
         # With one worker left, joblib would run the job that killed the others in the user's process.
         return max(super().effective_n_jobs(n_jobs), 2)

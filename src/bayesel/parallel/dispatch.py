@@ -16,12 +16,12 @@ from bayesel.signals import Interruption, raise_pending, relayed_signals
 
 Job = Callable[[], Any]
 
-# A job that was under way when the pool broke is a suspect. It is run again outside any batch, and then
-# alone, so that only the job that breaks the pool is blamed.
+# A job that was under way when the pool broke is run again outside any batch, and then alone, so that
+# only the job that breaks the pool fails.
 _BATCHED, _UNBATCHED, _ALONE = range(3)
 # Where results come only when a whole call ends, jobs go in waves. Each may start the workers afresh.
-_MOST_WAVES = 20
-_FEWEST_IN_A_WAVE = 16  # for each worker
+MOST_WAVES = 20
+FEWEST_IN_A_WAVE = 16  # for each worker
 
 
 def run_jobs(jobs: Sequence[Job], pool: Pool, progress: bool | None = False) -> dict[int, Any]:
@@ -54,19 +54,19 @@ class _Dispatch:
         self.jobs, self.pool, self.bar, self.interruption = jobs, pool, bar, interruption
         self.outcomes: dict[int, Any] = {}
 
-    def complete(self, positions: Sequence[int], caution: int) -> None:
+    def complete(self, positions: Sequence[int], isolation: int) -> None:
         while positions := self._undone(positions):
             started: list[int] = []
             try:
-                self._run(positions[:1] if caution == _ALONE else positions, started, caution)
+                self._run(positions[:1] if isolation == _ALONE else positions, started, isolation)
             except Exception as error:
                 self.interruption.check()
-                if not started or (caution == _ALONE and not self._pool_works()):
+                if not started or (isolation == _ALONE and not self._pool_works()):
                     self._fail(range(len(self.jobs)), error)
-                elif caution == _ALONE:
+                elif isolation == _ALONE:
                     self._fail(started, error)
                 else:
-                    self.complete(started, caution + 1)
+                    self.complete(started, isolation + 1)
 
     def _undone(self, positions: Iterable[int]) -> list[int]:
         return [position for position in positions if position not in self.outcomes]
@@ -81,8 +81,8 @@ class _Dispatch:
             return False
         return True
 
-    def _run(self, positions: list[int], started: list[int], caution: int) -> None:
-        options = {} if caution == _BATCHED else {"batch_size": 1, "pre_dispatch": "n_jobs"}
+    def _run(self, positions: list[int], started: list[int], isolation: int) -> None:
+        options = {} if isolation == _BATCHED else {"batch_size": 1, "pre_dispatch": "n_jobs"}
         if self.pool.size == 1:
             self._collect(_attempt(position, self.jobs[position]) for position in positions)
         elif self.pool.backend.supports_return_generator:
@@ -94,7 +94,7 @@ class _Dispatch:
                 with warnings.catch_warnings(action="ignore"):  # of the jobs that Ctrl-C cancels
                     results.close()
         else:
-            wave = positions[: max(_FEWEST_IN_A_WAVE * self.pool.size, len(self.jobs) // _MOST_WAVES)]
+            wave = positions[: max(FEWEST_IN_A_WAVE * self.pool.size, len(self.jobs) // MOST_WAVES)]
             self._collect(self.pool.parallel(**options)(self._calls(wave, started)))
 
     def _calls(self, positions: list[int], started: list[int]) -> Iterator[Any]:

@@ -9,10 +9,10 @@ from bayesel.arguments import Array
 from bayesel.results.diagnostics.mixing import Mixing
 from bayesel.wording import counted, listed
 
-FEWEST_DRAWS = 20
-LEAST_ESS = 400
-R_HAT_LIMIT = 1.01
+FEWEST_DRAWS = 20  # in a chain; the halves of a shorter one are too noisy to compare
+LEAST_ESS, R_HAT_LIMIT = 400, 1.01  # as Vehtari et al. (2021) advise
 FALSE_ALARM_RATE = 0.001
+# Thinning a chain to this length hardly changes an ESS that is near the limit, and saves most of the time.
 AMPLE_LENGTH = 25_000
 
 
@@ -43,7 +43,6 @@ def _mixing_problems(draws: Array, names: Sequence[str]) -> list[str]:
             "Run again with 1000 draws or more."
         ]
     undefined, stuck, r_hats, sizes = [], {}, {}, {}
-    # Thinning a long chain hardly changes an ESS that is anywhere near the limit, and saves most of the time.
     stride = max(1, length // AMPLE_LENGTH)
     for j, name in enumerate(names):
         values = draws[:, :, j]

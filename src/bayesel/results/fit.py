@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from bayesel.arguments import Array
+from bayesel.results.export import to_arviz
 from bayesel.results.record import FitRecord
 
 if TYPE_CHECKING:
@@ -108,8 +109,6 @@ class Fit(FitRecord):
 
     def to_arviz(self) -> Any:
         """Return an ``InferenceData`` under ArviZ 0.23, or a ``DataTree`` under ArviZ 1."""
-        from bayesel.results.export import to_arviz
-
         return to_arviz(self)
 
     def _repr_html_(self) -> str:

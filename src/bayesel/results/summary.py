@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from bayesel.results.estimates import estimates
-from bayesel.results.estimates import summary_record as summary_record
 from bayesel.results.record import FitRecord
 from bayesel.signals import relayed_signals
 from bayesel.wording import counted, listed
@@ -52,7 +51,8 @@ def summarise(fit: FitRecord, level: float = 0.95) -> Summary:
     rows, columns, notes = estimates(fit, level)
     summary = Summary(list(rows.values()), index=pd.Index(fit.names, name="parameter"), columns=list(columns))
     summary.notes = tuple(notes)
-    summary.heading = tuple(_heading(fit))
+    facts = [*fit.description.items(), ("Priors", _priors(fit.priors)), *run_facts(fit).items()]
+    summary.heading = tuple(f"{label}: {text}" for label, text in facts if text)
     summary.findings = (
         f"lower and upper bound the central {100 * level:.10g}% interval.",
         *(f"Note: {note}" for note in notes),
@@ -61,7 +61,8 @@ def summarise(fit: FitRecord, level: float = 0.95) -> Summary:
     return summary
 
 
-def _heading(fit: FitRecord) -> list[str]:
+def run_facts(fit: FitRecord) -> dict[str, str]:
+    """Return how the draws were made, by label."""
     chains, draws, _ = fit.draws.shape
     run = [f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"]
     if fit.warmup:
@@ -72,13 +73,8 @@ def _heading(fit: FitRecord) -> list[str]:
         run.append(f"acceptance {fit.acceptance_rate:.2f}")
     if fit.seed is not None:
         run.append(f"seed {fit.seed}")
-    facts = [
-        *fit.description.items(),
-        ("Priors", _priors(fit.priors)),
-        ("Method", f"{fit.method} ({fit.reason.rstrip('.')})" if fit.reason else fit.method),
-        ("Draws", ", ".join(run)),
-    ]
-    return [f"{label}: {text}" for label, text in facts if text]
+    method = f"{fit.method} ({fit.reason.rstrip('.')})" if fit.reason else fit.method
+    return {"Method": method, "Draws": ", ".join(run)}
 
 
 def _priors(priors: Mapping[str, str]) -> str:

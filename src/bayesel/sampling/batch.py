@@ -25,9 +25,7 @@ from bayesel.sampling.sample import checked_settings, checked_target, sample
 from bayesel.sampling.seeds import fresh_seed, stream
 from bayesel.sampling.session import Session, Settings
 from bayesel.signals import Interruption
-from bayesel.wording import counted
-
-_KEYS_SHOWN = 5
+from bayesel.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -105,18 +103,13 @@ def warn_of_outcomes(
         texts.append(f"The run was interrupted after {done:,} of {whole}.")
     if failures:
         texts.append(
-            f"{len(failures):,} of {whole} failed ({_listed(failures)}); see .failures. "
+            f"{len(failures):,} of {whole} failed ({listed([*map(repr, failures)])}); see .failures. "
             f"The first raised {next(iter(failures.values()))!r}"
         )
     if problems:
         texts.append(
-            f"{len(problems):,} of {whole} reported problems ({_listed(problems)}); see .problems. "
-            f"The first: {next(iter(problems.values()))[0]}"
+            f"{len(problems):,} of {whole} reported problems ({listed([*map(repr, problems)])}); "
+            f"see .problems. The first: {next(iter(problems.values()))[0]}"
         )
     for text in texts:
         warnings.warn(text, FitWarning, stacklevel=4)
-
-
-def _listed(by_key: Mapping[Any, Any]) -> str:
-    shown = ", ".join(repr(key) for key in list(by_key)[:_KEYS_SHOWN])
-    return f"{shown}, ..." if len(by_key) > _KEYS_SHOWN else shown

@@ -14,11 +14,11 @@ from bayesel.posterior.target import Target
 from bayesel.results.fit import Fit
 from bayesel.results.loading import is_model_of
 from bayesel.sampling.batch import Batch, warn_of_outcomes
+from bayesel.signals import relayed_signals
 from bayesel.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
-from bayesel.signals import relayed_signals
 
 Recipe = Target | Callable[[], Target]
 

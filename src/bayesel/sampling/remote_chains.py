@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from bayesel.parallel.backends import Pool
 
 # Work is sent in pieces that are long beside the trip to the pool, which is timed once the pool has started.
-_USUAL_TRIP_SECONDS = 0.05
-_TRIPS_TO_START = 2
-_SHORTEST_SLICE_SECONDS = 1.5
-_TRIPS_IN_A_SLICE = 10
-_TRIPS_IN_A_BATCH = 4
+USUAL_TRIP_SECONDS = 0.05
+TRIPS_TO_START = 2
+SHORTEST_REMOTE_SLICE_SECONDS = 1.5
+TRIPS_IN_A_SLICE = 10
+TRIPS_IN_A_BATCH = 4
 
 # Each worker keeps its latest target, since unpickling one can mean compiling it.
 _latest = threading.local()
@@ -82,7 +82,7 @@ class RemoteWorkers(Workers):
 
     @property
     def trip_seconds(self) -> float:
-        return min(self._trips[_TRIPS_TO_START:], default=_USUAL_TRIP_SECONDS)
+        return min(self._trips[TRIPS_TO_START:], default=USUAL_TRIP_SECONDS)
 
     def send(self, jobs: Sequence[Callable[[Workers], Any]]) -> list[Any]:
         """Run each job on a copy of these workers, and raise the first error."""
@@ -99,7 +99,7 @@ class RemoteWorkers(Workers):
 
     def values(self, points: Array, floors: Array | None = None, rough: bool = False) -> Array:
         seconds = len(points) * self._seconds_each.get(rough, 0.0)
-        if not self.packed or len(points) < 2 or seconds < _TRIPS_IN_A_BATCH * self.trip_seconds:
+        if not self.packed or len(points) < 2 or seconds < TRIPS_IN_A_BATCH * self.trip_seconds:
             began = time.perf_counter()
             values = super().values(points, floors, rough)
             self._seconds_each[rough] = (time.perf_counter() - began) / max(len(points), 1)
@@ -119,7 +119,7 @@ class RemoteRun(Run):
 
     @property
     def slice_seconds(self) -> float:
-        return max(_SHORTEST_SLICE_SECONDS, _TRIPS_IN_A_SLICE * self.workers.trip_seconds)
+        return max(SHORTEST_REMOTE_SLICE_SECONDS, TRIPS_IN_A_SLICE * self.workers.trip_seconds)
 
     def _for_each_chain(self, job: Callable[[Evaluator, int, int], None], count: int) -> None:
         slices = self.workers.send([partial(_slice, chain, job.__name__, count) for chain in self.chains])

@@ -1,7 +1,6 @@
 """`coverage`: how often a model's intervals hold the truth, in data simulated from it."""
 
 import math
-import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from bayesel.arguments import Array, finite_array, suggestion, whole_number
+from bayesel.arguments import Array, finite_array, probability, suggestion, whole_number
 from bayesel.limits import require_memory
 from bayesel.parallel.backends import Pool
 from bayesel.parallel.packing import Failure
@@ -22,7 +21,7 @@ from bayesel.sampling.sample import checked_target
 from bayesel.signals import relayed_signals
 from bayesel.wording import counted
 
-_BYTES_OF_A_REPLICATE = 1000
+_BYTES_OF_A_REPLICATE = 1000  # roughly, for its job and its result as Python objects
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -118,8 +117,7 @@ def coverage(
     names, values = _checked_truth(truth)
     replicates = whole_number("replicates", replicates)
     require_memory(replicates * (_BYTES_OF_A_REPLICATE + 32 * values.size), counted(replicates, "replicate"))
-    if not isinstance(level, numbers.Real) or not 0 < level < 1:
-        raise ValueError(f"level must be strictly between 0 and 1, such as 0.95, not {level!r}")
+    level = probability("level", level)
     pool = Pool.chosen(jobs)
     batch = Batch.checked(seed, options, pool)
     job = partial(_replicate, simulate, build_model, names, values.size, level, batch)

@@ -22,7 +22,7 @@ from bayesel.sampling.seeds import stream
 from bayesel.simulation.families import ProposalFamily, ScaledProposal
 from bayesel.simulation.measures import Measures, Truth
 
-_REPLICATES_IN_A_JOB = 25
+_REPLICATES_IN_A_JOB = 25  # enough to outweigh the cost of sending a job, and few enough to share out
 
 
 @dataclass(frozen=True)
@@ -59,24 +59,14 @@ class Experiment:
         with taking_turns(self.target), Workers(self.target) as workers:
             workers.tune(replace(self.tuning, unconstrained=False))
             for replicate in replicates:
-                run = Run(
-                    workers,
-                    [self._chain(workers, proposal, stream(self.seed, replicate + 1))],
-                    max(self.dropped),
-                )
+                chain = self._chain(workers, proposal, stream(self.seed, replicate + 1))
+                run = Run(workers, [chain], max(self.dropped))
                 run.complete(lambda: None)
                 draws, statistics = run.results()
-                by_length = [
-                    Measures(
-                        draws[0, :length],
-                        dropped,
-                        statistics["acceptance"][0, 1:length],
-                        self.truth,
-                        self.own_loss,
-                    )
-                    for length, dropped in self.dropped.items()
-                ]
-                results.append([[getattr(measures, name)() for name in names] for measures in by_length])
+                for length, dropped in self.dropped.items():
+                    accepted = statistics["acceptance"][0, 1:length]
+                    measures = Measures(draws[0, :length], dropped, accepted, self.truth, self.own_loss)
+                    results.append([getattr(measures, name)() for name in names])
         return np.array(results, dtype=float), workers.tally
 
     def _chain(self, workers: Workers, proposal: ScaledProposal, rng: Generator) -> Chain:

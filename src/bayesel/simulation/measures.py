@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from bayesel.arguments import Array, real_array
 from bayesel.posterior.marginals import is_univariate
 from bayesel.posterior.target import Target
 from bayesel.results.diagnostics import goodness
-from bayesel.results.diagnostics.mixing import Mixing, settling_time, standardised
+from bayesel.results.diagnostics.mixing import Mixing, settling_time
 
 LEVELS = (np.arange(100) + 0.5) / 100
 OF_ANY_TARGET = ("rejection_rate", "lag1_autocorrelation", "ess", "burn_in")
@@ -39,8 +40,6 @@ def known_truth(target: Target, tail_probability: float) -> Truth | None:
 
 
 def _marginals(distribution: Any, dimension: int) -> list[Any]:
-    from scipy import stats
-
     family = type(distribution).__name__
     if family == "multivariate_normal_frozen":
         return list(map(stats.norm, distribution.mean, np.sqrt(np.diag(distribution.cov))))
@@ -82,7 +81,7 @@ class Measures:
         return 1 - self.accepted.mean()
 
     def lag1_autocorrelation(self) -> float:
-        return max(map(_lag1, self._kept.T))
+        return max(Mixing(series[None]).autocorrelation(1)[1] for series in self._kept.T)
 
     def ess(self) -> float:
         return min(Mixing(series[None]).ess_bulk for series in self._kept.T)
@@ -106,12 +105,6 @@ class Measures:
         if value.size != 1:
             raise ValueError(f"loss must return one number for a chain's draws, not shape {value.shape}")
         return value.item()
-
-
-def _lag1(series: Array) -> float:
-    scaled = standardised(series)[0]
-    centred = scaled - scaled.mean()
-    return float(centred[1:] @ centred[:-1] / (centred @ centred)) if centred.any() else 1.0
 
 
 def _quantile_error(series: Array, quantiles: Array) -> float:

@@ -31,7 +31,8 @@ from bayesel.simulation.families import ProposalFamily, family_of, median_of
 from bayesel.simulation.measures import LEVELS, OF_ANY_TARGET, OF_KNOWN_TARGET, Truth, known_truth
 from bayesel.simulation.study_result import ProposalStudy
 
-_LONGEST_REFERENCE = 10_000
+# Draws in each chain of the reference run, between which it follows the length of the study's own.
+_REFERENCE_LENGTHS = 1000, 10_000
 
 
 @relayed_signals()
@@ -177,7 +178,7 @@ def _explore(workers: Workers, seed: int) -> tuple[Initialisation, Mode, Array]:
 
 def _reference(findings: Findings, target: Target, length: int, seed: int) -> Truth:
     """Return the quantiles of a run of the default sampler, which stand in for the truth."""
-    settings = Settings(None, int(np.clip(length, 1000, _LONGEST_REFERENCE)), None, 4, seed + 1, True)
+    settings = Settings(None, int(np.clip(length, *_REFERENCE_LENGTHS)), None, 4, seed + 1, True)
     with Workers(target) as workers:
         fit = Session(workers, settings, None, Progress(False), Interruption()).fit()
     if fit.interrupted:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SCALE_TOLERANCE = 0.05  # in the logarithm; a loss is too flat at its minimum for finer steps to tell
-_NOISE = 1.5  # standard errors
+_NOISE = 1.5  # A parabola that misses the losses by fewer standard errors than this is taken to fit.
 _DEFAULT_LOSS = "the tail-weighted error in a chain's quantiles"
 
 
@@ -116,12 +116,11 @@ class ProposalStudy:
     def report(self, path: FilePath) -> Path:
         """Write the verdict, the table and the plot as one HTML file, and return its path."""
         from bayesel.results.plots.style import detached
-        from bayesel.results.report import write_report
+        from bayesel.results.report import Report
 
         with detached():
             figure = self.plot()
-        return write_report(
-            path,
+        return Report(
             title="Proposal study",
             verdict=f"The best scale is about {self.best_scale:.3g}, by {self.loss}.",
             problems=self.problems,
@@ -129,7 +128,7 @@ class ProposalStudy:
             notes=self.notes,
             figures={"Against scale and length": figure},
             facts={"Target": self._experiment.target.description, "Study": self._settings()},
-        )
+        ).write(path)
 
     def record(self) -> dict[str, Any]:
         """Return the study as JSON values, with None for NaN and infinity."""
@@ -175,7 +174,7 @@ class ProposalStudy:
 
 
 def _lowest(scales: Array, losses: Array, errors: Array) -> float:
-    """Return the scale of least loss. Where a parabola explains all but noise, luck must not choose it."""
+    """Return the scale of least loss. Where a parabola explains all but noise, its minimum is used."""
     if scales.size > 4 and np.isfinite(losses).all() and (errors > 0).all():
         parabola = np.polynomial.Polynomial.fit(np.log(scales), losses, 2, w=1 / errors)
         misfit = np.sqrt(np.mean(np.square((parabola(np.log(scales)) - losses) / errors)))

@@ -47,16 +47,10 @@ def fit():
 
 def test_a_report_is_complete_ordered_and_self_contained(fit, tmp_path):
     page = written(fit, tmp_path)
-    parts = [
-        "No problems were found.",
-        "Summary",
-        "Densities and traces",
-        "Model",
-        "normal(0, 10)",
-        "20240229",
-    ]
+    parts = ["No problems were found.", "Summary", "Densities and traces", "Model", "normal(0, 10)", "Run"]
     places = [page.texts.index(part) for part in [*parts, np.__version__]]
     assert places == sorted(places)
+    assert "seed 20240229" in page.texts[page.texts.index("Draws") + 1]
     assert page.texts.count(MARKUP) == 3
     assert not page.tags & {"script", "link"}
     assert len(page.links) == 5
@@ -73,7 +67,7 @@ def test_the_notebook_fragment_is_light_and_gives_problems_first(fit):
 
 
 def test_draws_that_were_never_checked_do_not_pass(fit):
-    html = report.fit_html(replace(fit, draws=fit.draws + np.arange(4)[:, None, None]))
+    html = replace(fit, draws=fit.draws + np.arange(4)[:, None, None])._repr_html_()
     assert "No problems" not in html
     assert "R-hat" in html
 
@@ -88,25 +82,24 @@ def test_of_many_parameters_the_worst_mixing_are_plotted(monkeypatch, tmp_path):
     draws = np.random.default_rng(1).normal(size=(2, 100, 50))
     draws[0, :, 49] += 5
     contents = {}
-    monkeypatch.setattr(report, "write_report", lambda path, **parts: contents.update(parts))
+    monkeypatch.setattr(report.Report, "write", lambda self, path: contents.update(vars(self)))
     Fit(draws=draws, names=[f"p{i}" for i in range(50)]).report(tmp_path / "report.html")
     figure = contents["figures"]["Densities and traces: the 36 parameters with the least ESS"]
     assert "p49" in [axes.get_title() for axes in figure.axes]
 
 
-def test_any_table_can_be_reported(tmp_path):
-    table = pd.DataFrame({"scale": [0.5, np.nan], "length": [200, 10_000], MARKUP: [0.123456, 123456.7]})
-    path = report.write_report(
-        tmp_path / "study.html", title=MARKUP, verdict="Use 2.", tables={"Study": table}
-    )
+def test_a_table_is_text_and_its_row_numbers_are_left_out(tmp_path):
+    tables = {"Study": pd.DataFrame({"length": [200], MARKUP: [MARKUP]})}
+    path = report.Report(title="", verdict="", problems=[], tables=tables, notes=[]).write(tmp_path / "study")
     page = Page(path.read_text(encoding="utf-8"))
     cells = list(filter(None, page.texts[page.texts.index("Study") + 1 :]))
-    assert cells == ["scale", "length", MARKUP, "0.5", "200", "0.1235", "-", "10000", "123457"]
+    assert cells == ["length", MARKUP, "200", MARKUP]
 
 
-def test_a_failure_leaves_the_old_report(tmp_path):
+def test_a_failure_leaves_the_old_report(fit, monkeypatch, tmp_path):
     path = tmp_path / "report.html"
     path.write_text("old")
+    monkeypatch.delattr(pyplot.Figure, "savefig")
     with pytest.raises(AttributeError, match="savefig"):
-        report.write_report(path, title="", verdict="", figures={"Broken": None})
+        replace(fit, draws=fit.draws[:, :30, :1], names=["x"], statistics={}).report(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

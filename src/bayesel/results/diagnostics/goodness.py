@@ -7,11 +7,11 @@ import numpy as np
 from bayesel.arguments import Array, real_array
 from bayesel.results.diagnostics.mixing import Mixing, ranks
 
-ROUNDING = 1e-7
-GRID_POINTS = 512
-FEWEST_BLOCKS, MOST_BLOCKS = 8, 200
-TIMES_PER_BLOCK = 30
-RESAMPLES = 999
+ROUNDING = 1e-7  # of a CDF that is computed in single precision
+GRID_POINTS = 512  # ranks at which resampled CDFs are compared
+FEWEST_BLOCKS, MOST_BLOCKS = 8, 200  # Fewer give no usable spread, and more only cost time.
+TIMES_PER_BLOCK = 30  # autocorrelation times, which make blocks nearly independent
+RESAMPLES = 999  # for p-values down to 0.001
 
 
 class KSResult(NamedTuple):

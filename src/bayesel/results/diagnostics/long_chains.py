@@ -18,10 +18,10 @@ from bayesel.results.diagnostics.mixing import (
 
 # `Mixing` needs ten times the memory of its draws.
 MOST_DRAWS_AT_ONCE = 2**20
-_CONDENSED_DRAWS = 2**18
-_SHORTEST_CONDENSED_CHAIN = 2000
+_CONDENSED_DRAWS = 2**18  # batch means in all
+_SHORTEST_CONDENSED_CHAIN = 2000  # enough batch means for an autocorrelation
 _STRIDES_IN_A_PIECE = 2**12
-_KNOTS = 2**12
+_KNOTS = 2**12  # order statistics, between which ranks are interpolated
 
 
 def mixing_of(chains: Array) -> Mixing:

@@ -5,8 +5,9 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.results.diagnostics.mixing import Mixing, split
 
-FEWEST_TAIL_DRAWS = 10
-STANDARD_ERRORS = 2.5
+FEWEST_TAIL_DRAWS = 10  # Hill's estimate then has a relative error of a third.
+STANDARD_ERRORS = 2.5  # of evidence, before a variance is called infinite
+LEAST_FAR_SHAPE = 0.4  # among the furthest draws: a little below the 0.5 at which the variance ends
 
 
 def _tail_size(mixing: Mixing) -> int:
@@ -61,7 +62,7 @@ def finite_moments(mixing: Mixing) -> int:
     margin = 1 + STANDARD_ERRORS / np.sqrt(independent)
     # A power law goes on. A small, distant mode or a skewed light tail ends among the furthest draws.
     furthest = max(count // 4, FEWEST_TAIL_DRAWS)
-    goes_on = _log_excess(mixing.chains, furthest).sum() / furthest > 0.4
+    goes_on = _log_excess(mixing.chains, furthest).sum() / furthest > LEAST_FAR_SHAPE
     if shape <= 0.5 * margin or not goes_on or _no_heavier_than_lognormal(mixing.chains, count, margin):
         return 2
     return 0 if shape * margin >= 1 else 1

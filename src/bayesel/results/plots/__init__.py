@@ -15,7 +15,6 @@ burn_in : int or float
     Draws to drop from the start of each chain, as a count or a fraction.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -42,16 +41,9 @@ __all__ = [
     "trajectories",
 ]
 
-KINDS: dict[str, Callable[..., Figure]] = {
-    "overview": overview,
-    "trace": trace,
-    "histogram": histogram,
-    "density": density,
-    "autocorrelation": autocorrelation,
-    "qq": qq,
-    "ranks": ranks,
-    "pairs": pairs,
-    "acceptance": acceptance,
+KINDS: dict[str, Any] = {
+    plot.__name__: plot
+    for plot in (overview, trace, histogram, density, autocorrelation, qq, ranks, pairs, acceptance)
 }
 
 

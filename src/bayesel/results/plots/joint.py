@@ -14,7 +14,6 @@ from bayesel.results.plots import style
 from bayesel.results.plots.marginals import draw_histogram
 from bayesel.results.plots.ranges import bulk_range
 from bayesel.results.plots.selection import Names, Parameters, select
-from bayesel.results.plots.text import plain, shortened
 
 _ALL_PAIRS_UP_TO = 8
 _MOST_CORRELATED = 6
@@ -48,7 +47,7 @@ def pairs(draws: Any, *, names: Names = None, parameters: Parameters = None) -> 
     limits = {i: bulk_range(array[:, :, i]) for i in shown}
     for row, i in enumerate(shown):
         for column, j in enumerate(shown[: row + 1]):
-            axes = style.tidy(figure.add_subplot(grid[row, column]))
+            axes = style.panel(figure, grid[row, column])
             if row == column:
                 draw_histogram(axes, array[:, :, i])
                 axes.set_yticks([])
@@ -73,12 +72,8 @@ def _thinned(draws: Array, places: np.ndarray) -> Array:
 
 def _draw_scatter(axes: Axes, points: Array, diverged: Array, count: int) -> None:
     alpha = float(np.clip(12 / math.sqrt(len(points)), 0, 0.8))
-    look: dict[str, Any] = {
-        "markeredgewidth": 0,
-        "markersize": 3.2 if count <= 3 else 2.2,
-        "rasterized": True,
-    }
-    axes.plot(*points.T, "o", color=style.BLUE, alpha=alpha, **look)
+    look: dict[str, Any] = {"markeredgewidth": 0, "markersize": 3.2 if count <= 3 else 2.2}
+    axes.plot(*points.T, "o", color=style.BLUE, alpha=alpha, rasterized=True, **look)
     if len(diverged):
         axes.plot(*diverged.T, "x", color=style.RED, markersize=3.5, label="diverged")
 
@@ -87,6 +82,7 @@ def _label_edges(axes: Axes, x: str | None, y: str | None, inches: float) -> Non
     for axis, name in ((axes.xaxis, x), (axes.yaxis, y)):
         if name is not None:
             style.set_label(axis, name, inches)
+    axes.xaxis.labelpad = 14  # room for a power of ten or an offset, above the name
     axes.tick_params(labelbottom=x is not None, labelleft=y is not None)
 
 
@@ -113,8 +109,8 @@ def _draw_map(axes: Axes, correlation: Array, names: list[str]) -> None:
     inset.tick_params(labelsize=7, length=0, labelcolor=style.GREY)
     inset.xaxis.set_major_locator(MaxNLocator(integer=True))
     if len(names) <= _NAMED_UP_TO:
-        labels = [f"{shortened(name, 22)}  {i}" for i, name in enumerate(names)]
-        inset.set_yticks(range(len(names)), labels, **plain("".join(labels)))
+        labels = [f"{style.shortened(name, 22)}  {i}" for i, name in enumerate(names)]
+        inset.set_yticks(range(len(names)), labels, **style.PLAIN)
     style.set_title(inset, "Rank correlation, by position")
     bar = axes.figure.colorbar(image, axes.inset_axes((0.92, 0.08, 0.025, 0.86), in_layout=False))
     bar.set_ticks([-1, -0.5, 0, 0.5, 1])

@@ -53,11 +53,11 @@ class LivePlot:
         grid = figure.add_gridspec(len(self.which) + 1, 2, width_ratios=[3, 2])
         half = len(samples) // 2
         for row, index in enumerate(self.which):
-            left, right = (style.tidy(figure.add_subplot(grid[row, side])) for side in (0, 1))
+            left, right = (style.panel(figure, grid[row, side]) for side in (0, 1))
             style.set_title(left, self.names[index])
             draw_trace(left, samples[None, half:, index], half)
             draw_histogram(right, samples[half:, index])
-        draw_acceptance(style.tidy(figure.add_subplot(grid[-1, :])), np.asarray(accepted, bool)[None])
+        draw_acceptance(style.panel(figure, grid[-1, :]), np.asarray(accepted, bool)[None])
         self._show(figure, first)
 
     def _show(self, figure: Figure, first: bool) -> None:

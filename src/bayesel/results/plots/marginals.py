@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage, special
 
 from bayesel.arguments import Array, dropped, finite_array, whole_number
-from bayesel.results.diagnostics import interface as diagnostics
+from bayesel.results.diagnostics.mixing import settling_time
 from bayesel.results.plots import style
 from bayesel.results.plots.ranges import COMPRESSED, bulk_range, fit_axis, padded
 from bayesel.results.plots.selection import Names, Parameters, select
@@ -29,14 +29,14 @@ def overview(draws: Any, *, names: Names = None, parameters: Parameters = None) 
         See `bayesel.plots`.
     """
     selection = select(draws, names, parameters)
-    columns = 1 if len(selection) <= 6 else 2
-    rows = math.ceil(len(selection) / columns)
+    columns = 1 if len(selection.shown) <= 6 else 2
+    rows = math.ceil(len(selection.shown) / columns)
     figure = style.new_figure(6.5 + 3 * columns, max(2.4, rows * (1.6 if columns == 1 else 1.25)) + 0.7)
     grid = figure.add_gridspec(rows, 2 * columns, width_ratios=[2, 3] * columns)
     compressed = False
-    for index, (name, chains) in enumerate(selection):
-        left, right = (style.tidy(figure.add_subplot(grid[2 * index + side])) for side in (0, 1))
-        style.set_title(left, name, span=2.2)
+    for index, chains in enumerate(selection.chains):
+        left, right = (style.panel(figure, grid[2 * index + side]) for side in (0, 1))
+        style.set_title(left, selection.titles[index], span=2.2)
         _draw_chain_densities(left, chains)
         compressed |= draw_trace(right, chains)
     remarks = ["Left: density. Right: trace, by draw.", selection.remark, COMPRESSED * compressed]
@@ -81,9 +81,8 @@ def histogram(
     first = dropped(burn_in, selection.draws.shape[1])
     bins = None if bins is None else whole_number("bins", bins)
     curves = [_true_density(known) for known in selection.each_known(distribution)]
-    figure, panels = style.panels(len(selection))
-    for axes, (name, chains), curve in zip(panels, selection, curves, strict=True):
-        style.set_title(axes, name)
+    figure, panels = style.panels(selection.titles)
+    for axes, chains, curve in zip(panels, selection.chains, curves, strict=True):
         draw_histogram(axes, chains[:, first:], bins, curve)
     return style.finish(figure, y="Density", remarks=[selection.remark])
 
@@ -133,15 +132,14 @@ def density(
         raise ValueError(f"quantiles must lie between 0 and 1, not {quantiles!r}")
     knowns = selection.each_known(distribution)
     curves = [_true_density(known) for known in knowns]
-    figure, panels = style.panels(len(selection))
-    for axes, (name, chains), known, curve in zip(panels, selection, knowns, curves, strict=True):
+    figure, panels = style.panels(selection.titles)
+    for axes, chains, known, curve in zip(panels, selection.chains, knowns, curves, strict=True):
         values = chains[:, first:]
         inverse = quantile_function(known)
         marks = np.quantile(values, levels)
         true_marks = inverse(levels) if inverse else np.empty(0)
         ends = [*bulk_range(values), *marks, *true_marks]
         limits = min(ends), max(ends)
-        style.set_title(axes, name)
         _draw_density(axes, values, limits, facecolor="#d2e2f0", edgecolor=style.BLUE, label="draws")
         _frame(axes, values, padded(*limits, 0.03), curve)
         _mark(axes, levels, marks, style.BLUE, "")
@@ -226,16 +224,15 @@ def qq(
     given = None if burn_in is None else dropped(burn_in, length)
     inverses = [quantile_function(known) for known in selection.each_known(distribution)]
     if None in inverses:
-        name = selection.names[selection.shown[inverses.index(None)]]
+        name = selection.titles[inverses.index(None)]
         raise TypeError(
             f"a Q-Q plot needs a distribution for {name!r} with a ppf, such as scipy.stats.cauchy()"
         )
-    figure, panels = style.panels(len(selection))
+    figure, panels = style.panels(selection.titles)
     compressed = False
-    for axes, (name, chains), inverse in zip(panels, selection, inverses, strict=True):
-        style.set_title(axes, name)
+    for axes, chains, inverse in zip(panels, selection.chains, inverses, strict=True):
         # The estimate for a chain that never moves is its whole length.
-        first = min(int(diagnostics.burn_in(chains[:, :, None])[0]), length // 2) if given is None else given
+        first = min(max(map(settling_time, chains)), length // 2) if given is None else given
         style.annotate(axes, f"{'estimated ' * (given is None)}burn-in: {first:,}", "left")
         compressed |= _draw_qq(axes, chains, first, inverse)
     remarks = [selection.remark, COMPRESSED * compressed]

@@ -68,7 +68,7 @@ def trajectories(
     heights = np.array([[_height(log_density, x, y) for x in grids[0]] for y in grids[1]])
 
     figure = style.new_figure(7, 6.6)
-    axes = style.tidy(figure.add_subplot())
+    axes = style.panel(figure)
     axes.locator_params(nbins=7)
     _draw_support(axes, grids, heights)
     _draw_paths(axes, shown, accepted)

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator
 
 from bayesel.arguments import Array
+from bayesel.results.plots.style import FullNumbers
 
 COMPRESSED = "Axes with uneven ticks are compressed in the tails."
 
@@ -14,6 +15,7 @@ COMPRESSED = "Axes with uneven ticks are compressed in the tails."
 # interquartile ranges. Ten million normal draws reach 2.7 and 16.
 _FAR = 3.5
 _FAR_IN_QUARTILES = 30
+_TICKS = 5
 
 
 def padded(low: float, high: float, share: float = 0.0) -> tuple[float, float]:
@@ -55,26 +57,12 @@ def fit_axis(axes: Axes, which: str, values: Array) -> bool:
         return median + unit * np.sinh(np.clip(x, -700, 700))
 
     ends = padded(float(forward(least)), float(forward(most)), 0.04)
-    ticks: dict[float, float] = {}
-    for tick in _round_numbers(median, unit, most - least):
-        place = float(forward(tick))
-        if ends[0] <= place <= ends[1] and all(
-            abs(place - p) > (ends[1] - ends[0]) / 6.5 for p in ticks.values()
-        ):
-            ticks[tick] = place
+    # Evenly spaced places, each rounded at the first digit of its distance from the median.
+    places = inverse(np.linspace(*ends, _TICKS + 2)[1:-1]).tolist()
+    ticks = {round(x, -math.floor(math.log10(max(abs(x - median), unit)))) for x in places}
     for name in which:
         axis = getattr(axes, f"{name}axis")
-        formatter = axis.get_major_formatter()
         getattr(axes, f"set_{name}scale")("function", functions=(forward, inverse))
-        axis.set(major_locator=FixedLocator(sorted(ticks)), major_formatter=formatter)
+        axis.set(major_locator=FixedLocator(sorted(ticks)), major_formatter=FullNumbers())
         axes.set(**{f"{name}lim": tuple(inverse(np.array(ends)))})
     return True
-
-
-def _round_numbers(centre: float, unit: float, reach: float) -> list[float]:
-    """Return a round number near ``centre``, and then ones a power of ten away from it, nearest first."""
-    nearest = round(math.log10(unit))
-    numbers = [round(centre, -nearest)]
-    for power in range(nearest, math.ceil(math.log10(reach))):
-        numbers += [round(centre + side * 10.0**power, -power) for side in (1, -1)]
-    return numbers

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 
 from bayesel.arguments import Array
-from bayesel.results.plots.style import BLUE, INK, finish, new_figure, set_label, tidy
+from bayesel.results.plots.style import BLUE, INK, finish, new_figure, panel, set_label
 
 
 def confidence_region(
@@ -13,7 +13,7 @@ def confidence_region(
 ) -> Figure:
     """Return a figure of closed outlines, each shaped (m, 2), with the estimate marked."""
     figure = new_figure(6.0, 5.0)
-    axes = tidy(figure.add_subplot())
+    axes = panel(figure)
     for outline in outlines:
         axes.fill(*outline.T, color=BLUE, alpha=0.15, linewidth=0)
         axes.plot(*outline.T, color=BLUE, linewidth=1.5, label=f"{100 * level:.10g}% confidence region")

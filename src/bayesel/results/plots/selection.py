@@ -1,14 +1,13 @@
 """Which parameters a plot shows, and their known distributions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayesel.arguments import Array, one_of, whole_number
-from bayesel.results.diagnostics.interface import checked_draws
-from bayesel.results.record import FitRecord
+from bayesel.results.diagnostics.draws import named_draws
 
 Names = Sequence[str] | None
 Parameters = str | int | Iterable[str | int] | None
@@ -26,20 +25,22 @@ class Selection:
     shown: list[int]
     remark: str = ""
 
-    def __len__(self) -> int:
-        return len(self.shown)
+    @property
+    def titles(self) -> list[str]:
+        return [self.names[i] for i in self.shown]
 
-    def __iter__(self) -> Iterator[tuple[str, Array]]:
-        return ((self.names[i], self.draws[:, :, i]) for i in self.shown)
+    @property
+    def chains(self) -> list[Array]:
+        return [self.draws[:, :, i] for i in self.shown]
 
     def each_known(self, distribution: Any) -> list[Any]:
         """Return each shown parameter's distribution or None, from one for all, a list, or a dict by name."""
         if isinstance(distribution, Mapping):
             for name in distribution:
                 one_of("a key of distribution", name, self.names)
-            return [distribution.get(self.names[i]) for i in self.shown]
+            return [distribution.get(name) for name in self.titles]
         if not isinstance(distribution, list | tuple):
-            return [distribution] * len(self)
+            return [distribution] * len(self.shown)
         if len(distribution) != len(self.names):
             raise ValueError(f"there are {len(distribution)} distributions for {len(self.names)} parameters")
         return [distribution[i] for i in self.shown]
@@ -47,29 +48,14 @@ class Selection:
 
 def select(draws: Any, names: Names, parameters: Parameters, most: int = SHOWN_AT_MOST) -> Selection:
     """Check the arguments that every plot of draws takes."""
-    array, names = _named(draws, names)
+    if hasattr(draws, "columns"):
+        draws, names = np.asarray(draws)[None], list(draws.columns) if names is None else names
+    array, names = named_draws(draws, names)
     if parameters is None:
         remark = f"The first {SHOWN_BY_DEFAULT} of {len(names)} parameters; parameters= picks others."
         shown = list(range(len(names)))[:SHOWN_BY_DEFAULT]
         return Selection(array, names, shown, remark if len(shown) < len(names) else "")
     return Selection(array, names, positions("parameters", parameters, names, most))
-
-
-def _named(draws: Any, names: Names) -> tuple[Array, list[str]]:
-    if hasattr(draws, "columns"):
-        names = list(draws.columns) if names is None else names
-        draws = np.asarray(draws)[None]
-    array, _ = checked_draws(draws)
-    if names is None:
-        names = (
-            draws.names if isinstance(draws, FitRecord) else [f"theta[{j}]" for j in range(array.shape[2])]
-        )
-    names = [names] if isinstance(names, str) else [str(name) for name in names]
-    if len(names) != array.shape[2]:
-        raise ValueError(
-            f"there are {len(names)} names, but draws of shape {array.shape} as (chain, draw, parameter)"
-        )
-    return array, names
 
 
 def positions(argument: str, chosen: Any, names: list[str], most: int = SHOWN_AT_MOST) -> list[int]:

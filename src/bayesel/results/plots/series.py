@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesel.arguments import Array, dropped, whole_number
-from bayesel.results.diagnostics import interface as diagnostics
 from bayesel.results.diagnostics import mixing
 from bayesel.results.plots import style
 from bayesel.results.plots.ranges import COMPRESSED, fit_axis, has_far_draws
@@ -34,10 +33,9 @@ def trace(
     """
     selection = select(draws, names, parameters)
     start, stop = _checked_window(window, selection.draws.shape[1])
-    figure, panels = style.panels(len(selection), wide=True)
+    figure, panels = style.panels(selection.titles, wide=True)
     compressed = False
-    for axes, (name, chains) in zip(panels, selection, strict=True):
-        style.set_title(axes, name)
+    for axes, chains in zip(panels, selection.chains, strict=True):
         compressed |= draw_trace(axes, chains[:, start:stop], start)
     return style.finish(figure, x="Draw", remarks=[selection.remark, COMPRESSED * compressed])
 
@@ -113,9 +111,8 @@ def autocorrelation(
     length = selection.draws.shape[1]
     first = dropped(burn_in, length)
     max_lag = min(whole_number("max_lag", max_lag), length - first - 1)
-    figure, panels = style.panels(len(selection))
-    for axes, (name, chains) in zip(panels, selection, strict=True):
-        style.set_title(axes, name)
+    figure, panels = style.panels(selection.titles)
+    for axes, chains in zip(panels, selection.chains, strict=True):
         _draw_autocorrelation(axes, chains[:, first:], max_lag, of_ranks)
     return style.finish(figure, x="Lag", y="Autocorrelation", remarks=[selection.remark])
 
@@ -126,7 +123,7 @@ def _draw_autocorrelation(axes: Axes, chains: Array, max_lag: int, of_ranks: boo
         chains = np.array([mixing.ranks(chain) for chain in chains])
         remarks.append("of ranks")
     count, lags = len(chains), np.arange(max_lag + 1)
-    curves = {i: diagnostics.autocorrelation(c, max_lag) for i, c in enumerate(chains) if np.ptp(c) > 0}
+    curves = {i: mixing.Mixing(c[None]).autocorrelation(max_lag) for i, c in enumerate(chains) if np.ptp(c)}
     if len(curves) < count:
         remarks.append(f"{count - len(curves)} of {count} chains never moved")
     if remarks:
@@ -154,10 +151,9 @@ def ranks(draws: Any, *, names: Names = None, parameters: Parameters = None) -> 
         See `bayesel.plots`.
     """
     selection = select(draws, names, parameters)
-    figure, panels = style.panels(len(selection))
+    figure, panels = style.panels(selection.titles)
     single = len(selection.draws) == 1 and selection.draws.shape[1] >= 4
-    for axes, (name, chains) in zip(panels, selection, strict=True):
-        style.set_title(axes, name)
+    for axes, chains in zip(panels, selection.chains, strict=True):
         _draw_ranks(axes, chains[0, : chains.size // 4 * 4].reshape(4, -1) if single else chains)
     remarks = ["Bars follow the dashed lines when all agree.", selection.remark]
     y = "Quarter of the chain" if single else "Chain"
@@ -207,7 +203,7 @@ def acceptance(draws: Any) -> Figure:
         accepted = array[:, :, 0]
     else:
         accepted = (array[:, 1:] != array[:, :-1]).any(axis=2)
-    figure, (axes,) = style.panels(1, wide=True)
+    figure, (axes,) = style.panels([""], wide=True)
     draw_acceptance(axes, accepted)
     return style.finish(figure, x="Draw")
 

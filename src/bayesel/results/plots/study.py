@@ -39,7 +39,7 @@ def measures(table: pd.DataFrame, truths: Mapping[str, float]) -> Figure:
     for view, (x, series) in enumerate(views):
         cells = iter(range(2 * columns * view, 2 * columns * (view + 1)))
         for name in names:
-            axes = style.tidy(figure.add_subplot(grid[next(cells)]))
+            axes = style.panel(figure, grid[next(cells)])
             _draw(axes, table, name, x, series)
             if name in truths:
                 axes.axhline(truths[name], color=style.RED, linewidth=1, linestyle="--")
@@ -72,10 +72,10 @@ def _draw(axes: Axes, table: pd.DataFrame, name: str, x: str, series: str) -> No
             linewidth=1.2,
             label=f"{label:,.10g}",
         )
-    ticks, formatter = np.unique(table[x]), axes.xaxis.get_major_formatter()
+    ticks = np.unique(table[x])
     if ticks[-1] >= 10 * ticks[0]:
         axes.set_xscale("log")
-        axes.xaxis.set(minor_locator=NullLocator(), major_formatter=formatter)
+        axes.xaxis.set(minor_locator=NullLocator(), major_formatter=style.FullNumbers())
     ticks = ticks[:: -(-ticks.size // _MOST_TICKS)]
     axes.set_xticks([float(f"{tick:.3g}") for tick in ticks])
     axes.set_xlabel(x)

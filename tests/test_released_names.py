@@ -1,0 +1,44 @@
+"""Every name and import path that the manual of release 0.1.0 shows still works."""
+
+from importlib import import_module
+from operator import attrgetter
+
+import pytest
+
+import bayesel as bel
+
+NAMES = {
+    "bayesel": """
+        AdaptiveMetropolis Density EstimationError Fit FitWarning HMC Independence Model NUTS RandomWalk
+        RobustAdaptiveMetropolis SupportError compare coverage datasets diagnostics elhmc empirical_likelihood
+        estimate evidence free_moments from_delicatessen glm iv load mean plots proposal_study
+        quantile_regression read_table sample sample_many
+        Density.gradient Density.log_density
+        Fit.plot Fit.predict Fit.report Fit.save Fit.summary Fit.to_arviz
+        Fit.acceptance_rate Fit.divergences Fit.hull_exits
+        Model.gradient Model.log_likelihood Model.log_posterior Model.moment_matrix
+    """,
+    "bayesel.datasets": "FERTILITY_RATE load path",
+    "bayesel.diagnostics": """
+        KSResult autocorrelation autocorrelation_time burn_in diagnose ess ks_distance ks_test mcse r_hat
+        tail_index
+    """,
+    "bayesel.plots": """
+        LivePlot LivePlot.update acceptance autocorrelation density histogram overview pairs plot_fit qq ranks
+        trace trajectories
+    """,
+}
+
+
+@pytest.mark.parametrize("module", NAMES)
+def test_released_names_exist(module):
+    imported = import_module(module)
+    assert imported is bel or imported is getattr(bel, module.removeprefix("bayesel."))
+    for name in NAMES[module].split():
+        assert attrgetter(name)(imported) is not None
+
+
+@pytest.mark.parametrize("library", ["jax", "pytensor"])
+def test_released_integrations_exist(library):
+    pytest.importorskip(library)
+    assert callable(import_module(f"bayesel.integrations.{library}").log_ratio)
