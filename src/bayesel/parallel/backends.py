@@ -1,5 +1,6 @@
 """The joblib back end that the user has chosen, made safe to lose a worker on."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,7 +8,6 @@ import joblib
 from joblib.parallel import BACKENDS, get_active_backend
 
 from bayesel.arguments import whole_number
-from bayesel.parallel.dask_backend import patched
 from bayesel.parallel.turns import has_turn
 
 
@@ -41,9 +41,27 @@ class Pool:
         return self.size == 1 or getattr(self.backend, "uses_threads", False)
 
     def parallel(self, **options: Any) -> joblib.Parallel:
-        backend = patched(self.backend) if _is_dask(self.backend) else self.backend
+        backend = _patched_dask(self.backend) if _is_dask(self.backend) else self.backend
         return joblib.Parallel(self.size, backend, **options)
 
 
 def _is_dask(backend: Any) -> bool:
     return type(backend).__name__ == "DaskDistributedBackend"
+
+
+def _patched_dask(backend: Any) -> Any:
+    """Return a back end on the same client that survives lost workers. Joblib does not export the class."""
+    kind = type("DaskBackend", (_Patch, type(backend)), {})
+    return kind(client=backend.client, **backend.submit_kwargs)
+
+
+class _Patch(joblib.ParallelBackendBase):
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        # With one worker left, joblib would run the job that killed the others in the user's process.
+        return max(super().effective_n_jobs(n_jobs), 2)
+
+    def submit(self, func: Any, callback: Any = None) -> Future[Any]:
+        # When Dask gives up on a task, joblib never calls back, and so waits for ever.
+        future = super().submit(func, callback)
+        future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
+        return future
