@@ -38,6 +38,21 @@ def test_released_names_exist(module):
         assert attrgetter(name)(imported) is not None
 
 
+def test_released_results_keep_their_members():
+    model = bel.glm("dist ~ speed", bel.datasets.load("cars"))
+    fits, estimate = bel.sample_many([model], seed=1), bel.estimate(model)
+    members = [
+        (fits, "failures problems unfinished seed with_model summary"),
+        (fits[0], "draws names statistics evaluations method reason seed warmup description priors notes"),
+        (fits[0], "problems rejections interrupted tail_indices versions model fingerprint"),
+        (estimate, "names problems theta log_likelihood covariance standard_errors weights"),
+        (estimate, "overidentification confint confidence_set test region summary"),
+        (bel.empirical_likelihood([-1.0, 2.0]), "log_ratio weights multiplier status"),
+    ]
+    for result, names in members:
+        assert set(names.split()) <= set(dir(result))
+
+
 @pytest.mark.parametrize("library", ["jax", "pytensor"])
 def test_released_integrations_exist(library):
     pytest.importorskip(library)

@@ -13,10 +13,10 @@ from .integrations.elhmc import elhmc as elhmc
 from .likelihood.matrix import empirical_likelihood as empirical_likelihood
 from .models.density import Density as Density
 from .models.model import Model as Model
+from .regression.glm import glm as glm
+from .regression.iv import iv as iv
 from .regression.means import mean as mean
-from .regression.regressions import glm as glm
-from .regression.regressions import iv as iv
-from .regression.regressions import quantile_regression as quantile_regression
+from .regression.quantile import quantile_regression as quantile_regression
 from .results.fit import Fit as Fit
 from .results.loading import load as load
 from .samplers.hmc import HMC as HMC

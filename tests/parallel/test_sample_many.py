@@ -172,7 +172,7 @@ def test_ctrl_c_with_workers_returns_what_is_done(serial):
 
 def test_problems_make_one_warning():
     with pytest.warns(
-        bel.FitWarning, match=r"7 of 7 fits reported problems \(0, 1, 2, 3, 4, \.\.\.\)"
+        bel.FitWarning, match=r"7 of 7 fits reported problems \(0, 1, 2, 3, 4 and 2 more\)"
     ) as caught:
         fits = bel.sample_many(means(7), draws=20, seed=1)
     assert len(caught) == 1
@@ -201,9 +201,10 @@ def test_a_built_model_comes_back_on_request():
 def test_a_folder_of_checkpoints_resumes(tmp_path):
     calls = []
     models = [bel.Density(lambda x: calls.append(1) or -x @ x, [0.0])] * 2
-    first = bel.sample_many(models, checkpoint=tmp_path / "runs", **QUICK)
+    options = QUICK | {"checkpoint": tmp_path / "runs", "sampler": bel.RandomWalk(), "warmup": 2000}
+    first = bel.sample_many(models, **options)
     spent = len(calls)
-    assert_same(bel.sample_many(models, checkpoint=tmp_path / "runs", **QUICK), first)
+    assert_same(bel.sample_many(models, **options), first)
     assert len(calls) - spent < spent / 10
 
 

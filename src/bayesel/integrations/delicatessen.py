@@ -1,7 +1,7 @@
 """`from_delicatessen`: stacked estimating equations as a `Model`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from bayesel.functions.with_jax.detection import uses_jax
 from bayesel.integrations.definitions import Stack
 from bayesel.models.density import Density
 from bayesel.models.model import Model, function_source
-from bayesel.models.observations import RowOptions
+from bayesel.models.observations import RowKeywords, RowOptions
 from bayesel.models.priors import build_prior, with_jax_if_used
 from bayesel.posterior.callbacks import call_at
 from bayesel.posterior.marginals import is_univariate, marginals_of
@@ -27,10 +27,7 @@ def from_delicatessen(
     names: Sequence[str] | None = None,
     likelihood: str = "el",
     calibrate: bool = True,
-    counts: ArrayLike | None = None,
-    survey_weights: ArrayLike | None = None,
-    clusters: ArrayLike | None = None,
-    blocks: int | tuple[int, int] | None = None,
+    **row_options: Unpack[RowKeywords],
 ) -> Model:
     """Return the model whose moments are estimating equations written for delicatessen.
 
@@ -52,7 +49,10 @@ def from_delicatessen(
     start, labels = checked_start(initial, names)
     title = f"moments from the function {getattr(psi, '__name__', type(psi).__name__)}"
     stack = _checked_stack(psi, start)
-    options = RowOptions.resolve(_no_column, counts, survey_weights, clusters, blocks, None)
+    for option, value in row_options.items():
+        if isinstance(value, str):
+            raise TypeError(f"{option} must be an array, not the name {value!r}, because psi has no table")
+    options = RowOptions.of(row_options, None)
     free_start = start[stack.free]
     source, observations = function_source(
         stack.moments, None, None, free_start, False, options, ("psi, transposed,", "jacobian")
@@ -88,10 +88,6 @@ def _checked_stack(psi: Callable[[Array], Any], start: Array) -> Stack:
                 f"shaped (q, n), but returned shape {first.shape}"
             )
         return Stack(psi, start)
-
-
-def _no_column(name: Any, option: str) -> Any:
-    raise TypeError(f"{option} must be an array, not the name {name!r}, because psi has no table")
 
 
 class _ModelWithDefinitions(Model):
