@@ -4,8 +4,45 @@ The unit is the work of one entry of the moment matrix, as in `Target.work`. A c
 that set a number. The others are judgements, to which the timings are not sensitive.
 """
 
-# One call of a Python function.
-PYTHON_CALL = 3000
+# Any evaluation, however few entries it has, and one call of a Python function of all the rows.
+WORK_IN_ANY_EVALUATION, PYTHON_CALL = 100, 3000
+# A function of one row, for each row.
+PYTHON_ROW, COMPILED_ROW = 500, 10
+# Above this work, an evaluation takes milliseconds and its workspace megabytes.
+LARGE_WORK = 1_000_000
+
+# Compiling a user's function takes a second or two, and saves some microseconds a call.
+ROW_CALLS_THAT_REPAY_COMPILING, DENSITY_CALLS_THAT_REPAY_COMPILING = 1_000_000, 200_000
+PROFILE_EVALUATIONS_FOR_A_PARAMETER = 300  # what `estimate` expects to need
+# Verifying the compiled function costs two passes of Python a point, so a large model is verified at one.
+WORK_IN_VERIFYING, MOST_POINTS_VERIFIED = 10_000, 16
+# A row's result takes far more memory on its own than in a matrix.
+ROWS_AT_ONCE = 4096
+# From this many entries, the solver reads a function's own result and not a copy.
+ENTRIES_WORTH_LENDING = 2**19
+# Running sums pay once a row is in more blocks than this.
+OVERLAP_WORTH_RUNNING_SUMS = 3
+# Thinning a chain to this length hardly changes an ESS that is near its limit, and saves most of the time.
+AMPLE_CHAIN_LENGTH = 25_000
+
+# The work from which BLAS starts threads of its own, NumPy frees the GIL, and a job repays another thread.
+WORK_THAT_BLAS_SHARES, WORK_THAT_FREES_THE_GIL, WORK_WORTH_A_THREAD = 9000, 30_000, 100_000
+# A shard's sweep must outlast handing it to a thread, and each shard has its own curvature to add up.
+ENTRIES_IN_A_SHARD, BLOCKS_IN_A_SHARD, MOST_SHARDS = 1_000_000, 20, 16
+
+# Work goes to other processes in pieces that are long beside the trip, which is timed once they have started.
+USUAL_TRIP_SECONDS, TRIPS_TO_START = 0.05, 2
+SHORTEST_REMOTE_SLICE_SECONDS, TRIPS_IN_A_SLICE, TRIPS_IN_A_BATCH = 1.5, 10, 4
+REPLICATES_IN_A_JOB = 25  # of a proposal study
+# Where results come only when a whole call ends, jobs go in waves, which may each start the workers afresh.
+MOST_WAVES, FEWEST_IN_A_WAVE = 20, 16  # the second for each worker
+
+# How often the chains hand control back, and how long a run lasts before it shows its progress.
+SLICE_SECONDS, QUIET_SECONDS = 0.2, 2.0
+# Checkpoints are this far apart, or so many times as long as one took to save, which keeps its cost to 2.5%.
+CHECKPOINT_SECONDS, CHECKPOINT_PATIENCE = 1.0, 40
+# On resuming, the saved draws are evaluated again until all are done or this time has passed.
+CHECKPOINT_VERIFYING_SECONDS = 2.0
 
 # The search for modes: the lines through one mode, and the whole search.
 SCAN_WORK = 3e6

@@ -18,7 +18,7 @@ from bayesel.profiles.objective import Objective
 
 # With more rows the steps are so low that the tiny ones hardly matter.
 MOST_ROWS = 1000
-_INSET = 1e-8  # in standard errors
+_INSET = 1e-8  # in standard errors: beyond rounding error, and inside the smallest step
 
 
 def every_corner(objective: Objective, start: Mode) -> Array | None:

@@ -12,6 +12,13 @@ from bayesel.optimize.ascent import Mode
 from bayesel.profiles.corners import beside_corners
 from bayesel.profiles.objective import Objective
 
+# Ten members a dimension, as Storn and Price advise, and enough others for a search along one line.
+_MEMBERS, _MEMBERS_FOR_AN_AXIS = 20, 10
+# Each trial moves towards a member of the best quarter (Zhang and Sanderson 2009). Its differential weight
+# is log-uniform between these powers of ten, as the steps of the likelihood come in all sizes.
+_LEADING_SHARE, _LOG_WEIGHTS = 0.25, (-1.2, 0.1)
+_HOPELESS_DROP = 10  # A point this far below the floor needs no exact value.
+
 
 class Evolution:
     """A population that seeks the highest likelihood along the axes of ``start``."""
@@ -22,15 +29,15 @@ class Evolution:
 
     def run(self, generations: int, effort: float = 1.0) -> Mode:
         """Return the best point seen, which is never worse than the start."""
-        rng, size = self.objective.rng, int(effort * (20 + 10 * self.freedom))
+        rng, size = self.objective.rng, int(effort * (_MEMBERS + _MEMBERS_FOR_AN_AXIS * self.freedom))
         points = self.best.point + self.radius * self._noise(size, -1.0)
         points[0] = self.best.point
         scores = self._scores(points, np.full(size, -math.inf))
         for generation in range(generations):
             first, second = rng.integers(size, size=(2, size))
-            leaders = np.argsort(-scores)[rng.integers(size // 4, size=size)]
-            pull, stride = rng.random((size, 1)) ** 2, 10 ** rng.uniform(-1.2, 0.1, (size, 1))
-            trials = points + pull * (points[leaders] - points) + stride * (points[first] - points[second])
+            leaders = np.argsort(-scores)[rng.integers(int(_LEADING_SHARE * size), size=size)]
+            pull, weight = rng.random((size, 1)) ** 2, 10 ** rng.uniform(*_LOG_WEIGHTS, (size, 1))
+            trials = points + pull * (points[leaders] - points) + weight * (points[first] - points[second])
             # Fresh noise keeps a population that has gathered on one step looking at its neighbours.
             trials[::3] += self.radius * self._noise(len(trials[::3]), -1.5 - generation / generations)
             if generation % 2:
@@ -68,10 +75,10 @@ class EndpointSearch(Evolution):
         self.penalty = 10 ** objective.rng.uniform(0, 0.7)
 
     def _scores(self, points: Array, rivals: Array) -> Array:
-        gains, top = (points - self.objective.anchor.point) @ self.outward, self.objective.anchor.value
+        gains, top = (points - self.objective.estimate.point) @ self.outward, self.objective.estimate.value
         values, hopeful = np.full(len(points), -math.inf), gains >= rivals
         values[hopeful] = self.objective.evaluator.values(
-            points[hopeful], np.full(hopeful.sum(), self.floor - 10)
+            points[hopeful], np.full(hopeful.sum(), self.floor - _HOPELESS_DROP)
         )
         if values.max() > self.highest.value:
             self.highest = Mode(points[values.argmax()].copy(), values.max(), self.best.factor)

@@ -17,18 +17,18 @@ from bayesel.parallel.workers import Workers
 from bayesel.profiles.objective import FAR, Objective
 from bayesel.profiles.sandwich import Sandwich, UnidentifiedError, has_jumps, sandwich
 
-_MOST_STARTS = 10
+_MOST_STARTS = 10  # before the sampler's own search, which is slower and surer
 
 
 def sandwich_at(objective: Objective, point: Array, smooth: bool) -> Sandwich:
-    steps = conditional_widths(objective.anchor.factor)
+    steps = conditional_widths(objective.estimate.factor)
     local = linearise(objective.evaluator, point, steps, FAR * steps)
     assert local is not None
     return sandwich(objective, point, local.steps, smooth)
 
 
 def find_feasible_point(objective: Objective, hints: tuple[Array, ...]) -> bool:
-    """Anchor the objective where the moments fit well, inside the hull. Return whether they are smooth."""
+    """Set the estimate where the moments fit well, inside the hull. Return whether they are smooth."""
     failures: list[tuple[float, UnidentifiedError]] = []
     for point, local in _gauss_newton_ends(objective, hints):
         if (value := objective.value(point)) == -math.inf:
@@ -42,7 +42,7 @@ def find_feasible_point(objective: Objective, hints: tuple[Array, ...]) -> bool:
             failures.append((value, error))
             continue
         objective.rank = measured.rank
-        objective.set_anchor(Mode(point, value, measured.factor))
+        objective.set_estimate(Mode(point, value, measured.factor))
         return smooth
     if failures:
         raise EstimationError(str(max(failures, key=lambda failure: failure[0])[1]))

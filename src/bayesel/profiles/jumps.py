@@ -13,6 +13,8 @@ from bayesel.posterior.moment_target import MomentTarget
 
 _HALVINGS = 50  # for each jump, beyond those that it shares with others
 _REACH, _PRECISION = 1e6, 1e-12  # in standard errors
+# Lines start about this many standard errors apart, so that their crossings of a plane are well apart too.
+_SCATTER = 3
 
 
 @dataclass(frozen=True)
@@ -24,20 +26,20 @@ class Jumps:
     cost: int  # of evaluating the likelihood, in rows of a compiled model
 
 
-def find_jumps(model: MomentTarget, anchor: Mode) -> Jumps | None:
+def find_jumps(model: MomentTarget, estimate: Mode) -> Jumps | None:
     """Return the jumps, or None if the moments are not of that form or it would take too long to tell."""
-    source, dimension, cost = model.source, anchor.point.size, model.work + costs.PYTHON_CALL
+    source, dimension, cost = model.source, estimate.point.size, model.work + costs.PYTHON_CALL
     if planes := source.jumps():
-        return Jumps(*planes, source.rows + 100)
+        return Jumps(*planes, source.rows + costs.WORK_IN_ANY_EVALUATION)
     if not isinstance(source, FunctionSource) or dimension == 1:
         return None
     if (dimension + 1) * source.rows * _HALVINGS * cost > costs.JUMP_MAPPING_WORK:
         return None
     # A plane is fixed by its crossings of d lines, and one more shows whether it is a plane.
     origins, directions = np.random.default_rng(0).standard_normal((2, dimension + 1, dimension))
-    crossings = []
-    for origin, direction in zip(3 * origins, directions, strict=True):
-        found = _crossings(source, anchor.point + anchor.factor @ origin, anchor.factor @ direction)
+    origins, crossings = _SCATTER * origins, []
+    for origin, direction in zip(origins, directions, strict=True):
+        found = _crossings(source, estimate.point + estimate.factor @ origin, estimate.factor @ direction)
         if found is None:
             return None
         crossings.append(found)
@@ -45,13 +47,13 @@ def find_jumps(model: MomentTarget, anchor: Mode) -> Jumps | None:
     lengths = np.unique(lengths[np.isfinite(lengths).any(axis=1)], axis=0)
     if not len(lengths) or not np.isfinite(lengths).all():
         return None
-    points = 3 * origins + lengths[:, :, None] * directions
+    points = origins + lengths[:, :, None] * directions
     centres = points.mean(axis=1)
     _, sizes, axes = np.linalg.svd(points - centres[:, None])
     if (sizes[:, -1] > 100 * _PRECISION * np.maximum(sizes[:, 0], 1)).any():
         return None
-    normals = (axes[:, -1] @ anchor.inverse).T
-    return Jumps(normals, anchor.point @ normals + (axes[:, -1] * centres).sum(axis=1), cost)
+    normals = (axes[:, -1] @ estimate.inverse).T
+    return Jumps(normals, estimate.point @ normals + (axes[:, -1] * centres).sum(axis=1), cost)
 
 
 def _crossings(source: FunctionSource, origin: Array, direction: Array) -> Array | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.optimize.ascent import Mode
@@ -14,19 +15,24 @@ from bayesel.optimize.starts import prior_region
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.profiles.feasible_point import find_feasible_point, sandwich_at
 from bayesel.profiles.jumps import Jumps, find_jumps
-from bayesel.profiles.objective import FAR, Objective, hold
+from bayesel.profiles.objective import FAR, FAR_FROM_DATA, LEVEL, SAME_LIMIT, Objective, hold
 from bayesel.profiles.profiler import Profiler
 from bayesel.profiles.sandwich import Sandwich
 from bayesel.profiles.smooth import SmoothProfiler
 from bayesel.profiles.stepped import SteppedProfiler
 from bayesel.profiles.verified_ascent import ascend
 
-MAX_PEAKS = 32
+MAX_PEAKS = 32  # A periodic likelihood has no last one.
 # A maximum this far below the highest is outside any confidence set of interest.
 _DEPTH_OF_INTEREST = 25.0
 _LEAST_REACH = 1e4  # of a scan, in standard errors
-# A climb that ends this many standard errors away, with no fall beyond it, has no end.
-_DISTANT, _SAME_LIMIT = 300.0, 1e-3
+# An ascent that ends this many standard errors away, with no fall beyond it, has no end. A lesser maximum
+# only starts profiles, so a wrong guess about one costs little.
+_DISTANT, _DISTANT_IF_LESSER = 300.0, 5.0
+# How much further along a ray to look for a fall. Round numbers could match a period of the moments.
+_PROBES_ON_A_RAY = 0.37, 6.1
+# A log ratio this near zero is at a root, and nothing is higher.
+_AT_ROOT = -1e-9
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Maxima:
     def profiler(self, bounds: Array | None = None) -> Profiler:
         """Return a fresh workspace, so that no result depends on what was asked before it."""
         objective = Objective(self.model, bounds, self.sandwich.rank)
-        objective.set_anchor(self.top)
+        objective.set_estimate(self.top)
         objective.jumps = self.jumps
         kind = SmoothProfiler if self.is_smooth else SteppedProfiler
         return kind(objective, self.peaks, self.top.value if bounds is None else math.inf)
@@ -54,19 +60,19 @@ class Maxima:
 
 def find_maxima(model: MomentTarget, hints: tuple[Array, ...] = ()) -> Maxima:
     """Search from the model's start, from any ``hints``, and then from all around."""
-    model = model.for_run(300 * len(model.names), model.initial)
+    model = model.for_run(costs.PROFILE_EVALUATIONS_FOR_A_PARAMETER * len(model.names), model.initial)
     objective = Objective(model)
     smooth = find_feasible_point(objective, hints)
-    objective.jumps = None if smooth else find_jumps(model, objective.anchor)
+    objective.jumps = None if smooth else find_jumps(model, objective.estimate)
     search = Search((SmoothProfiler if smooth else SteppedProfiler)(objective))
-    search.climb(objective.anchor)
+    search.ascend_from(objective.estimate)
     for hint in hints:
-        search.climb(search.start_at(hint))
-    if not (model.source.has_one_root and search.peaks[0].value > -1e-9):
+        search.ascend_from(search.start_at(hint))
+    if not (model.source.has_one_root and search.peaks[0].value > _AT_ROOT):
         search.look_everywhere()
     top, *others = search.ranked()
     if search.is_at_infinity(top):
-        moves = np.abs(top.point - objective.anchor.point) / objective.errors
+        moves = np.abs(top.point - objective.estimate.point) / objective.errors
         names = ", ".join(
             repr(name) for name, move in zip(model.names, moves, strict=True) if move > 0.01 * moves.max()
         )
@@ -89,18 +95,18 @@ class Search(Multistart):
         return sorted(kept, key=lambda peak: -min(peak.value, best - self.profiler.resolution))[:MAX_PEAKS]
 
     def is_known(self, point: Array) -> bool:
-        return any(peak.distances(point) < self.profiler.same_place for peak in self.peaks)
+        return any(peak.distances(point) < self.profiler.same_maximum for peak in self.peaks)
 
     def start_at(self, point: Array) -> Mode:
         """Far from the data, the moments change in proportion to the distance, and so must the axes."""
-        stretch = max(1.0, self.objective.distance(point) / 30)
-        return self.objective.best_of([point], stretch * self.objective.anchor.factor)
+        stretch = max(1.0, self.objective.distance(point) / FAR_FROM_DATA)
+        return self.objective.best_of([point], stretch * self.objective.estimate.factor)
 
-    def climb(self, start: Mode) -> None:
+    def ascend_from(self, start: Mode) -> None:
         """Record the maximum that ``start`` leads to, if it is new and not negligible."""
         if start.value == -math.inf or self.is_known(start.point):
             return
-        top, resolution = self.profiler.climbed(start, self.is_known), self.profiler.resolution
+        top, resolution = self.profiler.local_maximum(start, self.is_known), self.profiler.resolution
         best = max((peak.value for peak in self.peaks), default=-math.inf)
         if top.value < best - _DEPTH_OF_INTEREST or (
             top.value < best + resolution and self.is_known(top.point)
@@ -110,23 +116,23 @@ class Search(Multistart):
         is_lesser = top.value < best - resolution
         if not is_lesser and not self.is_at_infinity(top):
             top = self.profiler.verified_maximum(top)
-        if self.is_at_infinity(top, 5.0 if is_lesser else _DISTANT):
+        if self.is_at_infinity(top, _DISTANT_IF_LESSER if is_lesser else _DISTANT):
             self._add_limit(top)
         elif top.value > best + resolution or not self.is_known(top.point):
             self.peaks.append(top)
 
     def is_at_infinity(self, top: Mode, nearest: float = _DISTANT) -> bool:
-        """Return whether a climb has run off along a ray, on which the likelihood tends to a limit."""
-        objective, ray = self.objective, top.point - self.objective.anchor.point
+        """Return whether an ascent has run off along a ray, on which the likelihood tends to a limit."""
+        objective, ray = self.objective, top.point - self.objective.estimate.point
         return objective.distance(top.point) > nearest and all(
-            objective.value(top.point + share * ray) > top.value - _SAME_LIMIT for share in (0.37, 6.1)
+            objective.value(top.point + share * ray) > top.value - SAME_LIMIT for share in _PROBES_ON_A_RAY
         )
 
     def _add_limit(self, top: Mode) -> None:
         """Record a distant point on the best ray near ``top``, unless that limit is known."""
-        objective, origin = self.objective, self.objective.anchor.point
+        objective, origin = self.objective, self.objective.estimate.point
         limit = self.start_at(origin + (top.point - origin) * FAR / objective.distance(top.point))
-        if limit.value < top.value - _SAME_LIMIT:
+        if limit.value < top.value - SAME_LIMIT:
             limit = self.start_at(top.point)
         lead = int(np.abs((limit.point - origin) / objective.errors).argmax())
         if isinstance(self.profiler, SmoothProfiler):
@@ -134,19 +140,19 @@ class Search(Multistart):
             limit = replace(turned, factor=limit.factor)
         for peak in filter(self.is_at_infinity, self.peaks):
             is_same_side = (peak.point - origin)[lead] * (limit.point - origin)[lead] > 0
-            if is_same_side and abs(peak.value - limit.value) < 10 * _SAME_LIMIT:
+            if is_same_side and abs(peak.value - limit.value) < 10 * SAME_LIMIT:
                 return
         self.peaks.append(limit)
 
     def visit(self, start: Array) -> None:
-        first = self.start_at(start)
-        root = self.profiler.towards_root(replace(first, factor=self.objective.anchor.factor), self.is_known)
+        first, axes = self.start_at(start), self.objective.estimate.factor
+        root = self.profiler.towards_root(replace(first, factor=axes), self.is_known)
         # Where the moments are fitted this badly, Gauss-Newton has lost its way, and solves are slow.
         if root.value > 4 * self.peaks[0].value - 10 * _DEPTH_OF_INTEREST:
-            self.climb(root)
+            self.ascend_from(root)
         # Gauss-Newton sees only the nearest root, and not a maximum where the moments are merely noisy.
         if first.value > self.peaks[0].value - _DEPTH_OF_INTEREST:
-            self.climb(first)
+            self.ascend_from(first)
 
     def look_everywhere(self, until: Callable[[list[Mode]], bool] = lambda peaks: False) -> None:
         self.search(lambda: len(self.peaks) >= MAX_PEAKS or until(self.peaks))
@@ -155,5 +161,5 @@ class Search(Multistart):
         return self.objective.evaluator.rough_values(points)
 
     def scanned(self, maximum: Mode) -> list[Array]:
-        is_a_limit = self.objective.distance(maximum.point) > 0.1 * FAR
+        is_a_limit = self.objective.distance(maximum.point) > LEVEL
         return [] if is_a_limit else super().scanned(maximum)

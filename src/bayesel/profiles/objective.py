@@ -18,21 +18,23 @@ from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.prior import flat_prior
 from bayesel.profiles.jumps import Jumps
 
-# Standard errors from the estimate beyond which a likelihood that has levelled off is at its limit.
-FAR = 1e6
+# Distances from the estimate, in standard errors. Beyond the first, the moments change in proportion to the
+# distance. Beyond the second, a likelihood that has levelled off is at its limit. The third is infinity.
+FAR_FROM_DATA, LEVEL, FAR = 30, 1e5, 1e6
+SAME_LIMIT = 1e-3  # A log likelihood that changes less than this, so far out, has levelled off.
 _STEPS = (1e-4, 1e-6)  # for differences, in standard errors
 
 
 class Objective(Differentiable):
     """Evaluates the likelihood exactly, inside the prior's bounds but without its density.
 
-    ``anchor`` is the best point known, with a root of its sandwich covariance. Distances are
+    ``estimate`` is the best point known, with a root of its sandwich covariance. Distances are
     measured from it. Points at which fewer than ``rank`` moments are independent do not count:
     moments that vanish far from the data are met by any weights.
     """
 
-    tolerance = 1e-11
-    anchor: Mode
+    tolerance = 1e-11  # on the squared slope, which leaves an estimate right to five digits of its error
+    estimate: Mode
     jumps: Jumps | None = None
 
     def __init__(self, model: MomentTarget, bounds: Array | None = None, rank: int = 1) -> None:
@@ -44,15 +46,19 @@ class Objective(Differentiable):
         self.evaluator.set_tolerance(EXACT_TOLERANCE)
         self.rng = np.random.default_rng(0)
 
-    def set_anchor(self, anchor: Mode) -> None:
-        self.anchor = anchor
-        self.errors = np.linalg.norm(anchor.factor, axis=1)
+    def set_estimate(self, estimate: Mode) -> None:
+        self.estimate = estimate
+        self.errors = np.linalg.norm(estimate.factor, axis=1)
         # The bounds themselves are excluded, so these stand for them.
         sizes = np.where(np.isfinite(self.bounds), np.abs(self.bounds), 0.0)
-        self.walls = self.bounds + [[1], [-1]] * np.maximum(1e-10 * self.errors, 1e-15 * sizes)
+        self.inner_bounds = self.bounds + [[1], [-1]] * np.maximum(1e-10 * self.errors, 1e-15 * sizes)
+
+    anchor = property(lambda self: self.estimate)
+    walls = property(lambda self: self.inner_bounds)
+    set_anchor = set_estimate
 
     def distance(self, point: Array) -> float:
-        return float(self.anchor.distances(point))
+        return float(self.estimate.distances(point))
 
     def value(self, point: Array) -> float:
         value = self.evaluator.value(point)
@@ -70,11 +76,11 @@ class Objective(Differentiable):
     def room(self, point: Array, move: Array) -> tuple[float, int | None]:
         if not self.is_bounded:
             return math.inf, None
-        lengths = np.where(move == 0, math.inf, (np.where(move > 0, *self.walls[::-1]) - point) / move)
+        lengths = np.where(move == 0, math.inf, (np.where(move > 0, *self.inner_bounds[::-1]) - point) / move)
         first = int(lengths.argmin())
         return max(lengths[first], 0.0), first
 
-    def pattern(self, point: Array) -> Array:
+    def moment_directions(self, point: Array) -> Array:
         """Return how each moment is spread over the observations, as rows of unit length."""
         self.evaluator.moment_totals(point)
         values, factors = self.evaluator.moments
@@ -83,11 +89,11 @@ class Objective(Differentiable):
 
     def best_of(self, points: Sequence[Array], axes: Array) -> Mode:
         """Return the highest of these points, once each is brought inside the bounds."""
-        inside = [np.clip(point, *self.walls) for point in points] if self.is_bounded else points
-        return max((Mode(point, self.value(point), axes) for point in inside), key=height)
+        inside = [np.clip(point, *self.inner_bounds) for point in points] if self.is_bounded else points
+        return max((Mode(point, self.value(point), axes) for point in inside), key=value_of)
 
 
-def height(mode: Mode) -> float:
+def value_of(mode: Mode) -> float:
     return mode.value
 
 

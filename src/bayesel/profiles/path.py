@@ -1,4 +1,4 @@
-"""Follows the maximum of a smooth likelihood as some parameters are moved."""
+"""Follows a smooth likelihood's maximum as some parameters move, by predictor-corrector continuation."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,12 +11,22 @@ from scipy import optimize
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.optimize.ascent import Mode
-from bayesel.profiles.objective import FAR, height, hold
+from bayesel.profiles.objective import FAR_FROM_DATA, LEVEL, SAME_LIMIT, hold, value_of
 from bayesel.profiles.profiler import Profiler
 from bayesel.profiles.verified_ascent import SAME_VALUE, ascend
 
 _MOST_STEPS = 2000
-_SAME_PATTERN = 0.95  # a cosine
+# In standard errors. Two such steps pass the usual end of a 95% interval, and so bracket it.
+_FIRST_STEP = 1.1
+# What multiplies a step after a success, a success far from the data, a sharp turn, and leaving the support.
+_GROWTH, _FAR_GROWTH, _AFTER_A_TURN, _AFTER_AN_EXIT = 1.5, 4, 0.5, 0.3
+# The longest step, as a multiple of the distance from the estimate, and how much longer on the way far out.
+_LONGEST_STEP, _LONGER_IF_LEAVING = 0.5, 6
+# Steps of these parts of the path's length show the edge of the support, and a jump of the moments.
+_STEP_AT_AN_EDGE, _STEP_AT_A_JUMP = 1e-9, 1e-6
+_LEAST_COSINE = 0.95  # between a moment's values before and after a step, which is a turn of 18 degrees
+# Beyond this many standard errors, a profile may follow a ray from the estimate better than its own tangent.
+_ALONG_A_RAY = 5
 
 
 class ProfilePath:
@@ -45,17 +55,15 @@ class ProfilePath:
     def drop_last(self) -> None:
         del self.places[-1], self.modes[-1]
 
-    def extended(self, place: float, values: Array | None = None) -> Mode:
+    def predicted(self, place: float, values: Array | None = None) -> Mode:
         """Return the best guess along the latest secant, the first tangent, or a ray from the estimate."""
-        last, stride = self.last.point, place - self.places[-1]
-        guesses = [last + stride * self.tangent]
+        last, step = self.last.point, place - self.places[-1]
+        guesses = [last + step * self.tangent]
         if len(self.places) > 1:
-            guesses.append(
-                last + stride * (last - self.modes[-2].point) / (self.places[-1] - self.places[-2])
-            )
-        ray, lead = last - self.objective.anchor.point, int(np.abs(self.direction).argmax())
-        if abs(ray[self.held[lead]]) > 5 * self.objective.errors[self.held[lead]]:
-            guesses.append(last + stride * self.direction[lead] * ray / ray[self.held[lead]])
+            guesses.append(last + step * (last - self.modes[-2].point) / (self.places[-1] - self.places[-2]))
+        ray, lead = last - self.objective.estimate.point, int(np.abs(self.direction).argmax())
+        if abs(ray[self.held[lead]]) > _ALONG_A_RAY * self.objective.errors[self.held[lead]]:
+            guesses.append(last + step * self.direction[lead] * ray / ray[self.held[lead]])
         return self._best_guess(guesses, place, values)
 
     def _best_guess(self, guesses: list[Array], place: float, values: Array | None = None) -> Mode:
@@ -66,62 +74,63 @@ class ProfilePath:
             [np.where(is_free, guess, fixed) for guess in guesses], self.last.factor
         )
 
-    def march(self, limit: float, is_cautious: bool = False) -> Iterator[None]:
+    def follow(self, limit: float, is_cautious: bool = False) -> Iterator[None]:
         """Add maxima up to ``limit``, pausing after each. Stop early at the edge of the support.
 
-        When the moments say little, a whole valley can lie within one standard error. So a cautious
-        stride is also short enough that the moments keep much the same pattern.
+        When the moments say little, a fall and a rise can lie within one standard error. So a cautious
+        step is also short enough that each moment keeps much the same direction.
         """
-        pattern = self.objective.pattern(self.last.point) if is_cautious else None
-        stride, self.is_stuck = 1.1 * self.unit, False
+        directions = self.objective.moment_directions(self.last.point) if is_cautious else None
+        step, self.is_stuck = _FIRST_STEP * self.unit, False
         for _ in range(_MOST_STEPS):
             here = self.places[-1]
             if here >= limit:
                 return
-            scale = min(max(abs(here - self.places[0]), self.unit), self._longest_stride())
-            if stride < max(1e-9 * scale, 1e-15 * abs(here)):
+            scale = min(max(abs(here - self.places[0]), self.unit), self._longest_step())
+            if step < max(_STEP_AT_AN_EDGE * scale, 1e-15 * abs(here)):
                 self.is_stuck = True
                 return
-            guess = self.extended(place := min(here + stride, limit))
+            guess = self.predicted(place := min(here + step, limit))
             if guess.value == -math.inf:
-                stride = 0.3 * (place - here)
+                step = _AFTER_AN_EXIT * (place - here)
                 continue
-            if pattern is not None:
-                later = self.objective.pattern(guess.point)
-                if ((pattern * later).sum(axis=1) < _SAME_PATTERN).any() and stride > 1e-6 * scale:
-                    stride = 0.5 * (place - here)
+            if directions is not None:
+                later = self.objective.moment_directions(guess.point)
+                cosines = (directions * later).sum(axis=1)
+                if (cosines < _LEAST_COSINE).any() and step > _STEP_AT_A_JUMP * scale:
+                    step = _AFTER_A_TURN * (place - here)
                     continue
-                pattern = later
+                directions = later
             self.places.append(place)
-            self.modes.append(self.profiler.noted(ascend(self.objective, guess)))
+            self.modes.append(self.profiler.unless_higher(ascend(self.objective, guess)))
             yield
-            stride = (
-                min(1.5 * stride, self._longest_stride())
-                if self._errors_out() < 30
-                else self._far_stride(stride)
-            )
+            step = self._next_step(step)
         raise EstimationError(f"the profile could not be followed beyond theta = {self.last.point.tolist()}")
 
-    def _errors_out(self) -> float:
-        offsets = (self.last.point - self.objective.anchor.point) / self.objective.errors
+    def _distance(self) -> float:
+        offsets = (self.last.point - self.objective.estimate.point) / self.objective.errors
         return float(np.abs(offsets[self.held]).max())
 
-    def _longest_stride(self) -> float:
-        """Strides grow with the distance from the estimate, but never so fast as to leap a valley."""
+    def _longest_step(self) -> float:
+        """Steps grow with the distance from the estimate, but never so fast as to skip a local minimum."""
         one_error = 1 / np.abs(self.direction / self.objective.errors[self.held]).max()
-        return float(one_error * max(1.1, 0.5 * self._errors_out()))
+        return float(one_error * max(_FIRST_STEP, _LONGEST_STEP * self._distance()))
 
-    def _far_stride(self, stride: float) -> float:
-        is_leaving = (self.last.point - self.objective.anchor.point)[self.held] @ self.direction > 0
-        return min(4 * stride, self._longest_stride() * (6 if is_leaving else 1))
+    def _is_leaving(self) -> bool:
+        return bool((self.last.point - self.objective.estimate.point)[self.held] @ self.direction > 0)
+
+    def _next_step(self, step: float) -> float:
+        if self._distance() < FAR_FROM_DATA:
+            return min(_GROWTH * step, self._longest_step())
+        allowance = _LONGER_IF_LEAVING if self._is_leaving() else 1
+        return min(_FAR_GROWTH * step, self._longest_step() * allowance)
 
     def has_levelled_off(self) -> bool:
-        distance, change = self._errors_out(), abs(self.last.value - self.modes[-2].value)
-        is_leaving = (self.last.point - self.objective.anchor.point)[self.held] @ self.direction > 0
-        return bool(is_leaving) and (distance > 1e100 or (distance > 0.1 * FAR and change < 1e-3))
+        distance, change = self._distance(), abs(self.last.value - self.modes[-2].value)
+        return self._is_leaving() and (distance > 1e100 or (distance > LEVEL and change < SAME_LIMIT))
 
-    def return_to_dip(self, floor: float) -> None:
-        """If the last strides crossed a valley whose bottom is below ``floor``, end the path there."""
+    def end_at_local_minimum(self, floor: float) -> None:
+        """If the last steps passed a local minimum that is below ``floor``, end the path there."""
         values = [mode.value for mode in self.modes[-3:]]
         if len(values) < 3 or not values[1] < min(values[0], values[2], floor + 1) - SAME_VALUE:
             return
@@ -144,19 +153,17 @@ class ProfilePath:
 
     def end_at_crossing(self, floor: float) -> None:
         """Replace the last maximum, which is below ``floor``, by the one at which the profile meets it."""
-        top, outside = self.objective.anchor.value, (self.places.pop(), self.modes.pop())
+        top, outside = self.objective.estimate.value, (self.places.pop(), self.modes.pop())
         tried = {self.places[-1]: self.last, outside[0]: outside[1]}
 
         def excess(place: float) -> float:
             if place not in tried:
                 known = sorted(at for at, mode in tried.items() if mode.value > -math.inf)
                 low, high = next(pair for pair in pairwise(known) if pair[0] < place < pair[1])
-                between = tried[low].point + (tried[high].point - tried[low].point) * (place - low) / (
-                    high - low
-                )
-                guess = self._best_guess([between], place)
+                move = (tried[high].point - tried[low].point) * (place - low) / (high - low)
+                guess = self._best_guess([tried[low].point + move], place)
                 if guess.value < tried[high].value:
-                    guess = max(guess, self.extended(place), key=height)
+                    guess = max(guess, self.predicted(place), key=value_of)
                 tried[place] = ascend(self.objective, replace(guess, factor=tried[high].factor))
             # The root of the statistic is close to linear, so that secants converge at once.
             gap = math.sqrt(min(max(top - tried[place].value, 0.0), 1e6)) - math.sqrt(top - floor)

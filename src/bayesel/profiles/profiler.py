@@ -26,13 +26,13 @@ class Profiler(ABC):
 
     # The differences of log likelihood, and the distances in standard errors, that it can tell apart.
     resolution: float
-    same_place: float
+    same_maximum: float
 
     def __init__(self, objective: Objective, peaks: Sequence[Mode] = (), ceiling: float = math.inf) -> None:
         self.objective, self.peaks, self.ceiling = objective, peaks, ceiling
 
     @abstractmethod
-    def climbed(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
+    def local_maximum(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
         """Return an unverified maximum near ``start``, or a known place on the way."""
 
     @abstractmethod
@@ -47,7 +47,8 @@ class Profiler(ABC):
     def end(self, seed: Mode, index: int, sign: int, floor: float) -> tuple[float, Mode]:
         """Return the value at which a profile from ``seed`` falls below ``floor``, and the point there."""
 
-    def noted(self, mode: Mode) -> Mode:
+    def unless_higher(self, mode: Mode) -> Mode:
+        """Return ``mode``, or raise if it lies above what was taken for the maximum."""
         if mode.value > self.ceiling + self.resolution:
             raise HigherPoint(mode.point)
         return mode

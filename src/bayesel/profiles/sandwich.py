@@ -10,7 +10,18 @@ from bayesel.errors import EstimationError
 from bayesel.posterior.differences import secant
 from bayesel.profiles.objective import Objective
 
-_SMOOTH_STEP = 1e-3
+_SMOOTH_STEP = 1e-3  # in standard errors, where a central difference errs by about a millionth
+# The misfit is the largest log by which an axis differs from one standard error. One more correction is
+# exact for smooth moments. Secants of a step function are noisy, so they get more rounds, and in the last
+# a factor of two will do.
+_SMOOTH_ROUNDS, _SMOOTH_MISFIT = 10, 0.5
+_STEPPED_ROUNDS, _STEPPED_MISFIT, _LAST_MISFIT = 25, 0.02, 0.7
+# After these rounds only this share of a noisy correction is made, since whole ones would never settle.
+_UNDAMPED_ROUNDS, _DAMPING = 3, 0.3
+# A slope near 1 that changes this much with the step is rounding error, or the curvature of a flat ridge.
+_UNSTABLE_SLOPE = 0.2
+# After so many halvings, smooth moments have second differences far below this many standard errors.
+_HALVINGS, _LEAST_JUMP = 20, 1e-4
 # A parameter's standard error over its error with the others known, beyond which rounding decides.
 _MOST_COLLINEAR = 1e11
 
@@ -48,24 +59,22 @@ def sandwich(objective: Objective, point: Array, steps: Array, is_smooth: bool) 
 
     factor = first
     slopes = first_slopes = slopes_along(first, step)
-    for attempt in range(10 if is_smooth else 25):
+    for attempt in range(_SMOOTH_ROUNDS if is_smooth else _STEPPED_ROUNDS):
         sizes = np.linalg.svd(slopes, compute_uv=False)
         if rank < point.size or not sizes[-1] > 1e-14 * sizes[0]:
             break
         misfit = np.abs(np.log(sizes)).max()
         triangle = np.linalg.qr(slopes, mode="r")
         correction = np.linalg.inv(triangle * np.sign(np.diag(triangle))[:, None])
-        if is_smooth and misfit < 0.5:
-            # A slope that depends on the step is rounding error, or the curvature of a flat ridge.
-            if np.abs(slopes_along(factor, 0.3 * step) - slopes).max() > 0.2:
+        if is_smooth and misfit < _SMOOTH_MISFIT:
+            if np.abs(slopes_along(factor, 0.3 * step) - slopes).max() > _UNSTABLE_SLOPE:
                 break
             return Sandwich(factor @ correction, rank)
-        if not is_smooth and (misfit < 0.02 or (attempt == 24 and misfit < 0.7)):
+        if not is_smooth and misfit < (_LAST_MISFIT if attempt == _STEPPED_ROUNDS - 1 else _STEPPED_MISFIT):
             return Sandwich(factor @ correction, rank)
-        # Secants of a step function are noisy, and whole corrections would hop about for ever.
-        factor = factor @ (
-            correction if is_smooth or attempt < 3 else 0.3 * correction + 0.7 * np.eye(point.size)
-        )
+        if not is_smooth and attempt >= _UNDAMPED_ROUNDS:
+            correction = _DAMPING * correction + (1 - _DAMPING) * np.eye(point.size)
+        factor = factor @ correction
         if not (np.abs(factor).max(axis=1) < _MOST_COLLINEAR * np.abs(steps)).all():
             break
         slopes = slopes_along(factor, step)
@@ -94,8 +103,9 @@ def _unidentified_message(objective: Objective, point: Array, slopes: Array, ran
 
 
 def has_jumps(objective: Objective, point: Array, steps: Array) -> bool:
-    """Return whether the moments jump on a line through ``point``, by halving towards their worst bend."""
+    """Return whether the moments jump on a line through ``point``, by bisection on second differences."""
     found = objective.evaluator.whitened_moments(point)
+    # Neither the line nor its two stretches is symmetric, so that no jump hides at a midpoint.
     line = steps * np.linspace(0.71, 1.37, steps.size)
     if found is None:
         return False
@@ -106,17 +116,17 @@ def has_jumps(objective: Objective, point: Array, steps: Array) -> bool:
 
     for low, high in ((-3.1, 0.4), (-0.3, 2.9)):
         values = [totals(place) for place in (low, 0.5 * (low + high), high)]
-        for _ in range(20):
+        for _ in range(_HALVINGS):
             left = [values[0], totals(0.75 * low + 0.25 * high), values[1]]
             right = [values[1], totals(0.25 * low + 0.75 * high), values[2]]
-            is_left = _bend(left) > _bend(right)
+            is_left = _second_difference(left) > _second_difference(right)
             values, middle = left if is_left else right, 0.5 * (low + high)
             low, high = (low, middle) if is_left else (middle, high)
-        if _bend(values) > 1e-4:
+        if _second_difference(values) > _LEAST_JUMP:
             return True
     return False
 
 
-def _bend(values: list[Array]) -> float:
+def _second_difference(values: list[Array]) -> float:
     size = float(np.abs(values[0] - 2 * values[1] + values[2]).max())
     return 0.0 if math.isnan(size) else size

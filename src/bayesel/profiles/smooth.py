@@ -13,12 +13,23 @@ from bayesel.profiles.path import ProfilePath
 from bayesel.profiles.profiler import Profiler
 from bayesel.profiles.verified_ascent import SAME_VALUE, ascend
 
+# Drops of the log likelihood: where a path is first checked from other starts, and where a test's p-value is
+# so small that the support has begun to split, and the check takes so many times the effort.
+_FIRST_CHECK, _LARGE_DROP, _EFFORT_AT_A_LARGE_DROP = 3.0, 8, 5
+_MOST_RESUMPTIONS = 30  # of a path, each from a higher point that a check found
+# Rows for each parameter. With many the likelihood is nearly quadratic, and each start is dear. With few it
+# has many local maxima.
+_MANY_ROWS, _FEW_ROWS = 200, 15
+_RADII = 1.0, 2.0, 0.4, 4.0  # of the rounds of random starts, the likeliest to succeed first
+
 
 class SmoothProfiler(Profiler):
-    resolution, same_place = 10 * SAME_VALUE, 0.2
+    resolution, same_maximum = 10 * SAME_VALUE, 0.2
 
-    def climbed(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
+    def local_maximum(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
         return ascend(self.objective, start, is_known=is_known)
+
+    climbed = local_maximum
 
     def verified_maximum(self, start: Mode) -> Mode:
         return ascend(self.objective, start, verify=True)
@@ -26,26 +37,26 @@ class SmoothProfiler(Profiler):
     def best(self, seed: Mode, indices: Sequence[int], values: Array) -> Mode:
         origin = seed.point[list(indices)]
         path = ProfilePath(self, seed, indices, values - origin, origin)
-        target = path.extended(1.0, values)
+        target = path.predicted(1.0, values)
         if not target.factor.size or (values == origin).all():
             return self.rechecked(target)
-        checked = 3.0
-        for _ in path.march(1.0):
+        checked = _FIRST_CHECK
+        for _ in path.follow(1.0):
             # Far out the support splits into spikes, and the best of them is found while they are still wide.
-            if (fall := seed.value - path.last.value) > checked:
-                path.last, checked = self.rechecked(path.last), 2 * fall
-        end = path.last if path.places[-1] == 1 else path.extended(1.0, values)
-        return self.rechecked(end, effort=1 if seed.value - end.value < 8 else 5)
+            if (drop := seed.value - path.last.value) > checked:
+                path.last, checked = self.rechecked(path.last), 2 * drop
+        end = path.last if path.places[-1] == 1 else path.predicted(1.0, values)
+        return self.rechecked(end, 1 if seed.value - end.value < _LARGE_DROP else _EFFORT_AT_A_LARGE_DROP)
 
     def end(self, seed: Mode, index: int, sign: int, floor: float) -> tuple[float, Mode]:
         objective, side = self.objective, (sign + 1) // 2
         # Places count from the estimate, so that a path from far away keeps its digits when it arrives.
-        origin = objective.anchor.point[[index]]
+        origin = objective.estimate.point[[index]]
         path = ProfilePath(self, seed, [index], np.array([float(sign)]), origin)
-        limit = sign * (objective.walls[side, index] - origin[0])
-        for _ in range(30):
-            for _ in path.march(limit, is_cautious=not objective.model.source.has_one_root):
-                path.return_to_dip(floor)
+        limit = sign * (objective.inner_bounds[side, index] - origin[0])
+        for _ in range(_MOST_RESUMPTIONS):
+            for _ in path.follow(limit, is_cautious=not objective.model.source.has_one_root):
+                path.end_at_local_minimum(floor)
                 if path.last.value < floor:
                     path.end_at_crossing(floor)
                     break
@@ -68,15 +79,15 @@ class SmoothProfiler(Profiler):
     def rechecked(self, mode: Mode, effort: int = 1) -> Mode:
         """Return the verified maximum from ``mode``, or a higher one from another start on its axes."""
         if not mode.factor.size:
-            return self.noted(mode)
+            return self.unless_higher(mode)
         best = ascend(self.objective, mode, verify=True)
         for start in self._other_starts(best, effort):
-            is_known = _near(best, self.same_place)
+            is_known = _near(best, self.same_maximum)
             if start.value == -math.inf:
                 start = self.towards_root(start, is_known)
             if (other := ascend(self.objective, start, is_known=is_known)).value > best.value + SAME_VALUE:
                 best = ascend(self.objective, other, verify=True)
-        return self.noted(best)
+        return self.unless_higher(best)
 
     def _other_starts(self, mode: Mode, effort: int) -> Iterator[Mode]:
         objective, rng = self.objective, self.objective.rng
@@ -86,18 +97,17 @@ class SmoothProfiler(Profiler):
             point = peak.point + tangents @ (mode.point - peak.point)[fixed]
             point[fixed] = mode.point[fixed]
             yield objective.best_of([point], usual)
-        # With many rows the likelihood is close to quadratic, and each try is dear. With few, it is bumpy.
         rows_each = objective.model.observations.rows.total_count / mode.point.size
-        rounds, count = (1, 4) if rows_each > 200 and effort == 1 else (4 * effort, 16)
+        rounds, count = (1, 4) if rows_each > _MANY_ROWS and effort == 1 else (4 * effort, 16)
         count *= effort**2 if mode.value == -math.inf else 1
-        usual, reach = hold(objective.anchor.factor, fixed)[1], 1 + 0.5 * objective.distance(mode.point)
+        usual, reach = hold(objective.estimate.factor, fixed)[1], 1 + 0.5 * objective.distance(mode.point)
         for attempt in range(rounds):
             noise = rng.standard_normal((count, usual.shape[1]))
-            radius = reach * (1.0, 2.0, 0.4, 4.0)[attempt % 4] * rng.uniform(0.5, 1.5, (count, 1))
+            radius = reach * _RADII[attempt % len(_RADII)] * rng.uniform(0.5, 1.5, (count, 1))
             points = mode.point + radius * noise / np.linalg.norm(noise, axis=1, keepdims=True) @ usual.T
             values = objective.evaluator.values(points)
-            # The highest point tends to be near the maximum already known, so others are climbed too.
-            others = np.flatnonzero(values > -math.inf)[: 2 if rows_each < 15 or effort > 1 else 0]
+            # The highest point tends to be near the maximum already known, so others are starts too.
+            others = np.flatnonzero(values > -math.inf)[: 2 if rows_each < _FEW_ROWS or effort > 1 else 0]
             if values.max() > -math.inf or effort > 1:
                 for row in {int(values.argmax()), *others.tolist()}:
                     yield objective.best_of([points[row]], usual)

@@ -16,31 +16,36 @@ from bayesel.errors import EstimationError
 from bayesel.optimize.ascent import IsKnown, Mode, nowhere
 from bayesel.profiles.corners import corners_near, every_corner
 from bayesel.profiles.evolution import EndpointSearch, Evolution
-from bayesel.profiles.objective import FAR, height, hold
+from bayesel.profiles.objective import FAR, hold, value_of
 from bayesel.profiles.profiler import Profiler
 
-_MOST_SEARCHES = 14
+# Each search is this much larger than the last, so the final one has over ten times the first's population.
+_MOST_SEARCHES, _GROWTH = 14, 1.3
+# In standard errors: a first population this wide covers the usual confidence set.
+_RADIUS = 2.0
+_SAME_STEP = 1e-12  # Values on one step of the likelihood differ by rounding alone.
 # Two searches agree on the end of an interval to this share of its distance from the estimate.
 _SAME_END = 0.02
 
 
 class SteppedProfiler(Profiler):
-    resolution, same_place = 0.025, 5.0
+    # A twentieth of a unit of chi-squared moves a p-value little. Nearby steps all count as one maximum.
+    resolution, same_maximum = 0.025, 5.0
 
-    def climbed(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
-        return (
-            start if is_known(start.point) else Evolution(self.objective, start, 2.0).run(_generations(start))
-        )
+    def local_maximum(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
+        if is_known(start.point):
+            return start
+        return Evolution(self.objective, start, _RADIUS).run(_generations(start))
 
     def verified_maximum(self, start: Mode) -> Mode:
         top = self._highest(start, "the maximum of the likelihood")
         # Any point of the top step is as good as any other, and its middle is the least arbitrary.
         for axis in start.factor.T:
-            edges = [self._edge(top, sign * axis, top.value - 1e-12).point for sign in (-1, 1)]
+            edges = [self._edge(top, sign * axis, top.value - _SAME_STEP).point for sign in (-1, 1)]
             middle = self.objective.best_of([0.5 * (edges[0] + edges[1])], top.factor)
             if (
-                middle.value >= top.value - 1e-12
-                and np.linalg.norm(self.objective.anchor.inverse @ np.subtract(*edges)) < FAR
+                middle.value >= top.value - _SAME_STEP
+                and np.linalg.norm(self.objective.estimate.inverse @ np.subtract(*edges)) < FAR
             ):
                 top = middle
         return top
@@ -51,10 +56,10 @@ class SteppedProfiler(Profiler):
         point[list(indices)] = values
         start = self.objective.best_of([point], free)
         if not free.size:
-            return self.noted(start)
+            return self.unless_higher(start)
         if (root := self.towards_root(start)).value > start.value:
             start = replace(root, factor=free)
-        return self.noted(self._highest(start, "the statistic"))
+        return self.unless_higher(self._highest(start, "the statistic"))
 
     def end(self, seed: Mode, index: int, sign: int, floor: float) -> tuple[float, Mode]:
         objective = self.objective
@@ -79,7 +84,7 @@ class SteppedProfiler(Profiler):
         def search(effort: float) -> Mode:
             endpoints = EndpointSearch(objective, endpoint, 0.7 * length, outward / length, floor)
             found = endpoints.run(_generations(seed), effort)
-            self.noted(endpoints.highest)
+            self.unless_higher(endpoints.highest)
             return self._edge(found, 1e-3 * line, floor)
 
         def reach(mode: Mode) -> float:
@@ -113,10 +118,10 @@ class SteppedProfiler(Profiler):
     def _highest(self, start: Mode, what: str) -> Mode:
         if (corners := every_corner(self.objective, start)) is not None:
             values = self.objective.evaluator.values(corners, np.full(len(corners), start.value))
-            start = max(start, self.objective.best_of([corners[values.argmax()]], start.factor), key=height)
+            start = max(start, self.objective.best_of([corners[values.argmax()]], start.factor), key=value_of)
         if self._is_exhaustive(corners):
             return start
-        radius = 2 + 0.3 * self.objective.distance(start.point)
+        radius = _RADIUS + 0.3 * self.objective.distance(start.point)
 
         def search(effort: float) -> Mode:
             return Evolution(self.objective, start, radius).run(_generations(start), effort)
@@ -164,7 +169,7 @@ class SteppedProfiler(Profiler):
                     f"{what} could not be verified: the likelihood is a step function, and none of "
                     f"{_MOST_SEARCHES} searches matched the best. Use `sample`, which needs no maximum"
                 )
-            found.append(search(effort := 1.3 * effort))
+            found.append(search(effort := _GROWTH * effort))
 
 
 def _generations(start: Mode) -> int:

@@ -14,14 +14,17 @@ from bayesel.profiles.objective import FAR, Objective, hold
 _VERIFIED_SLOPE, _VERIFIED_CURVATURE = 1e-9, 1e3
 # Log likelihoods that differ by less than this are the same.
 SAME_VALUE = 1e-7
-_CURVATURE_STEPS = (1e-3, -1e-3, 1e-5, -1e-5)
-_ROUNDS = 30
+_CURVATURE_STEPS = (1e-3, -1e-3, 1e-5, -1e-5)  # in standard errors; the first to stay in the support is used
+_LEAST_CURVATURE = 1e-4  # An axis with less is flat, and scaling by it would magnify rounding error.
+# The radius, in standard errors, and the generations of the search around a kink. It need only be local.
+_POLL_RADIUS, _POLL_GENERATIONS = 0.1, 20
+_ROUNDS = 30  # Each meets or leaves a bound, or restarts BFGS. A smooth maximum takes one or two.
 
 
 def ascend(objective: Objective, start: Mode, verify: bool = False, is_known: IsKnown = nowhere) -> Mode:
     """Return the local maximum that ``start`` leads to, or the first known place on the way there.
 
-    With ``verify``, the top is shown to be one by its slope and its measured curvature or, at a
+    With ``verify``, the result is shown to be one by its slope and its measured curvature or, at a
     kink or on a plateau, by a search around it that finds nothing higher.
     """
     mode = start
@@ -37,13 +40,13 @@ def ascend(objective: Objective, start: Mode, verify: bool = False, is_known: Is
             return mode
         if not verify or objective.distance(mode.point) > 1e3 * FAR:
             return mode
-        mode, is_top = _newton_check(objective, mode)
-        if is_top:
+        mode, is_maximum = _newton_check(objective, mode)
+        if is_maximum:
             return mode
         # A supremum at infinity is approached for ever, by ever smaller gains.
         enough = SAME_VALUE if objective.distance(mode.point) < 1e-3 * FAR else 100 * SAME_VALUE
         if mode.value - before < enough:
-            polled = Evolution(objective, mode, 0.1).run(20)
+            polled = Evolution(objective, mode, _POLL_RADIUS).run(_POLL_GENERATIONS)
             if polled.value - mode.value < enough:
                 return polled
             mode = polled
@@ -59,7 +62,7 @@ def _along_bound(objective: Objective, mode: Mode, bounded: int, verify: bool) -
     """Maximise with one parameter on its bound. Also return whether it then paid to leave the bound."""
     tangents, free = hold(mode.factor, [bounded])
     top = ascend(objective, replace(mode, factor=free), verify)
-    lower, upper = objective.walls[:, bounded]
+    lower, upper = objective.inner_bounds[:, bounded]
     inward = math.copysign(
         np.linalg.norm(mode.factor[bounded]), (upper - top.point[bounded]) - (top.point[bounded] - lower)
     )
@@ -75,10 +78,10 @@ def _newton_check(objective: Objective, mode: Mode) -> tuple[Mode, bool]:
     point, axes = mode.point, mode.factor
     slope = objective.slope(point, mode.value, axes)
     curvatures, directions = np.linalg.eigh(curvature_at(objective, mode, _CURVATURE_STEPS))
-    turn = directions / np.sqrt(np.where(curvatures > 1e-4, curvatures, 1.0))
+    turn = directions / np.sqrt(np.where(curvatures > _LEAST_CURVATURE, curvatures, 1.0))
     axes, slope = axes @ turn, slope @ turn
     has_fitting_axes = 1 / _VERIFIED_CURVATURE < curvatures[0] <= curvatures[-1] < _VERIFIED_CURVATURE
-    is_top = has_fitting_axes and slope @ slope < _VERIFIED_SLOPE
+    is_maximum = has_fitting_axes and slope @ slope < _VERIFIED_SLOPE
     # The last step gains less than rounding error, so it is taken on the word of the slope.
     last = Mode(point + axes @ slope, objective.value(point + axes @ slope), axes)
-    return last if last.value > mode.value - objective.tolerance else replace(mode, factor=axes), is_top
+    return last if last.value > mode.value - objective.tolerance else replace(mode, factor=axes), is_maximum
