@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import bayesel as bel
+from bayesel import costs
 from bayesel.posterior import shards
 
 RNG = np.random.default_rng(0)
@@ -15,7 +16,7 @@ THETA = [0.69, 0.004]
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr(shards, "_ENTRIES_IN_A_SHARD", 20_000)
+    monkeypatch.setattr(costs, "ENTRIES_IN_A_SHARD", 20_000)
     assert len(shards.shard_ranges(2, len(TABLE))) == 4
 
 

@@ -11,7 +11,7 @@ from joblib.parallel import LokyBackend
 from scipy import stats
 
 import bayesel as bel
-from bayesel.sampling import remote_chains as chains
+from bayesel import costs
 
 QUICK = {"draws": 120, "chains": 3, "seed": 1, "diagnose": False}
 
@@ -37,7 +37,7 @@ def assert_same(fit, expected):
 
 @pytest.fixture(autouse=True)
 def _short_slices(monkeypatch):
-    monkeypatch.setattr(chains, "SHORTEST_REMOTE_SLICE_SECONDS", 0)
+    monkeypatch.setattr(costs, "SHORTEST_REMOTE_SLICE_SECONDS", 0)
 
 
 @pytest.mark.filterwarnings("ignore:The function gave NaN")
@@ -64,7 +64,7 @@ def test_every_sampler_gives_the_local_draws(sampler, warmup, processes, tmp_pat
 
 @pytest.mark.filterwarnings("ignore:The function gave NaN")
 def test_warm_up_batches_give_the_local_values(processes, monkeypatch, tmp_path):
-    monkeypatch.setattr(chains, "TRIPS_IN_A_BATCH", 0)
+    monkeypatch.setattr(costs, "TRIPS_IN_A_BATCH", 0)
     target, options = model((tmp_path / "visited").touch), QUICK | {"chains": 1}
     local = bel.sample(target, **options)
     with processes():

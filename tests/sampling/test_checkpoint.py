@@ -14,6 +14,7 @@ from cases import case, centred
 from scipy import stats
 
 import bayesel as bel
+from bayesel import costs
 from bayesel.results.archive import read_archive, write_archive
 from bayesel.sampling import checkpoint, run
 
@@ -42,8 +43,8 @@ def assert_same(fit, expected):
 
 @pytest.fixture
 def saving_often(monkeypatch):
-    monkeypatch.setattr(checkpoint, "_INTERVAL_SECONDS", 0)
-    monkeypatch.setattr(checkpoint, "_PATIENCE", 0)
+    monkeypatch.setattr(costs, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(costs, "CHECKPOINT_PATIENCE", 0)
     monkeypatch.setattr(run, "_SLICE_SECONDS", 0.003)
 
 
@@ -60,7 +61,7 @@ def test_a_run_resumes_bit_for_bit_from_any_of_its_saves(sampler, tmp_path, monk
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "write_archive", keep_each)
         assert_same(bel.sample(target, checkpoint=tmp_path / "run", **options), expected)
-    monkeypatch.setattr(checkpoint, "_INTERVAL_SECONDS", 100)
+    monkeypatch.setattr(costs, "CHECKPOINT_SECONDS", 100)
     for save in {*saves[:: len(saves) // 8 + 1], saves[-2], saves[-1]}:
         assert_same(bel.sample(target, checkpoint=save, cores=1, **options), expected)
 
@@ -227,10 +228,10 @@ def test_a_full_disk_leaves_the_last_save(tmp_path, monkeypatch, saving_often):
 SERVER = """
 import os, pickle, sys
 import bayesel as bel
-from bayesel.sampling import checkpoint
+from bayesel import costs
 from bayesel.sampling import run
-checkpoint._INTERVAL_SECONDS, checkpoint._PATIENCE, run._SLICE_SECONDS = 0.002, 1, 0.002
-checkpoint._VERIFYING_SECONDS = 0
+costs.CHECKPOINT_SECONDS, costs.CHECKPOINT_PATIENCE, run._SLICE_SECONDS = 0.002, 1, 0.002
+costs.CHECKPOINT_VERIFYING_SECONDS = 0
 call = pickle.loads(open(sys.argv[1], "rb").read())
 bel.sample(**call | {"draws": 5, "checkpoint": sys.argv[1] + ".warm"})
 for line in sys.stdin:

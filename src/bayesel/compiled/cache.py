@@ -12,15 +12,7 @@ from typing import Any
 from numba.core import event
 from numba.core.caching import FunctionCache, NullCache
 
-_PACKAGES_WITH_KERNELS = (
-    "compiled",
-    "likelihood",
-    "samplers",
-    "posterior",
-    "functions",
-    "regression",
-    "simulation",
-)
+_PACKAGES_WITH_KERNELS = ("compiled", "likelihood", "samplers", "posterior", "functions", "regression")
 
 
 def disk_cache(function: Callable[..., Any]) -> Any:
@@ -32,7 +24,8 @@ def disk_cache(function: Callable[..., Any]) -> Any:
     except (OSError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "no locator available" not in str(error):
             raise
-        _CompilationNotice.outlook = "there is nowhere to keep them, so set NUMBA_CACHE_DIR to a folder"
+        if function.__module__.startswith("bayesel."):  # and not a user's kernel that has no file
+            _CompilationNotice.outlook = "there is nowhere to keep them, so set NUMBA_CACHE_DIR to a folder"
         return NullCache()
 
 

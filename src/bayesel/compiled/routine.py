@@ -30,6 +30,9 @@ class Routine(Struct):
             raise_pending()
         vars(self)["_function"](self.context)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("a routine cannot be copied, since it is only the addresses of its code and data")
+
     def borrowed(self) -> "Routine":
         """Return a copy that keeps nothing alive, which its own struct can hold without a cycle."""
         return Routine(code=self.code, context=self.context)

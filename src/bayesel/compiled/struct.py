@@ -4,6 +4,7 @@ A struct travels as one pointer, so it can pass through a C function pointer, co
 counting, and lets a kernel be split into small functions for free. Python owns all the memory.
 """
 
+from functools import partial
 from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
 
 import numpy as np
@@ -25,7 +26,6 @@ from numpy.typing import NDArray
 
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
-Stack = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
 
 _SCALARS = {int: types.int64, bool: types.boolean, float: types.float64}
@@ -86,6 +86,11 @@ class Struct:
         elif type(kind) is StructType:
             words[offset] = 0 if value is None else address_of(value)
         object.__setattr__(self, name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The memory holds addresses, so a copy is built again from the fields.
+        fields = {name: getattr(self, name) for name in self._numba_type_.fields if hasattr(self, name)}
+        return partial(type(self), **fields), ()
 
 
 def address_of(struct: Struct) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from numba import types
 from numba.extending import is_jitted
 
+from bayesel import costs
 from bayesel.arguments import Array, real_array
 from bayesel.compiled.jit import return_type
 from bayesel.compiled.routine import Routine, jump, routine
@@ -17,9 +18,6 @@ from bayesel.functions.derivatives import agree, attempted, check_derivative, ne
 from bayesel.posterior.callbacks import Call, Callbacks, call_at
 from bayesel.posterior.joint import Joint, JointTerm
 from bayesel.signals import relayed_signals
-
-# Compiling takes about a second, and saves some microseconds a call. The number is a judgement.
-_CALLS_THAT_REPAY_COMPILING = 200_000
 
 
 class FunctionJoint(Joint):
@@ -39,7 +37,7 @@ class FunctionJoint(Joint):
         self.calls_python = self.jitted is None or self.has_gradient
 
     def for_run(self, evaluations: int, theta: Array) -> Joint:
-        if self.jitted or self.has_gradient or evaluations < _CALLS_THAT_REPAY_COMPILING:
+        if self.jitted or self.has_gradient or evaluations < costs.DENSITY_CALLS_THAT_REPAY_COMPILING:
             return self
         return compiled_joint(self, theta)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array, real_array
 from bayesel.compiled.routine import Routine
 from bayesel.errors import ResultShapeError
@@ -13,9 +14,6 @@ from bayesel.functions.derivatives import check_derivative
 from bayesel.likelihood.matrix import transposed
 from bayesel.posterior.callbacks import Callbacks, call_at
 from bayesel.posterior.source import MomentBuffers, Source
-
-# From this many entries, the solver reads the function's own result and not a copy. It is a judgement.
-_ENTRIES_WORTH_LENDING = 2**19
 
 
 class FunctionSource(Source):
@@ -103,7 +101,7 @@ class FunctionSource(Source):
 
         fill = (
             self._lending(buffers)
-            if buffers.values.size >= _ENTRIES_WORTH_LENDING
+            if buffers.values.size >= costs.ENTRIES_WORTH_LENDING
             else self._copying(buffers)
         )
         return callbacks.wrap(fill), callbacks.wrap(add_gradient) if self.has_gradient else Routine()

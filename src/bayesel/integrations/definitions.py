@@ -13,7 +13,7 @@ from bayesel.arguments import Array, real_array
 from bayesel.functions.derivatives import agree
 
 
-class Stack:
+class StackedEquations:
     """Stacked equations ``psi``, split into definitions and moments.
 
     Attributes

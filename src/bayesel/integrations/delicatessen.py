@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, real_array
 from bayesel.functions.with_jax.detection import uses_jax
-from bayesel.integrations.definitions import Stack
+from bayesel.integrations.definitions import StackedEquations
 from bayesel.models.density import Density
 from bayesel.models.model import Model, function_source
 from bayesel.models.observations import RowKeywords, RowOptions
@@ -75,7 +75,7 @@ def from_delicatessen(
     )
 
 
-def _checked_stack(psi: Callable[[Array], Any], start: Array) -> Stack:
+def _checked_stack(psi: Callable[[Array], Any], start: Array) -> StackedEquations:
     if uses_jax(psi, start):
         from bayesel.functions.with_jax.function import InFloat64
 
@@ -87,13 +87,13 @@ def _checked_stack(psi: Callable[[Array], Any], start: Array) -> Stack:
                 "psi must return a row for each equation and a column for each observation, "
                 f"shaped (q, n), but returned shape {first.shape}"
             )
-        return Stack(psi, start)
+        return StackedEquations(psi, start)
 
 
 class _ModelWithDefinitions(Model):
     """A model of the free parameters, whose fits hold the defined ones too."""
 
-    stack: Stack
+    stack: StackedEquations
     all_names: list[str]
 
     def reported(self, draws: Array) -> tuple[list[str], Array]:
@@ -102,7 +102,7 @@ class _ModelWithDefinitions(Model):
         return self.all_names, completed[positions].reshape(*draws.shape[:-1], len(self.all_names))
 
 
-def _prior_of_free(prior: Any, stack: Stack, names: list[str]) -> Any:
+def _prior_of_free(prior: Any, stack: StackedEquations, names: list[str]) -> Any:
     is_one_for_each = is_univariate(prior) and len(marginals_of(prior, "prior")) == 1
     if is_one_for_each or (isinstance(prior, Mapping) and set(prior) == {names[j] for j in stack.free}):
         return prior
@@ -112,7 +112,7 @@ def _prior_of_free(prior: Any, stack: Stack, names: list[str]) -> Any:
 class _RestrictedPrior:
     """A prior on all the parameters, taken where the definitions hold."""
 
-    def __init__(self, prior: Prior, stack: Stack, names: list[str]) -> None:
+    def __init__(self, prior: Prior, stack: StackedEquations, names: list[str]) -> None:
         self.whole, self.stack = Density.of_prior(prior, stack.start, names), stack
         self.__name__ = f"that restricts {', '.join(dict.fromkeys(prior.texts))}"
 

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from bayesel.arguments import Array, real_array
 from bayesel.functions.data import prepared
 from bayesel.functions.derivatives import check_derivative
 from bayesel.functions.log_density import FunctionJoint
+from bayesel.functions.per_row.calls import on_rows
 from bayesel.models.model import Model, function_source
 from bayesel.models.observations import RowOptions
 from bayesel.models.priors import build_prior, function_prior
@@ -45,9 +44,9 @@ def build_model(
     per_row = FUN is None and DFUN is None
     labels = "fun" if FUN is None else "FUN", "dfun" if DFUN is None else "DFUN"
     moments, jacobian = fun, dfun
-    if not per_row:
-        moments = FUN or partial(_row_by_row, fun)
-        jacobian = partial(_rows_first, DFUN) if DFUN else dfun and partial(_row_by_row, dfun)
+    if not per_row:  # A function of one row may go with one of all rows.
+        moments = partial(on_rows, fun, label="fun") if fun and not FUN else FUN
+        jacobian = partial(_rows_first, DFUN) if DFUN else dfun and partial(on_rows, dfun, label="dfun")
     assert moments is not None
     rows = prepared(matrix.reshape(len(matrix), -1), per_row)
     source, observations = function_source(moments, jacobian, rows, start, per_row, RowOptions(), labels)
@@ -64,11 +63,6 @@ def build_model(
     return Model.from_source(
         f"moments from {labels[0]}", source, observations, start, names, prior, calibrate=False
     )
-
-
-def _row_by_row(function: Any, theta: Array, matrix: Array) -> Array:
-    """Let a function of one row go with one of all rows."""
-    return np.array([function(theta, row) for row in matrix])
 
 
 def _rows_first(function: Callable[..., Any], theta: Array, matrix: Array) -> Array:

@@ -12,10 +12,10 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from bayesel import costs
 from bayesel.signals import relayed_signals
 
-# From about this many entries, BLAS starts threads of its own.
-WORK_THAT_BLAS_SHARES = 9000
+WORK_THAT_BLAS_SHARES = costs.WORK_THAT_BLAS_SHARES
 
 Lift = Callable[[], Any]
 

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import cloudpickle
 import joblib
 
+from bayesel import costs
 from bayesel.errors import FitWarning
 from bayesel.parallel.backends import Pool
-from bayesel.parallel.packing import Failure, pack
+from bayesel.parallel.failure import Failure
 from bayesel.parallel.progress import Progress
 from bayesel.signals import Interruption, raise_pending, relayed_signals
 
@@ -19,9 +21,6 @@ Job = Callable[[], Any]
 # A job that was under way when the pool broke is run again outside any batch, and then alone, so that
 # only the job that breaks the pool fails.
 _BATCHED, _UNBATCHED, _ALONE = range(3)
-# Where results come only when a whole call ends, jobs go in waves. Each may start the workers afresh.
-MOST_WAVES = 20
-FEWEST_IN_A_WAVE = 16  # for each worker
 
 
 def run_jobs(jobs: Sequence[Job], pool: Pool, progress: bool | None = False) -> dict[int, Any]:
@@ -94,8 +93,8 @@ class _Dispatch:
                 with warnings.catch_warnings(action="ignore"):  # of the jobs that Ctrl-C cancels
                     results.close()
         else:
-            wave = positions[: max(FEWEST_IN_A_WAVE * self.pool.size, len(self.jobs) // MOST_WAVES)]
-            self._collect(self.pool.parallel(**options)(self._calls(wave, started)))
+            wave = max(costs.FEWEST_IN_A_WAVE * self.pool.size, len(self.jobs) // costs.MOST_WAVES)
+            self._collect(self.pool.parallel(**options)(self._calls(positions[:wave], started)))
 
     def _calls(self, positions: list[int], started: list[int]) -> Iterator[Any]:
         """Pack each job only when the pool asks for it, so that few copies of data exist at once."""
@@ -107,7 +106,7 @@ class _Dispatch:
             try:
                 # As bytes, a job that will not unpickle fails alone. Nor does Dask scatter it, which
                 # would lose it with the worker that held it.
-                yield joblib.delayed(_attempt_packed)(position, pack(self.jobs[position]))
+                yield joblib.delayed(_attempt_packed)(position, cloudpickle.dumps(self.jobs[position]))
             except Exception as error:
                 error.add_note("This job could not be pickled for a worker. With jobs=1 it need not be.")
                 self.outcomes[position] = Failure.of(error)

@@ -4,9 +4,7 @@ import sys
 import time
 from typing import Any, Self
 
-# A run that ends sooner than this needs no bar, and does not wait for Rich to load.
-_QUIET_SECONDS = 2.0
-_REDRAW_SECONDS = 0.2  # as often as the chains hand control back
+from bayesel import costs
 
 
 class Progress:
@@ -19,7 +17,7 @@ class Progress:
     def __init__(self, wanted: bool | None) -> None:
         is_watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         self._is_on = is_watched if wanted is None else wanted
-        self._next_time = time.monotonic() + (0.0 if wanted else _QUIET_SECONDS)
+        self._next_time = time.monotonic() + (0.0 if wanted else costs.QUIET_SECONDS)
         self._bar: Any = None
 
     def show(self, activity: str, done: int, total: int | None = None) -> None:
@@ -32,7 +30,7 @@ class Progress:
         bar.update(0, description=activity, completed=done if total else 0, total=total or 1, count=count)
         (line,) = bar.console.render_lines(bar)
         print("\r" + "".join(segment.text for segment in line), end="", file=sys.stderr, flush=True)
-        self._next_time = time.monotonic() + _REDRAW_SECONDS
+        self._next_time = time.monotonic() + costs.SLICE_SECONDS
 
     def __enter__(self) -> Self:
         return self

@@ -8,22 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
-from bayesel.parallel.blas import WORK_THAT_BLAS_SHARES
 from bayesel.parallel.thread_safety import is_thread_safe
 from bayesel.parallel.threads import Item, Result, Threads
 from bayesel.posterior.evaluator import Evaluator, Tally, Tuning
 from bayesel.posterior.target import Target
 from bayesel.signals import pending, raise_pending, relayed_signals
-
-# A Python function holds the GIL, except while NumPy works on arrays of about this many entries.
-WORK_THAT_FREES_THE_GIL = 30_000
-# Below this many entries in all, handing work to another thread costs more than it saves.
-WORK_WORTH_A_THREAD = 100_000
-# An evaluation costs as much as about this many entries, however few it has.
-WORK_IN_ANY_EVALUATION = 100
-# Each point costs two passes of Python over the rows, so a large model is verified at one.
-WORK_IN_VERIFYING, MOST_POINTS_VERIFIED = 10_000, 16
 
 
 class Workers:
@@ -31,7 +22,7 @@ class Workers:
 
     @relayed_signals()
     def __init__(self, target: Target, cores: int | None = 1) -> None:
-        self._threads = Threads(cores, limits_blas=target.work >= WORK_THAT_BLAS_SHARES)
+        self._threads = Threads(cores, limits_blas=target.work >= costs.WORK_THAT_BLAS_SHARES)
         self._function_lock = threading.RLock()
         self._tuning: Tuning | None = None
         self.cores, self.tally = self._threads.size, Tally()
@@ -64,13 +55,13 @@ class Workers:
         """Keep only those ways to go faster that change nothing at these points of the posterior."""
         self.verify_compiled(points)
         target = self.target
-        if self.threads < self.cores and target.releases_gil and target.work >= WORK_THAT_FREES_THE_GIL:
+        if self.threads < self.cores and target.releases_gil and target.work >= costs.WORK_THAT_FREES_THE_GIL:
             is_safe = is_thread_safe(self.new_evaluator(), self.new_evaluator(), points, self._threads)
             self.threads = self.cores if is_safe else 1
 
     def verify_compiled(self, points: Array) -> None:
         """Go back to Python if a compiled function differs from it here, as it did not at the start."""
-        count = min(1 + WORK_IN_VERIFYING // self.target.work, MOST_POINTS_VERIFIED)
+        count = min(1 + costs.WORK_IN_VERIFYING // self.target.work, costs.MOST_POINTS_VERIFIED)
         for theta in self.evaluator.to_parameters(points[:count]):
             if (verified := self.target.for_run(0, theta)) is not self.target:
                 self.use(verified)
@@ -96,7 +87,8 @@ class Workers:
     ) -> list[Result]:
         """Run a job for each item, on threads if they take so many ``evaluations`` in all that it pays."""
         threads = min(self.threads, len(items))
-        if threads == 1 or evaluations * (self.target.work + WORK_IN_ANY_EVALUATION) < WORK_WORTH_A_THREAD:
+        work = evaluations * (self.target.work + costs.WORK_IN_ANY_EVALUATION)
+        if threads == 1 or work < costs.WORK_WORTH_A_THREAD:
             return self.run(lambda evaluator: [job(evaluator, item) for item in items])
         while len(self._evaluators) < threads:
             self._evaluators.append(self.new_evaluator())

@@ -14,7 +14,7 @@ FINISHED, RAISED, OVERFLOWED = range(3)
 
 
 class Call(Struct):
-    """The parameters that a term of the posterior is asked about, and the gradient it adds to."""
+    """A sampler's `Query` on the parameters' own scale, as the prior and the likelihood see it."""
 
     theta: Vector
     wants_gradient: bool = False

@@ -58,7 +58,7 @@ class Joint(ABC):
         """Raise if what the user gave is found to be wrong at ``theta``."""
 
     def for_run(self, evaluations: int, theta: Array) -> "Joint":
-        """Return an equivalent density that suits a run of about this length, judging by sizes alone."""
+        """Return the same density, compiled if so many evaluations repay that. No clock may decide."""
         return self
 
 

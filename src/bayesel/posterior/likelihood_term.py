@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.compiled.algebra import add_product, add_scaled, copy, dot, flat, rescale, row_of
 from bayesel.compiled.blocks import BLOCK, combine_rows
@@ -20,24 +21,23 @@ from bayesel.posterior.rows import Rows
 from bayesel.posterior.shards import sharded_sweep
 from bayesel.posterior.source import MomentBuffers, Source
 
-# Running sums pay once a row is in more blocks than this. The number is a judgement.
-_OVERLAP_WORTH_RUNNING_SUMS = 3
-
 
 class LikelihoodTerm(Struct):
+    """The steps from the parameters to the dual problem, and their reverses for the gradient."""
+
     buffers: MomentBuffers
-    fill: Routine
+    fill: Routine  # the source's moments
     pull_back: Routine
-    assemble: Routine
+    assemble: Routine  # weights, clusters and blocks
     disassemble: Routine
     dual: Dual
     solve: Routine
     sweep: Routine  # keeps alive what the dual borrows
     inverse_temperature: float
-    task: int = VALUE  # anything else replaces the solve
+    task: int = VALUE  # any other is `Evaluator` asking for weights, totals or a whitening
     # The multiplier's first guess is linear in the parameters. It has no memory of earlier
     # points, so the density is a function of position alone, on any thread and after any restart.
-    anchor: Vector
+    anchor: Vector  # the parameters at a mode
     anchor_multiplier: Vector
     multiplier_slopes: Matrix
     offset: Vector
@@ -107,7 +107,7 @@ def _assembly(buffers: MomentBuffers, rows: Rows, values: Array, by_observation:
         stops=rows.stops,
         weighted=np.empty(buffers.values.shape[1]),
         windows=np.empty(
-            buffers.values.shape[1] if rows.block_scale < 1 / _OVERLAP_WORTH_RUNNING_SUMS else 0
+            buffers.values.shape[1] if rows.block_scale < 1 / costs.OVERLAP_WORTH_RUNNING_SUMS else 0
         ),
         values=values,
         by_observation=by_observation,

@@ -53,6 +53,7 @@ def log_posterior(posterior: Posterior) -> None:
         value += add_marginals(posterior.marginals, call.theta, call.gradient)
     if value > -math.inf and posterior.has_joint:
         value += add_joint(posterior.joint, call)
+    # A prior that is NaN or plus infinity is undefined.
     outcome = OUTSIDE_PRIOR if value == -math.inf else SOLVED if value < math.inf else UNDEFINED
     posterior.log_prior = value if outcome == SOLVED else -math.inf
     if outcome == SOLVED and posterior.likelihood.code:
@@ -75,15 +76,15 @@ def _change_variables(posterior: Posterior) -> float:
     call, log_jacobian = posterior.call, 0.0
     for j in range(call.theta.size):
         lower, upper = posterior.bounds[0, j], posterior.bounds[1, j]
-        theta, slope, bend = posterior.query.position[j], 1.0, 0.0
+        theta, slope, jacobian_slope = posterior.query.position[j], 1.0, 0.0
         if posterior.unconstrained:
-            theta, slope, bend = constrain(theta, lower, upper)
+            theta, slope, jacobian_slope = constrain(theta, lower, upper)
         if slope != 1.0:
             log_jacobian += math.log(slope)
         if not lower < theta < upper:
             return -math.inf
         call.theta[j], call.steps[j] = theta, posterior.steps[j] * slope
-        posterior.slopes[0, j], posterior.slopes[1, j] = slope, bend
+        posterior.slopes[0, j], posterior.slopes[1, j] = slope, jacobian_slope
     return log_jacobian
 
 

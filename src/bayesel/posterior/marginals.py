@@ -42,7 +42,7 @@ class Marginal:
     text: str
     bounds: tuple[float, float]
     quantiles: tuple[float, ...]  # the median, and where a normal would be one sd below and above it
-    row: tuple[float, ...] | None = None
+    row: tuple[float, ...] | None = None  # family, location, 1 / scale, two shapes, and the log constant
     log_density: Callable[[float], float] | None = None
 
     @staticmethod

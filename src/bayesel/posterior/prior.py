@@ -16,7 +16,7 @@ class Prior:
     texts: tuple[str, ...]
     bounds: Array  # (2, d)
     quantiles: Array | None  # (3, d), as in Marginal; unknown for a function
-    table: Array
+    table: Array  # a row for each compiled marginal, as `add_marginals` reads it
     joint: Joint | None
     is_normalised: bool
 

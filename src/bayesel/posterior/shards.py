@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.compiled.blocks import BLOCK
 from bayesel.compiled.routine import Routine, routine
 from bayesel.compiled.struct import Struct
@@ -18,9 +19,6 @@ from bayesel.likelihood.solve import new_dual
 from bayesel.likelihood.sweep import sweep_rows
 from bayesel.posterior.callbacks import Call, Callbacks, attempt
 
-# A shard's sweep must outlast handing it to a thread, and each shard has its own curvature to add up.
-# All three numbers are judgements.
-_ENTRIES_IN_A_SHARD, _BLOCKS_IN_A_SHARD, _MOST_SHARDS = 1_000_000, 20, 16
 _SHARED = ("adjustment", "values", "factors", "counts", "total_count", "added_row", "point", "basis")
 _SETTINGS = ("tests_hull", "rebased", "wants_curvature")
 _SUMS = ("objective_value", "negative_margins", "positive_margins", "extreme_margins", "infeasible_margins")
@@ -28,8 +26,8 @@ _SUMS = ("objective_value", "negative_margins", "positive_margins", "extreme_mar
 
 def shard_ranges(variables: int, rows: int) -> list[tuple[int, int]]:
     """Return the first and past-the-last row of each shard. Their number is a power of two."""
-    fewest_rows = _BLOCKS_IN_A_SHARD * max(variables, BLOCK)
-    wanted = min(variables * rows // _ENTRIES_IN_A_SHARD, rows // fewest_rows, _MOST_SHARDS)
+    fewest_rows = costs.BLOCKS_IN_A_SHARD * max(variables, BLOCK)
+    wanted = min(variables * rows // costs.ENTRIES_IN_A_SHARD, rows // fewest_rows, costs.MOST_SHARDS)
     count, blocks = 1 << max(wanted.bit_length() - 1, 0), -(-rows // BLOCK)
     return list(pairwise(min(blocks * k // count * BLOCK, rows) for k in range(count + 1)))
 

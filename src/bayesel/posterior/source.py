@@ -100,5 +100,5 @@ class Source(ABC):
         """Raise if what the user gave is found to be wrong at ``theta``."""
 
     def for_run(self, evaluations: int, theta: Array) -> "Source":
-        """Return an equivalent source that suits a run of about this length, judging by sizes alone."""
+        """Return the same moments, compiled if so many evaluations repay that. No clock may decide."""
         return self

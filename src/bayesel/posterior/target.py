@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesel import costs
 from bayesel.arguments import Array, finite_array, is_pandas, real_array
 from bayesel.likelihood.matrix import EXACT_TOLERANCE
 from bayesel.posterior.calibrated_term import Calibration, Stretch
@@ -21,8 +22,7 @@ from bayesel.posterior.widths import difference_steps_at
 
 # Beyond this, the square matrices that every sampler keeps take gigabytes.
 MAX_PARAMETERS = 5000
-# Above this `work`, an evaluation takes milliseconds and its workspace megabytes.
-LARGE_WORK = 1_000_000
+LARGE_WORK = costs.LARGE_WORK
 
 
 class Target(ABC):
@@ -31,7 +31,7 @@ class Target(ABC):
     initial: Array
     prior: Prior
     notes: tuple[str, ...] = ()
-    calibration: Calibration | None = None  # until `calibration` sets it, evaluators are textbook
+    calibration: Calibration | None = None  # set, on a copy, by `calibrated`; without it nothing is corrected
 
     def _set(self, **attributes: Any) -> None:
         vars(self).update(attributes)
@@ -108,13 +108,13 @@ class Target(ABC):
 
     @abstractmethod
     def evaluator(self, unconstrained: bool = False) -> Evaluator:
-        """Return a new workspace."""
+        """Return a new `Evaluator`, which only one thread may use at a time."""
 
     def _posterior_evaluator(self) -> Evaluator:
         return self.evaluator()
 
     def for_run(self, evaluations: int, theta: Array) -> "Target":
-        """Return an equivalent target that suits a run of about this length near ``theta``."""
+        """Return the same density, with the user's functions compiled at ``theta`` if the run repays that."""
         return self
 
     def reported(self, draws: Array) -> tuple[list[str], Array]:
@@ -159,9 +159,10 @@ class Target(ABC):
         return threading.local()
 
     def _workspace(self, purpose: str, build: Any) -> Evaluator:
+        """Return this thread's evaluator for a user's own calls. A run builds others."""
         evaluators = vars(self._workspaces)
         if purpose not in evaluators or evaluators[purpose].is_in_use:
-            if self.work > LARGE_WORK:
+            if self.work > costs.LARGE_WORK:
                 evaluators.clear()  # Each can be as large as the data.
             evaluator = evaluators[purpose] = build()
             evaluator.callbacks.call.central = True

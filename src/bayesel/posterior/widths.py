@@ -9,10 +9,10 @@ from bayesel.arguments import Array
 
 # A density that has not fallen within this distance is flat.
 _LARGEST = 1e100
-# Any bend between these is near enough to a half, and so is a width that is bracketed within this ratio.
-_LEAST_BEND, _MOST_BEND, _NARROW_BRACKET = 0.15, 2.0, 1.5
-# Limits on one change of the width, since the density may be far from normal, and the change at a wall.
-_MOST_SHRINKING, _MOST_GROWTH, _SHRINKING_AT_A_WALL = 1e-3, 100.0, 0.1
+# Any mean drop between these is near enough to a half, and so is a width that is bracketed within this ratio.
+_LEAST_DROP, _MOST_DROP, _NARROW_BRACKET = 0.15, 2.0, 1.5
+# Limits on one change of the width, since the density may be far from normal, and the change at an edge.
+_MOST_SHRINKING, _MOST_GROWTH, _SHRINKING_AT_AN_EDGE = 1e-3, 100.0, 0.1
 # Enough to grow from 1 to the largest width, and then close the bracket.
 _MAX_TRIALS = 60
 # A step of this part of the width is near the best for a central difference. A flat density takes
@@ -21,26 +21,26 @@ _STEP_IN_WIDTHS, _WIDTH_IF_FLAT = 1e-5, 1e3
 
 
 def width_along(log_density: Callable[[Array], float], point: Array, value: float, direction: Array) -> float:
-    """Return the multiple of ``direction`` over which the log density bends by about a half.
+    """Return the multiple of ``direction`` over which the log density drops by about a half.
 
     That is one standard deviation of a normal density. It is 1 whenever 1 is roughly right, the
-    distance to the further wall where the density is flat, and infinite if it never falls.
+    distance to the further edge where the density is flat, and infinite if it never falls.
     """
     width, too_small, too_large = 1.0, 0.0, math.inf
     for _ in range(_MAX_TRIALS):
-        falls = value - log_density(point + width * direction), value - log_density(point - width * direction)
-        bend = abs(sum(falls)) / 2 if max(falls) < math.inf else abs(min(falls))
-        if _LEAST_BEND < bend < _MOST_BEND:
+        drops = value - log_density(point + width * direction), value - log_density(point - width * direction)
+        drop = abs(sum(drops)) / 2 if max(drops) < math.inf else abs(min(drops))
+        if _LEAST_DROP < drop < _MOST_DROP:
             return width
-        too_small, too_large = (width, too_large) if bend <= _LEAST_BEND else (too_small, width)
+        too_small, too_large = (width, too_large) if drop <= _LEAST_DROP else (too_small, width)
         if too_large < _NARROW_BRACKET * too_small:
             return too_small
         if too_small > 0 and too_large < math.inf:
             width = math.sqrt(too_small * too_large)
-        elif bend == math.inf:
-            width *= _SHRINKING_AT_A_WALL
+        elif drop == math.inf:
+            width *= _SHRINKING_AT_AN_EDGE
         else:
-            width *= min(max(math.sqrt(0.5 / (bend + 1e-300)), _MOST_SHRINKING), _MOST_GROWTH)
+            width *= min(max(math.sqrt(0.5 / (drop + 1e-300)), _MOST_SHRINKING), _MOST_GROWTH)
         if width > _LARGEST:
             return math.inf
     return width

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.results.diagnostics.mixing import Mixing
 from bayesel.wording import counted, listed
@@ -12,8 +13,6 @@ from bayesel.wording import counted, listed
 FEWEST_DRAWS = 20  # in a chain; the halves of a shorter one are too noisy to compare
 LEAST_ESS, R_HAT_LIMIT = 400, 1.01  # as Vehtari et al. (2021) advise
 FALSE_ALARM_RATE = 0.001
-# Thinning a chain to this length hardly changes an ESS that is near the limit, and saves most of the time.
-AMPLE_LENGTH = 25_000
 
 
 def convergence_problems(draws: Array, names: Sequence[str], statistics: Mapping[str, Any]) -> list[str]:
@@ -43,7 +42,7 @@ def _mixing_problems(draws: Array, names: Sequence[str]) -> list[str]:
             "Run again with 1000 draws or more."
         ]
     undefined, stuck, r_hats, sizes = [], {}, {}, {}
-    stride = max(1, length // AMPLE_LENGTH)
+    stride = max(1, length // costs.AMPLE_CHAIN_LENGTH)
     for j, name in enumerate(names):
         values = draws[:, :, j]
         still = (values == values[:, :1]).all(axis=1)

@@ -157,7 +157,7 @@ def _dense_correction(positions: Array, forces: Array) -> Array:
     spread = np.linalg.cholesky(covariance)
     values, vectors = np.linalg.eigh(spread.T @ _shrunk_covariance(forces) @ spread)
     root = spread @ vectors * np.maximum(values, 1e-12 * values[-1]) ** -0.25
-    # Where the density is flat between walls, forces say nothing, and the positions decide.
+    # Where the density is flat between bounds, forces say nothing, and the positions decide.
     excess = np.linalg.norm(root, axis=1) / np.sqrt(2 * np.diag(covariance))
     return root / np.maximum(excess, 1.0)[:, None]
 

@@ -15,7 +15,7 @@ from bayesel.errors import FitWarning
 from bayesel.parallel.backends import Pool
 from bayesel.parallel.blas import one_blas_thread
 from bayesel.parallel.dispatch import Job, run_jobs
-from bayesel.parallel.packing import Failure
+from bayesel.parallel.failure import Failure
 from bayesel.parallel.progress import Progress
 from bayesel.parallel.turns import taking_turns
 from bayesel.parallel.workers import Workers

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 import bayesel
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.compiled.struct import restore, snapshot
 from bayesel.errors import FitWarning
@@ -30,15 +31,9 @@ from bayesel.sampling.run import Run
 from bayesel.signals import raise_pending
 
 KIND = "checkpoint"
-# The most work that a kill can lose, unless saving is slow.
-_INTERVAL_SECONDS = 1.0
-# Saving waits this many times as long as it took, which keeps its cost to 2.5%.
-_PATIENCE = 40
 # Points scattered beyond the posterior, where a change to the support shows, and the largest
 # multiple of its spread at which they are drawn.
 _OUTER_PROBES, _WIDEST_SCATTER = 32, 8
-# The saved draws are evaluated again until all are done or this time has passed.
-_VERIFYING_SECONDS = 2.0
 _OTHER_DENSITY = "model: its density has other values"
 
 
@@ -103,7 +98,7 @@ class Checkpoint:
         if self._path.exists():
             self.header, self._arrays = read_archive(self._path, KIND)
             self._require_same_call()
-            self._due = time.monotonic() + _INTERVAL_SECONDS
+            self._due = time.monotonic() + costs.CHECKPOINT_SECONDS
             self._probes = {name: self._arrays[name] for name in ("probes", "probed")}
         else:
             self.probe_at(target.initial[None])
@@ -157,7 +152,7 @@ class Checkpoint:
         if not saved.size:
             return
         draws, evaluator = draws.reshape(saved.size, -1), run.workers.new_evaluator(unconstrained=False)
-        for rows in rows_to_compare(draws, saved, _VERIFYING_SECONDS):
+        for rows in rows_to_compare(draws, saved, costs.CHECKPOINT_VERIFYING_SECONDS):
             with np.errstate(all="ignore"):
                 if not _are_close(evaluator.values(draws[rows]), saved[rows]):
                     raise self._other_run(_OTHER_DENSITY)
@@ -227,7 +222,8 @@ class Checkpoint:
                 self._has_warned = True
                 text = f"A checkpoint was not saved, and the run goes on: {error}"
                 warnings.warn(text, FitWarning, stacklevel=2)
-        self._due = time.monotonic() + max(_INTERVAL_SECONDS, _PATIENCE * (time.monotonic() - began))
+        ended = time.monotonic()
+        self._due = ended + max(costs.CHECKPOINT_SECONDS, costs.CHECKPOINT_PATIENCE * (ended - began))
 
 
 def _are_close(now: Array, then: Array, absolute: float = 1e-5) -> bool:

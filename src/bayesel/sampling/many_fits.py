@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from bayesel.arguments import suggestion
 from bayesel.limits import require_memory
 from bayesel.parallel.backends import Pool
-from bayesel.parallel.packing import Failure
+from bayesel.parallel.failure import Failure
 from bayesel.parallel.turns import taking_turns
 from bayesel.posterior.target import Target
 from bayesel.results.fit import Fit

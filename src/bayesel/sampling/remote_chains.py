@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.compiled.struct import restore, snapshot
 from bayesel.errors import FitWarning
@@ -25,12 +26,6 @@ from bayesel.sampling.run import Run
 if TYPE_CHECKING:
     from bayesel.parallel.backends import Pool
 
-# Work is sent in pieces that are long beside the trip to the pool, which is timed once the pool has started.
-USUAL_TRIP_SECONDS = 0.05
-TRIPS_TO_START = 2
-SHORTEST_REMOTE_SLICE_SECONDS = 1.5
-TRIPS_IN_A_SLICE = 10
-TRIPS_IN_A_BATCH = 4
 
 # Each worker keeps its latest target, since unpickling one can mean compiling it.
 _latest = threading.local()
@@ -63,13 +58,13 @@ class RemoteWorkers(Workers):
         super().__init__(target, cores)
 
     def use(self, target: Target) -> None:
-        from bayesel.parallel.packing import pack
+        import cloudpickle
 
         super().use(target)
         self._token, self.packed = uuid.uuid4().hex, b""
         try:
             if target.calls_python:
-                self.packed = pack(target)
+                self.packed = cloudpickle.dumps(target)
         except Exception as error:
             text = f"The chains run in this process, since the model cannot be pickled for workers: {error}"
             warnings.warn(text, FitWarning, stacklevel=7)
@@ -82,7 +77,7 @@ class RemoteWorkers(Workers):
 
     @property
     def trip_seconds(self) -> float:
-        return min(self._trips[TRIPS_TO_START:], default=USUAL_TRIP_SECONDS)
+        return min(self._trips[costs.TRIPS_TO_START :], default=costs.USUAL_TRIP_SECONDS)
 
     def send(self, jobs: Sequence[Callable[[Workers], Any]]) -> list[Any]:
         """Run each job on a copy of these workers, and raise the first error."""
@@ -99,7 +94,7 @@ class RemoteWorkers(Workers):
 
     def values(self, points: Array, floors: Array | None = None, rough: bool = False) -> Array:
         seconds = len(points) * self._seconds_each.get(rough, 0.0)
-        if not self.packed or len(points) < 2 or seconds < TRIPS_IN_A_BATCH * self.trip_seconds:
+        if not self.packed or len(points) < 2 or seconds < costs.TRIPS_IN_A_BATCH * self.trip_seconds:
             began = time.perf_counter()
             values = super().values(points, floors, rough)
             self._seconds_each[rough] = (time.perf_counter() - began) / max(len(points), 1)
@@ -119,7 +114,7 @@ class RemoteRun(Run):
 
     @property
     def slice_seconds(self) -> float:
-        return max(SHORTEST_REMOTE_SLICE_SECONDS, TRIPS_IN_A_SLICE * self.workers.trip_seconds)
+        return max(costs.SHORTEST_REMOTE_SLICE_SECONDS, costs.TRIPS_IN_A_SLICE * self.workers.trip_seconds)
 
     def _for_each_chain(self, job: Callable[[Evaluator, int, int], None], count: int) -> None:
         slices = self.workers.send([partial(_slice, chain, job.__name__, count) for chain in self.chains])

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from bayesel.arguments import Array, finite_array, probability, suggestion, whole_number
 from bayesel.limits import require_memory
 from bayesel.parallel.backends import Pool
-from bayesel.parallel.packing import Failure
+from bayesel.parallel.failure import Failure
 from bayesel.parallel.turns import taking_turns
 from bayesel.posterior.target import Target, require_function
 from bayesel.sampling.batch import Batch, warn_of_outcomes

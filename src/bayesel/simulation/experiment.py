@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.parallel.backends import Pool
 from bayesel.parallel.dispatch import run_all
@@ -21,8 +22,6 @@ from bayesel.sampling.run import Run
 from bayesel.sampling.seeds import stream
 from bayesel.simulation.families import ProposalFamily, ScaledProposal
 from bayesel.simulation.measures import Measures, Truth
-
-_REPLICATES_IN_A_JOB = 25  # enough to outweigh the cost of sending a job, and few enough to share out
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,9 @@ class Experiment:
         """Return the named measures as (scale, replicate, length, name), and how evaluations ended."""
         replicates = range(self.replicates)
         jobs = [
-            partial(self._job, scale, replicates[first : first + _REPLICATES_IN_A_JOB], names)
+            partial(self._job, scale, replicates[first : first + costs.REPLICATES_IN_A_JOB], names)
             for scale in scales
-            for first in replicates[::_REPLICATES_IN_A_JOB]
+            for first in replicates[:: costs.REPLICATES_IN_A_JOB]
         ]
         blocks, tallies = zip(*run_all(jobs, Pool.chosen()), strict=True)
         total = Tally()

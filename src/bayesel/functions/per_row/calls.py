@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.functions.per_row.data import each_row
 from bayesel.functions.per_row.layout import compiled_rows
-
-# A row's result takes far more memory on its own than in a matrix.
-ROWS_AT_ONCE = 4096
 
 
 def on_rows(function: Callable[..., Any], theta: Array, data: Any, label: str) -> Array:
@@ -20,7 +18,7 @@ def on_rows(function: Callable[..., Any], theta: Array, data: Any, label: str) -
     # All rows see one array, so a function that changed it would change the rows that follow.
     theta.setflags(write=False)
     rows, blocks = iter(compiled_rows(data) if is_jitted(function) else each_row(data)), []
-    while results := [function(theta, row) for row in islice(rows, ROWS_AT_ONCE)]:
+    while results := [function(theta, row) for row in islice(rows, costs.ROWS_AT_ONCE)]:
         try:
             blocks.append(np.array(results))
             if blocks[-1].shape[1:] != blocks[0].shape[1:]:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.compiled.routine import Routine, routine
 from bayesel.compiled.row_reader import Branch, Leaf, addresses_in, layout_of
 from bayesel.functions.derivatives import agree, attempted, nearby
-from bayesel.functions.per_row.calls import ROWS_AT_ONCE, on_rows
+from bayesel.functions.per_row.calls import on_rows
 from bayesel.functions.per_row.data import take_rows
 from bayesel.functions.per_row.layout import compiled_form
 from bayesel.functions.per_row.loops import RowLoop, compile_loop
@@ -20,21 +21,12 @@ from bayesel.posterior.evaluator import new_callbacks
 from bayesel.posterior.source import MomentBuffers, Source
 from bayesel.signals import relayed_signals
 
-# What a compiled function costs for one row, in matrix entries. The number is a judgement.
-_WORK_OF_A_CALL = 10
 
-
-def compiled_source(plain: FunctionSource, theta: Array) -> "CompiledRowSource | None":
-    """Return the compiled source, or None if Numba cannot take the function or changes what it gives."""
-    try:
-        with relayed_signals():
-            return CompiledRowSource(plain, theta)
-    except _NotCompiled:
-        return None
-
-
-class _NotCompiled(Exception):
-    pass
+@relayed_signals()
+def compiled_source(plain: FunctionSource, theta: Array) -> Source:
+    """Return the compiled form, or ``plain`` if Numba cannot take the function or changes what it gives."""
+    source = CompiledRowSource(plain, theta)
+    return source if source.is_compiled else plain
 
 
 class CompiledRowSource(Source):
@@ -47,22 +39,21 @@ class CompiledRowSource(Source):
         self.plain, self.theta = plain, theta
         self.rows, self.moments, self.is_smooth = plain.rows, plain.moments, plain.is_smooth
         self._form = compiled_form(plain.data, plain.rows)
-        if self._form is None:
-            raise _NotCompiled
-        if (fill := self._verified(plain.function, is_jacobian=False)) is None:
-            raise _NotCompiled
-        self._fill = fill
-        self._pull_back = self._verified(plain.jacobian, is_jacobian=True) if plain.jacobian else None
+        self._fill = None if self._form is None else self._verified(plain.function, is_jacobian=False)
+        self.is_compiled = self._fill is not None
+        jacobian = plain.jacobian if self.is_compiled else None
+        self._pull_back = self._verified(jacobian, is_jacobian=True) if jacobian else None
         self.has_gradient = self._pull_back is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _compiled_again, (self.plain, self.theta)
+        return compiled_source, (self.plain, self.theta)
 
     @property
     def work_per_row(self) -> int:
-        return _WORK_OF_A_CALL + self.moments
+        return costs.COMPILED_ROW + self.moments
 
     def bind(self, buffers: MomentBuffers, callbacks: Callbacks) -> tuple[Routine, Routine]:
+        assert self._fill is not None
         plain, out = self.plain, buffers.values.T
 
         def explain(theta: Array) -> None:
@@ -81,8 +72,9 @@ class CompiledRowSource(Source):
 
     def for_run(self, evaluations: int, theta: Array) -> Source:
         again = compiled_source(self.plain, theta)
-        is_same = again is not None and (again._fill, again._pull_back) == (self._fill, self._pull_back)
-        return self if is_same else again or self.plain
+        if not isinstance(again, CompiledRowSource):
+            return again
+        return self if (again._fill, again._pull_back) == (self._fill, self._pull_back) else again
 
     def check(self, theta: Array) -> None:
         self.plain.check(theta)
@@ -143,10 +135,6 @@ class CompiledRowSource(Source):
 
     def _in_python(self, function: Callable[..., Any], theta: Array) -> Iterator[tuple[Any, Array]]:
         """Yield each block of rows, and Python's results for it."""
-        for rows in np.array_split(np.arange(self.rows), 1 + self.rows // ROWS_AT_ONCE):
+        for rows in np.array_split(np.arange(self.rows), 1 + self.rows // costs.ROWS_AT_ONCE):
             results = on_rows(function, theta.copy(), take_rows(self.plain.data, rows), "")
             yield rows, results.reshape(len(rows), -1).astype(float)
-
-
-def _compiled_again(plain: FunctionSource, theta: Array) -> Source:
-    return compiled_source(plain, theta) or plain

@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
+from bayesel import costs
 from bayesel.arguments import Array
-from bayesel.functions.per_row.calls import ROWS_AT_ONCE, on_rows
+from bayesel.functions.per_row.calls import on_rows
 from bayesel.functions.vectorised import FunctionSource
 from bayesel.posterior.source import Source
-
-# Python takes about 2 microseconds a row, and compiling about 2 seconds.
-CALLS_THAT_REPAY_COMPILING = 1_000_000
-# What a Python function costs for one row, in matrix entries. The number is a judgement.
-_WORK_OF_A_CALL = 500
 
 
 class RowSource(FunctionSource):
@@ -22,23 +18,23 @@ class RowSource(FunctionSource):
 
     @property
     def work_per_row(self) -> int:
-        return _WORK_OF_A_CALL
+        return costs.PYTHON_ROW
 
     @property
     def releases_gil(self) -> bool:
         return False
 
     def for_run(self, evaluations: int, theta: Array) -> Source:
-        if self.rows * evaluations < CALLS_THAT_REPAY_COMPILING and not is_jitted(self.function):
+        if self.rows * evaluations < costs.ROW_CALLS_THAT_REPAY_COMPILING and not is_jitted(self.function):
             return self
         from bayesel.functions.per_row.compiled import compiled_source
 
-        return compiled_source(self, theta) or self
+        return compiled_source(self, theta)
 
     @cached_property
     def _data_or_rows(self) -> Any:
         """The rows of a small array are kept, since they cost more to make than a simple function to run."""
-        is_small = type(self.data) is np.ndarray and len(self.data) <= ROWS_AT_ONCE
+        is_small = type(self.data) is np.ndarray and len(self.data) <= costs.ROWS_AT_ONCE
         is_plain = not is_jitted(self.function) and not (self.jacobian and is_jitted(self.jacobian))
         return list(self.data) if is_small and is_plain else self.data
 

@@ -1,14 +1,11 @@
-"""What crosses between processes: jobs on the way out, and failures on the way back."""
+"""`Failure`: an exception in a form that can come back from another process."""
 
-import io
 import pickle
 import traceback
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import cloudpickle
-
-from bayesel.compiled.struct import Struct
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Failure:
     def of(cls, error: BaseException) -> Self:
         # A copy has no frames, which would keep the failed fit's data alive.
         try:
-            portable = pickle.loads(pack(error))
+            portable = pickle.loads(cloudpickle.dumps(error))
         except Exception:
             portable = RuntimeError(f"{type(error).__name__}: {error}")
         return cls(portable, "".join(traceback.format_exception(error)))
@@ -42,23 +39,3 @@ class Failure:
         """Return the error, with the traceback that it first had as a note."""
         self.error.add_note(f"It was first raised here:\n{self.traceback}")
         return self.error
-
-
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, Struct):
-            return super().reducer_override(value)
-        # A struct's memory holds addresses, so it is built again from its fields.
-        fields = {name: getattr(value, name) for name in value._numba_type_.fields if hasattr(value, name)}
-        return _new_struct, (type(value), fields)
-
-
-def _new_struct(kind: type[Struct], fields: dict[str, Any]) -> Struct:
-    return kind(**fields)
-
-
-def pack(value: Any) -> bytes:
-    """Pickle anything that a job may hold: lambdas, closures, notebook functions and chains."""
-    file = io.BytesIO()
-    _Pickler(file).dump(value)
-    return file.getvalue()
