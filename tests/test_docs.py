@@ -4,12 +4,14 @@ import re
 import runpy
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import matplotlib.pyplot as plt
 import pytest
 from support import outside_table
 
 import bayesel
+from bayesel.likelihood.registry import LIKELIHOODS
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -50,6 +52,7 @@ def test_an_example_fails_unless_its_warnings_are_those_declared(example, messag
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@mock.patch.dict(LIKELIHOODS)  # An example may register one.
 def test_examples_run(page, tmp_path, monkeypatch):
     if needs := re.match(r"<!-- needs: (.*) -->", page.read_text(encoding="utf-8")):
         for need in needs[1].split(", "):
