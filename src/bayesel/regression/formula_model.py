@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesel import costs
 from bayesel.arguments import Array, real_array
 from bayesel.limits import require_memory
 from bayesel.models.model import Model
 from bayesel.models.observations import ModelKeywords, RowOptions
-from bayesel.parallel.blas import WORK_THAT_BLAS_SHARES, one_blas_thread
+from bayesel.parallel.blas import one_blas_thread
 from bayesel.posterior.marginals import Marginal
 from bayesel.posterior.rows import Integers
 from bayesel.posterior.source import Source
@@ -98,6 +99,7 @@ class FormulaModel(Model):
         model._set(**attributes)
         with relayed_signals():
             reader = Reader(formula, table, options, scope, instruments, variables or {}, model.may_be_labels)
+            # This builds the equations again whenever it leaves out rows or levels that cannot be estimated.
             frame, (data, equations) = estimable_part(reader, model._checked_equations)
             names = equations.names or frame.names
             return cls.from_source(
@@ -119,7 +121,7 @@ class FormulaModel(Model):
     def _checked_equations(self, frame: ModelFrame) -> tuple[RegressionData, Equations]:
         data = RegressionData.of(frame)
         # A long table takes thousands of small products, and on a busy machine BLAS's threads stall each one.
-        with one_blas_thread() if data.design.size >= WORK_THAT_BLAS_SHARES else nullcontext():
+        with one_blas_thread() if data.design.size >= costs.WORK_THAT_BLAS_SHARES else nullcontext():
             degeneracy.refuse_collinear(data)
             equations = self.equations(data)
             self.check_estimate(data, equations)
