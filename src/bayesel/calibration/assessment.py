@@ -8,10 +8,13 @@ from scipy import special
 
 from bayesel.arguments import Array
 from bayesel.calibration.axes import Axes, axes_of
+from bayesel.calibration.designs import design_variance
+from bayesel.calibration.influence import Influence
 from bayesel.calibration.jackknife import Jackknife
 from bayesel.calibration.maximum import Maximum
 from bayesel.calibration.overidentification import optimum_of
 from bayesel.calibration.ranges import box_cox_scales
+from bayesel.calibration.unit_moments import UnitMoments
 from bayesel.calibration.weak import weak_parameters
 from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.posterior.moment_target import MomentTarget
@@ -29,6 +32,8 @@ _STRONGEST_DAMPING = 0.04
 _WEAK_SHARE = 0.2
 # Student's t differs visibly from the normal below the first, and has no variance below two, as printed.
 _FEW_DEGREES, _TOO_FEW_DEGREES = 30, 1.95
+# A step function's slopes were not measured if they differ from the sandwich's by more than this factor.
+_SLOPE_ERROR = 2.0
 
 
 def student_ratio(degrees: Array | float) -> Array:
@@ -37,10 +42,16 @@ def student_ratio(degrees: Array | float) -> Array:
 
 
 class Assessment:
-    """The jackknife at a smooth maximum, and which corrections the likelihood's shape allows.
+    """The spread that the likelihood should have at its maximum, and which corrections its shape allows.
+
+    A maximum that is not stationary has no jackknife, and can be assessed only under a design.
 
     Attributes
     ----------
+    design : DesignVariance or None
+        The target, where it does not come from leaving out the likelihood's own units.
+    textbook_covariance : ndarray
+        In the jackknife's coordinates.
     marginal : Uncertainty
         Of the parameters themselves.
     weak : list of int
@@ -48,17 +59,59 @@ class Assessment:
     """
 
     def __init__(self, maximum: Maximum) -> None:
-        self.optimum = optimum_of(maximum)
-        self.maximum, self.names = maximum, maximum.model.names
-        self.jackknife = Jackknife(maximum.objective, maximum.mode)
-        self.marginal = self.jackknife.uncertainty(self.jackknife.factor)
-        self.weak = weak_parameters(maximum, self.jackknife, self.marginal)
+        self.optimum, self.weak, self.design = optimum_of(maximum), list[int](), None
+        self.maximum, self.names, self.factor = maximum, maximum.model.names, maximum.mode.factor
+        self.textbook_covariance = np.eye(len(self.names))
+        if maximum.is_stationary:
+            self.textbook_covariance = self.jackknife.curvature_inverse
+            self.marginal = self.jackknife.uncertainty(self.factor)
+            self.weak = weak_parameters(maximum, self.jackknife, self.marginal)
+        if design := maximum.model.design:
+            self.design = design_variance(design, self._influence(), self.factor)
+            self.marginal = self.design.uncertainty(self.factor)
+            maximum.design_effect = max(float(self.design.covariance.diagonal().mean()), 1.0)
+
+    @cached_property
+    def jackknife(self) -> Jackknife:
+        return Jackknife(UnitMoments(self.maximum.objective, self.maximum.mode), self.factor)
+
+    def _influence(self) -> Influence:
+        maximum = self.maximum
+        if not maximum.is_stationary:
+            units = UnitMoments(maximum.objective, maximum.mode)
+            # The nearest orthonormal slopes serve even where ties leave none to measure.
+            left, _, right = np.linalg.svd(maximum.whitened_slopes, full_matrices=False)
+            by_moments = (left @ right).T @ units.whitening
+            values = by_moments @ units.moments.columns(slice(None)) * units.weights
+            return Influence.without_slopes(maximum.model, units, by_moments, values)
+        jackknife = self.jackknife
+        if self.weak:
+            values = jackknife.influences()
+            return Influence.without_slopes(maximum.model, jackknife.units, jackknife.by_moments, values)
+        return Influence.of(jackknife)
+
+    @property
+    def has_slopes(self) -> bool:
+        """Whether it is known how the parameters move the moments, and so which design effect is whose."""
+        if self.maximum.is_smooth:
+            return True
+        sizes = np.linalg.svd(self.maximum.whitened_slopes, compute_uv=False)
+        return not self.maximum.model.has_ties and bool(np.abs(np.log(sizes)).max() < math.log(_SLOPE_ERROR))
+
+    def axes_of(self, functions: Array) -> Axes:
+        return axes_of(self.design or self.jackknife, functions, self.textbook_covariance)
 
     @cached_property
     def axes(self) -> Axes:
         # Rounding keeps the order of equal degrees from hanging on the last digit.
         fewest_first = np.argsort(np.round(np.log(self.marginal.degrees), 3), kind="stable").tolist()
-        return axes_of(self.jackknife, list(dict.fromkeys([*self.weak, *fewest_first])))
+        return self.axes_of(self.factor[list(dict.fromkeys([*self.weak, *fewest_first]))])
+
+    @cached_property
+    def worst_axis(self) -> Axes:
+        """The direction of the largest design effect."""
+        assert self.design is not None
+        return self.axes_of(np.linalg.eigh(self.design.covariance)[1].T[-1:])
 
     @cached_property
     def irregularity(self) -> str | None:
@@ -84,12 +137,20 @@ class Assessment:
         parts = np.square(functions @ self.axes.directions)
         return bool((parts[:, : len(self.weak)].sum(axis=1) > _WEAK_SHARE * parts.sum(axis=1)).any())
 
+    @property
+    def variance_ratios(self) -> Array:
+        """By how much the textbook variance of each parameter is too small, allowing for Student's t."""
+        if not self.has_slopes:
+            worst = self.worst_axis
+            ratio = student_ratio(worst.uncertainty.degrees) ** 2 / worst.textbook_covariance[0]
+            return ratio.repeat(len(self.names))
+        textbook = (self.factor @ self.textbook_covariance @ self.factor.T).diagonal()
+        return self.tempering(self.marginal.variance / textbook) * student_ratio(self.marginal.degrees) ** 2
+
     def variance_ratio(self, parameters: list[int]) -> float:
-        """Return by how much the textbook variance of these parameters is too small, on average."""
-        functions = self.jackknife.factor[parameters]
-        textbook = (functions @ self.jackknife.curvature_inverse @ functions.T).diagonal()
-        ratios = self.tempering(self.marginal.variance[parameters] / textbook)
-        return float(np.exp(np.log(ratios * student_ratio(self.marginal.degrees[parameters]) ** 2).mean()))
+        """Return one ratio for all these. Design effects can differ widely, so then it is the largest."""
+        ratios = self.variance_ratios[parameters]
+        return float(ratios.max() if self.design else np.exp(np.log(ratios).mean()))
 
     @property
     def ratio_inflation(self) -> float:
@@ -104,25 +165,51 @@ class Assessment:
         With weak and spare moments the curvature at the maximum is erratic, and so is the jackknife. No test
         need be more cautious than Anderson and Rubin's of all the moments, which holds at any strength.
         """
+        if self.design:
+            return variance_ratios
         spare, most = self.optimum.spare_moments, math.inf
         if self.weak and spare:
             critical = special.chdtri([1 + spare, 1], 1 - CONFIDENCE)
             most = self.ratio_inflation * (critical[0] - spare) / critical[1]
         return np.clip(variance_ratios, 1.0, most)
 
+    @property
+    def title(self) -> str:
+        return self.design.title if self.design else "jackknife"
+
+    @property
+    def is_full_rank(self) -> bool:
+        """Whether the units are enough to show the joint uncertainty of all the parameters."""
+        return self.design is None or self.design.rank >= len(self.names)
+
     def notes(self) -> list[str]:
-        degrees = self.marginal.degrees
+        degrees, notes = self.marginal.degrees, [*self.design.notes] if self.design else []
         few = [f"{self.names[j]} {degrees[j]:.1f}" for j in np.argsort(degrees) if degrees[j] < _FEW_DEGREES]
-        return [f"Effective degrees of freedom, where they are few: {listed(few, most=20)}."] if few else []
+        if few:
+            notes.append(f"Effective degrees of freedom, where they are few: {listed(few, most=20)}.")
+        if self.design and not self.is_full_rank:
+            notes.append(
+                f"There are too few {self.design.unit} to show the joint uncertainty of all the parameters. "
+                f"Each one is calibrated, as is any contrast, but no region for more than {self.design.rank:g}."
+            )
+        return notes
 
     def problems(self) -> list[str]:
-        lone = [self.names[j] for j in np.flatnonzero(self.marginal.degrees < _TOO_FEW_DEGREES)]
-        unit = self.maximum.model.observations.rows.unit
-        text = (
-            f"Fewer than two degrees of freedom support {listed(lone)}: one or two {unit} decide it, so "
-            "no interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the term."
-        )
-        return [text] if lone else []
+        design, problems = self.design, [*self.design.problems] if self.design else []
+        unit = design.unit if design else self.maximum.model.observations.rows.unit
+        is_lone = design.rest_on_one_group(self.factor) if design else np.zeros(len(self.names), bool)
+        if lone := [self.names[j] for j in np.flatnonzero(is_lone)]:
+            problems.append(
+                f"One cluster alone determines a part of {listed(lone)}, so the variation between clusters is "
+                "missing from its interval. Merge rare levels, absorb the clusters' own effects as in "
+                "'y ~ x | firm', or remove the term."
+            )
+        if thin := [self.names[j] for j in np.flatnonzero((self.marginal.degrees < _TOO_FEW_DEGREES) & ~is_lone)]:
+            problems.append(
+                f"Fewer than two degrees of freedom support {listed(thin)}: one or two {unit} decide it, so no "
+                "interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the term."
+            )
+        return problems
 
 
 def plain_variance_ratio(model: MomentTarget) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from scipy import linalg
 
 from bayesel.arguments import Array
 from bayesel.calibration.jackknife import Jackknife, Uncertainty
+from bayesel.calibration.variance import DesignVariance
 
 _ROUNDING = 1e-12  # of an eigenvalue, as a share of the largest
 
@@ -35,14 +36,13 @@ def symmetric_root(covariance: Array) -> Array:
     return (vectors * np.sqrt(np.abs(values))) @ vectors.T
 
 
-def axes_of(jackknife: Jackknife, order: list[int]) -> Axes:
-    """Return axes whose first is the first parameter in ``order``, and so on.
+def axes_of(spread: Jackknife | DesignVariance, functions: Array, textbook_covariance: Array) -> Axes:
+    """Return axes whose first is the first of these functions, and so on.
 
     A parameter that rests on few units should come early. It then has an axis to itself, and
     its heavy tails reach only the combinations that involve it.
     """
-    functions = uncorrelated(jackknife.covariance, jackknife.factor[order])
-    uncertainty = jackknife.uncertainty(functions)
+    functions = uncorrelated(spread.covariance, functions)
+    uncertainty = spread.uncertainty(functions)
     functions = functions / np.sqrt(uncertainty.variance)[:, None]
-    textbook = functions @ jackknife.curvature_inverse @ functions.T
-    return Axes(functions, linalg.pinv(functions), uncertainty, textbook)
+    return Axes(functions, linalg.pinv(functions), uncertainty, functions @ textbook_covariance @ functions.T)

@@ -13,9 +13,10 @@ from bayesel.calibration.assessment import (
     student_ratio,
     unbounded_problem,
 )
-from bayesel.calibration.maximum import Maximum, find_maximum
+from bayesel.calibration.autocorrelation import autocorrelation_notes
+from bayesel.calibration.maximum import STEP_FUNCTIONS, Maximum, find_maximum
 from bayesel.calibration.overidentification import optimum_of
-from bayesel.calibration.stretches import partialled, stretched
+from bayesel.calibration.stretches import partialled, stretched, stretched_steps
 from bayesel.errors import EstimationError, SupportError
 from bayesel.posterior.calibrated_term import Calibration, Optimum
 from bayesel.posterior.moment_target import MomentTarget
@@ -31,11 +32,29 @@ def calibrated(target: AnyTarget) -> AnyTarget:
     if not isinstance(target, MomentTarget) or not target.calibrate or target.calibration:
         return target
     with np.errstate(all="ignore"):
-        model = target.allowing_for_ties()
+        model = target.to_calibrate()
         maximum = _maximum(model)
-        if maximum is None or not maximum.is_stationary:
-            return model.replacing(calibration=_plain(model, maximum))
-        return model.replacing(calibration=_by_jackknife(Assessment(maximum)))
+        if maximum is None and model.design:
+            model = _without_design(target)
+        if maximum and (maximum.is_stationary or model.design):
+            calibration = _assessed(Assessment(maximum))
+        else:
+            calibration = _plain(model, maximum)
+        # Only a built-in model starts at its estimate.
+        if maximum or model.source.is_defined_everywhere:
+            at = (maximum.mode.point, maximum.objective.evaluator) if maximum else (model.initial,)
+            calibration = replace(calibration, notes=[*calibration.notes, *autocorrelation_notes(model, *at)])
+        return model.replacing(calibration=calibration)
+
+
+def _without_design(model: MomentTarget) -> MomentTarget:
+    """Return the model on the textbook's units, for want of an estimate at which to measure the design."""
+    if model.design and model.design.least_block:
+        return model.replacing(observations=replace(model.observations, design=None)).to_calibrate()
+    raise EstimationError(
+        f"{model.beyond_textbook} can be allowed for only at an estimate, and these moments have none: they "
+        "are too few, or do not identify every parameter. `estimate` says which"
+    )
 
 
 def textbook_optimum(model: MomentTarget) -> Optimum:
@@ -47,7 +66,7 @@ def textbook_optimum(model: MomentTarget) -> Optimum:
 def _maximum(model: MomentTarget) -> Maximum | None:
     spare = model.moment_count - len(model.names)
     # The maximum of a step function is dear to find, and with no spare moments it has nothing to tell.
-    if spare < 0 or (spare == 0 and model.source.is_smooth is False):
+    if spare < 0 or (spare == 0 and model.source.is_smooth is False and not model.design):
         return None
     try:
         return find_maximum(model)
@@ -61,25 +80,38 @@ def _plain(model: MomentTarget, maximum: Maximum | None) -> Calibration:
     if maximum is None and model.source.is_smooth is not False:
         is_short = model.moment_count < len(model.names)
         return Calibration(_TOO_FEW_MOMENTS if is_short else _NO_MAXIMUM, optimum, notes=[_UNCALIBRATED])
-    is_on_bound = maximum is not None and maximum.is_smooth
-    cause = "the maximum is on a bound of the prior" if is_on_bound else "the moments are step functions"
+    cause = (maximum and maximum.irregularity()) or STEP_FUNCTIONS
     ratio, degrees = plain_variance_ratio(model)
     calibration = _tempered(optimum, ratio * float(student_ratio(degrees)) ** 2, cause)
     return replace(calibration, problems=model.design_problems())
 
 
-def _by_jackknife(assessment: Assessment) -> Calibration:
-    if assessment.irregularity:
-        ratio = assessment.variance_ratio(list(range(len(assessment.names))))
-        calibration = _tempered(assessment.optimum, ratio, assessment.irregularity)
-        is_unbounded = 2 * assessment.maximum.tail_drops < ratio * special.chdtri(1, 1 - CONFIDENCE)
-        names = [assessment.names[j] for j in np.flatnonzero(is_unbounded)]
-        problems = [unbounded_problem("moments", names)] if names else []
+def _assessed(assessment: Assessment) -> Calibration:
+    maximum, count = assessment.maximum, len(assessment.names)
+    if assessment.weak:
+        calibration = partialled(assessment)
+    elif not assessment.irregularity:
+        calibration = stretched(assessment)
+    elif not maximum.is_smooth and count > 1 and assessment.has_slopes:
+        calibration = stretched_steps(assessment)
     else:
-        calibration = partialled(assessment) if assessment.weak else stretched(assessment)
-        problems = calibration.problems
+        ratio = assessment.variance_ratio(list(range(count)))
+        calibration = _tempered(assessment.optimum, ratio, assessment.irregularity)
+        calibration = replace(calibration, problems=_unbounded(maximum, ratio))
     # On a plateau the degrees of freedom are only a symptom.
-    return replace(calibration, problems=problems or assessment.problems(), notes=assessment.notes())
+    problems = calibration.problems or assessment.problems()
+    if not maximum.is_stationary:
+        problems += maximum.model.design_problems()
+    notes, is_full_rank = assessment.notes(), assessment.is_full_rank
+    return replace(calibration, problems=problems, notes=notes, is_full_rank=is_full_rank)
+
+
+def _unbounded(maximum: Maximum, variance_ratio: float) -> list[str]:
+    if not maximum.is_stationary:
+        return []
+    is_unbounded = 2 * maximum.tail_drops < variance_ratio * special.chdtri(1, 1 - CONFIDENCE)
+    names = [maximum.model.names[j] for j in np.flatnonzero(is_unbounded)]
+    return [unbounded_problem("moments", names)] if names else []
 
 
 def _tempered(optimum: Optimum, variance_ratio: float, cause: str) -> Calibration:

@@ -1,6 +1,6 @@
 """The one-step jackknife of the likelihood's maximum, with Satterthwaite's degrees of freedom.
 
-Leaving out a unit (a row, cluster or block) is one Newton step on the equations of the multiplier and
+Leaving out a unit (a row or a cluster) is one Newton step on the equations of the multiplier and
 the parameters together. The variance is then rescaled to be unbiased, as in Hansen (2025), under the
 working model that a unit's share of the variance is its share of the equations' slope.
 
@@ -8,15 +8,14 @@ Everything here is in the coordinates ``x`` of ``theta = point + factor @ x``, w
 standard error long, so that no digits are lost to the parameters' units or correlations.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.calibration.unit_moments import UnitMoments
-from bayesel.optimize.ascent import Mode
-from bayesel.profiles.objective import Objective
+from bayesel.calibration.unit_moments import Units
 
 # The units of most leverage are left out by a matrix solve each. For the others one number stands for the
 # matrix, which is exact for the rows of a regression and close whenever the leverage is low.
@@ -40,6 +39,22 @@ class Uncertainty:
     weakness: Array  # about one over the first-stage F, or zero where there is no sign of an instrument
 
 
+@dataclass(frozen=True)
+class Deviations:
+    """The change in one function without each unit, and what the working model expects of it.
+
+    Under that model the function has a variance of 1. The changes without two of the ``solved`` units have
+    the covariance ``-left[g] @ right[h]``, and those without any others are all but uncorrelated.
+    """
+
+    values: Array
+    shares: Array  # of the equations' slope, and so of the variance
+    expected_squares: Array
+    solved: Any
+    left: Array
+    right: Array
+
+
 class Jackknife:
     """Leaves out each unit in turn, at a maximum of the likelihood.
 
@@ -57,12 +72,12 @@ class Jackknife:
         The sum of their squares, which is not yet rescaled.
     """
 
-    def __init__(self, objective: Objective, mode: Mode) -> None:
-        self.units, self.factor = UnitMoments(objective, mode), mode.factor
-        self._axes, self._rank = np.eye(mode.point.size), len(self.units.whitening)
+    def __init__(self, units: Units, factor: Array) -> None:
+        self.units, self.factor = units, factor
+        self._axes, self._rank = np.eye(len(factor)), len(units.whitening)
         self._set_equations()
         self._leave_out()
-        self.covariance = self.units.cross_products(lambda chunk: self.deviations[:, chunk])
+        self.covariance = units.cross_products(lambda chunk: self.deviations[:, chunk])
 
     def _set_equations(self) -> None:
         units, rank = self.units, self._rank
@@ -89,6 +104,15 @@ class Jackknife:
         by_multiplier, by_parameters = np.hsplit(self._system[: self._rank], [self._rank])
         return self.units.whitening.T @ np.linalg.solve(-by_multiplier, by_parameters)
 
+    def influences(self) -> Array:
+        """Return each unit's influence, allowing for its leverage on the multiplier but on no parameter."""
+        influences = np.empty_like(self.deviations)
+        for chunk in self.units.chunks:
+            steps = self._inverse @ (terms := self._terms(chunk))
+            remainders = np.maximum(1 + _column_products(steps, terms), _LEAST_REMAINDER)
+            influences[:, chunk] = steps[self._rank :] / remainders
+        return influences
+
     def _leave_out(self) -> None:
         units, count = self.units, self.units.counts.size
         solves = min(_MOST_SOLVES, max(_MOST_ENTRIES // self._system.size, 1))
@@ -98,13 +122,15 @@ class Jackknife:
             self._solved = np.argpartition(-self._leave_out_roughly(), solves)[:solves]
         slopes = np.stack([units.slopes(axis).columns(self._solved).T for axis in self._axes], axis=2)
         slopes *= units.weights[self._solved, None, None]
-        terms = self._terms(self._solved).T[:, :, None]
-        without = (
-            (1 + _LEAST_REMAINDER) * self._system - _bordered(units.whitening @ slopes) + terms * terms.mT
-        )
-        self.deviations[:, self._solved] = np.linalg.solve(without, terms)[:, self._rank :, 0].T
-        self._hats = hats = self.by_moments @ slopes
-        self._amplified_hats = np.linalg.solve((1 + _LEAST_REMAINDER) * self._axes - hats, hats)
+        self._hats = self.by_moments @ slopes
+        self.deviations[:, self._solved], self._amplified_hats = self._leave_out_exactly(slopes)
+
+    def _leave_out_exactly(self, slopes: Array) -> tuple[Array, Array]:
+        """Return the solved units' deviations, and each one's hat matrix over the identity less itself."""
+        terms, hats = self._terms(self._solved).T[:, :, None], self._hats
+        without = (1 + _LEAST_REMAINDER) * self._system - _bordered(self.units.whitening @ slopes)
+        deviations = np.linalg.solve(without + terms * terms.mT, terms)[:, self._rank :, 0].T
+        return deviations, np.linalg.solve((1 + _LEAST_REMAINDER) * self._axes - hats, hats)
 
     def _leave_out_roughly(self) -> Array:
         """Divide each unit's influence by one less its leverage along it, and return its squared leverage."""
@@ -129,7 +155,7 @@ class Jackknife:
         leverages = np.linalg.eigvals(self._hats).real
         return bool(leverages.min() < -_LEVERAGE_ROUNDING * leverages.max())
 
-    def _working_covariance(self) -> Array:
+    def working_covariance(self) -> Array:
         """Scores have a symmetric slope, whose inverse is a covariance that no residual makes noisy."""
         if self.jacobian.shape == self._axes.shape:
             slope = self.factor.T @ self.jacobian
@@ -140,23 +166,26 @@ class Jackknife:
                 return np.asarray(np.linalg.inv(slope), float)
         return self.curvature_inverse
 
+    def deviations_of(self, functions: Array) -> Iterator[Deviations]:
+        """Yield those of each row of ``functions @ x``."""
+        directions = working_directions(functions, self.working_covariance())
+        for function, direction in zip(functions, directions, strict=True):
+            shares = self.units.weights * self.units.slopes(direction).combined(function @ self.by_moments)
+            left, right = function @ self._amplified_hats, self._amplified_hats @ direction
+            expected_squares = shares / self._remainders
+            expected_squares[self._solved] = left @ direction
+            yield Deviations(function @ self.deviations, shares, expected_squares, self._solved, left, right)
+
     def uncertainty(self, functions: Array) -> Uncertainty:
         """Return the variance and the degrees of freedom of each row of ``functions @ x``."""
-        directions = functions @ self._working_covariance()
-        directions /= (directions * functions).sum(axis=1, keepdims=True)
-        found = [self._uncertainty_of(*pair) for pair in zip(functions, directions, strict=True)]
-        return Uncertainty(*np.transpose(found))
+        return Uncertainty(*np.transpose(list(map(self._uncertainty_of, self.deviations_of(functions)))))
 
-    def _uncertainty_of(self, function: Array, direction: Array) -> list[Any]:
-        counts, solved = self.units.counts, self._solved
+    def _uncertainty_of(self, deviations: Deviations) -> list[Any]:
+        counts, shares, squares = self.units.counts, deviations.shares, deviations.values**2
         # With instruments a unit's share of the slope can be negative, and its size stands for it.
-        shares = self.units.weights * self.units.slopes(direction).combined(function @ self.by_moments)
-        left, right = function @ self._amplified_hats, self._amplified_hats @ direction
-        expected_squares = shares / self._remainders
-        expected_squares[solved] = left @ direction
-        expected = counts @ np.abs(expected_squares)
-        by_design = expected**2 / (counts @ expected_squares**2 + _overlap(left, right, counts[solved]))
-        squares = (function @ self.deviations) ** 2
+        expected = counts @ np.abs(deviations.expected_squares)
+        overlap = _overlap(deviations.left, deviations.right, counts[self._solved])
+        by_design = expected**2 / (counts @ deviations.expected_squares**2 + overlap)
         variance, negative = counts @ squares, counts @ np.minimum(shares, 0) ** 2
         by_kurtosis = 2 * variance**2 / np.maximum(counts @ squares**2 - variance**2 / counts.sum(), 1e-300)
         return [
@@ -164,6 +193,12 @@ class Jackknife:
             *np.maximum([by_design, np.minimum(by_design, by_kurtosis)], 1.0),
             negative if negative > _LEAST_NEGATIVE_PART * (counts @ shares**2) else 0.0,
         ]
+
+
+def working_directions(functions: Array, covariance: Array) -> Array:
+    """Return how the coordinates follow a unit change in each function."""
+    directions = functions @ covariance
+    return directions / (directions * functions).sum(axis=1, keepdims=True)
 
 
 def _column_products(first: Array, second: Array) -> Array:

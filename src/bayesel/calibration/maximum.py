@@ -12,6 +12,7 @@ from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.optimize.ascent import Mode
 from bayesel.optimize.starts import prior_region
+from bayesel.posterior.differences import slope
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.profiles.feasible_point import find_feasible_point, sandwich_at
 from bayesel.profiles.maxima import Search
@@ -30,6 +31,8 @@ _HIGH_ENOUGH = -2.0
 _UNITS_FOR_SMOOTHNESS = 10
 # Other maxima are sought this many of the prior's spreads away. A function can be slow or fail beyond.
 _SEARCH_REACH = 10.0
+_SMOOTH_STEP = 1e-3  # standard errors: above rounding, and below curvature
+STEP_FUNCTIONS = "the moments are step functions"
 # What a user's function raises when it leaves its domain.
 OUT_OF_DOMAIN = (ValueError, ArithmeticError)
 
@@ -79,7 +82,12 @@ def _multistart(objective: Objective, until: Callable[[list[Mode]], bool]) -> li
 
 
 class Maximum:
-    """The likelihood around an objective's anchor. ``peaks`` are all its maxima, if they have been sought."""
+    """The likelihood around an objective's anchor. ``peaks`` are all its maxima, if they have been sought.
+
+    The true variance may be ``design_effect`` times the likelihood's, and its shape then matters further out.
+    """
+
+    design_effect = 1.0
 
     def __init__(self, objective: Objective, is_smooth: bool, peaks: list[Mode] | None = None) -> None:
         self.objective, self.model, self.mode = objective, objective.model, objective.anchor
@@ -100,6 +108,25 @@ class Maximum:
         if not self.is_smooth or self.mode.value > _HIGH_ENOUGH or self.model.source.has_one_root:
             return False
         return self.model.unit_count < _UNITS_FOR_SMOOTHNESS * self.objective.rank or not self.is_linear
+
+    @property
+    def distant(self) -> float:
+        """A distance far beyond the posterior's bulk, in the likelihood's standard errors."""
+        return DISTANT * math.sqrt(self.design_effect)
+
+    @property
+    def _floor(self) -> float:
+        return self.mode.value - _NEGLIGIBLE_DROP * self.design_effect
+
+    @cached_property
+    def whitened_slopes(self) -> Array:
+        """The slopes of the independent moments along the mode's axes, which are about orthonormal."""
+        count = self.model.unit_count
+        # A step function's bandwidth is that of the sandwich which set those axes.
+        step = _SMOOTH_STEP if self.is_smooth else min(2 * count ** (1 / 6), 0.35 * math.sqrt(count))
+        totals, point = self.objective.evaluator.moment_totals, self.mode.point
+        slopes = [slope(totals, point, self._totals, axis, [step]) for axis in self.mode.factor.T]
+        return self._whitening[self._whitening.any(axis=1)] @ np.transpose(slopes)
 
     def points_around(self, distance: float) -> Array:
         """Return some fixed points in all directions, within the bounds."""
@@ -129,20 +156,20 @@ class Maximum:
     def _curves_along(self, axis: Array) -> bool:
         """Say whether the moments turn sideways within an interval, as they do along a curved ridge."""
         above, below = (self._whitening @ self._change(signed * axis) for signed in (_NEAR, -_NEAR))
-        slope, bend = above - below, above + below
-        sideways = bend - slope * (slope @ bend) / (slope @ slope)
-        return bool(np.linalg.norm(sideways) > _MILD_CURVATURE * np.linalg.norm(slope))
+        change, bend = above - below, above + below
+        sideways = bend - change * (change @ bend) / (change @ change)
+        return bool(np.linalg.norm(sideways) > _MILD_CURVATURE * np.linalg.norm(change))
 
     @cached_property
     def _tails(self) -> Array:
         """Far out on each side of each parameter, with the others following: the drop, and any refusal."""
         evaluator, mode = self.objective.evaluator, self.mode
-        moves = DISTANT * (mode.factor / self.objective.errors[:, None]) @ mode.factor.T
+        moves = self.distant * (mode.factor / self.objective.errors[:, None]) @ mode.factor.T
         outcomes = np.full((2, len(moves), 2), [math.inf, False])
         for index in np.ndindex(2, len(moves)):
             point = mode.point + (-1) ** index[0] * moves[index[1]]
             with suppress(*OUT_OF_DOMAIN):
-                value = evaluator.values(point[None], np.array([mode.value - _NEGLIGIBLE_DROP]))[0]
+                value = evaluator.values(point[None], np.array([self._floor]))[0]
                 outcomes[index] = mode.value - value, evaluator.is_out_of_range
         return outcomes
 
@@ -157,10 +184,12 @@ class Maximum:
 
     def irregularity(self) -> str | None:
         """Return why the likelihood is not unimodal with straight axes, or None if it is."""
+        if not self.is_stationary:
+            return "the maximum is on a bound of the prior" if self.is_smooth else STEP_FUNCTIONS
         if self.model.source.has_one_root:
             return None
         # A likelihood with no hull has a floor, which a stretch lowers out of harm's way.
-        if self.model.likelihood_record.has_hull and self.tail_drops.min() < _NEGLIGIBLE_DROP:
+        if self.model.likelihood_record.has_hull and self.mode.value - self.tail_drops.min() > self._floor:
             return "the likelihood is high far from its maximum"
         if self.is_linear:
             return None
@@ -170,5 +199,4 @@ class Maximum:
         return "the likelihood has several modes" if self._is_multimodal(peaks) else None
 
     def _is_multimodal(self, peaks: list[Mode]) -> bool:
-        floor = self.mode.value - _NEGLIGIBLE_DROP
-        return any(peak.value > floor and self.mode.distances(peak.point) > _NEAR for peak in peaks)
+        return any(peak.value > self._floor and self.mode.distances(peak.point) > _NEAR for peak in peaks)

@@ -3,8 +3,11 @@
 import numpy as np
 from scipy import special
 
+from bayesel.calibration.designs import covariance_of_total
 from bayesel.calibration.maximum import Maximum
+from bayesel.calibration.unit_moments import UnitMoments
 from bayesel.posterior.calibrated_term import Optimum
+from bayesel.posterior.design import Design
 
 # In standard errors. Differences are long, so that they serve step functions too.
 _DIFFERENCE_STEP, _STEP_LENGTHS = 0.5, np.array([0.1, 0.3, 1.0, 3.0])
@@ -31,7 +34,24 @@ def _statistic(maximum: Maximum) -> float:
         return ratio
     share = _hansen_statistic(maximum) / (units + _SKEWNESS_ALLOWANCE * objective.rank)
     p_value = special.betaincc(spare / 2, (units - spare) / 2, share)
-    return min(ratio, float(special.chdtri(spare, p_value)))
+    statistic = min(ratio, float(special.chdtri(spare, p_value)))
+    return _for_design(statistic, maximum, design) if (design := maximum.model.design) else statistic
+
+
+def _for_design(statistic: float, maximum: Maximum, design: Design) -> float:
+    """Correct a statistic of independent rows by the design effects of the spare moments, as Rao and Scott do.
+
+    It is never made larger. A design can fix a known mean exactly, and its rounding would then be rejected.
+    """
+    units, slopes = UnitMoments(maximum.objective, maximum.mode), maximum.whitened_slopes
+    spare = np.linalg.qr(slopes, mode="complete")[0][:, slopes.shape[1] :].T @ units.whitening
+    effects, degrees = covariance_of_total(design, spare @ units.moments.columns(slice(None)) * units.weights)
+    total = max(effects.trace(), len(spare))
+    # Each eigenvalue's own noise adds to their spread, and that part is taken out.
+    spread = np.square(effects).sum() - effects.trace() ** 2 / degrees
+    count = total**2 / max(spread, total**2 / len(spare))
+    p_value = special.fdtrc(count, count * degrees, max(statistic, 0.0) / total)
+    return min(statistic * len(spare) / total, float(special.chdtri(len(spare), p_value)))
 
 
 def _hansen_statistic(maximum: Maximum) -> float:

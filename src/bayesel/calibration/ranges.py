@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.calibration.maximum import DISTANT, OUT_OF_DOMAIN, Maximum
+from bayesel.calibration.maximum import OUT_OF_DOMAIN, Maximum
 from bayesel.errors import ResultShapeError
 from bayesel.posterior.calibrated_term import BoxCox
 
@@ -41,7 +41,7 @@ def _ends(maximum: Maximum) -> Array:
         # Only its prior can tell that a user's parameter is, say, a variance.
         declared = [] if model.source.is_defined_everywhere else model.prior.bounds[:, j].tolist()
         for end in sorted({*_USUAL_ENDS, *declared}, key=lambda end: -abs(end - value)):
-            is_near = 0 < abs(end - value) < DISTANT * maximum.objective.errors[j]
+            is_near = 0 < abs(end - value) < maximum.distant * maximum.objective.errors[j]
             if is_near and _is_end(maximum, j, end, end in declared):
                 ends[int(end > value), j] = end
     return ends

@@ -11,7 +11,7 @@ from bayesel.calibration.assessment import CONFIDENCE, Assessment, student_ratio
 from bayesel.calibration.axes import symmetric_root
 from bayesel.calibration.maximum import DISTANT, Maximum
 from bayesel.calibration.weak import growth, log_cauchy, typical_coordinates, weak_axes, weakest_direction
-from bayesel.posterior.calibrated_term import Calibration, Stretch, WeakAxes
+from bayesel.posterior.calibrated_term import BoxCox, Calibration, Stretch, WeakAxes
 from bayesel.posterior.prior import flat_prior
 from bayesel.profiles.objective import FAR
 from bayesel.wording import listed
@@ -37,9 +37,30 @@ def stretched(assessment: Assessment) -> Calibration:
         factor=directions * scales,
     )
     height, power = -0.5 * assessment.optimum.misfit, 1 / damping**2
-    return Calibration(
-        "jackknife", replace(assessment.optimum, height=height), power, height - power * mode.value, stretch
+    optimum = replace(assessment.optimum, height=height)
+    return Calibration(assessment.title, optimum, power, height - power * mode.value, stretch)
+
+
+def stretched_steps(assessment: Assessment) -> Calibration:
+    """Temper a step function by the mean design effect, and stretch it only by what that leaves.
+
+    It then spans as many steps as its spread calls for, and their noise averages out.
+    """
+    axes, mode, size = assessment.axes, assessment.maximum.mode, len(assessment.names)
+    scales, directions = _student_scales(assessment), mode.factor @ axes.directions
+    ratio, moments = assessment.variance_ratios.mean(), assessment.maximum.model.moment_count
+    stretch = Stretch(
+        scales=BoxCox(mode.point, np.ones((2, size)), np.ones((2, size))),
+        inverse=axes.functions @ mode.inverse / scales[:, None],
+        degrees=axes.uncertainty.design_degrees,
+        moves=math.sqrt(ratio) * directions @ symmetric_root(axes.textbook_covariance),
+        domain=assessment.maximum.objective.bounds,
+        predictor=(mode.point, np.zeros(moments), np.zeros((moments, size))),
+        typical=mode.point,
+        factor=directions * scales,
     )
+    optimum = replace(assessment.optimum, height=-0.5 * assessment.optimum.misfit)
+    return Calibration(assessment.title, optimum, 1 / ratio, optimum.height - mode.value / ratio, stretch)
 
 
 def _widths(maximum: Maximum, axes: Array) -> Array:
@@ -62,7 +83,7 @@ def _student_scales(assessment: Assessment) -> Array:
     """
     axes, marginal = assessment.axes, assessment.marginal
     reaches = student_ratio(axes.uncertainty.degrees)
-    parts = np.square(assessment.jackknife.factor @ axes.directions * reaches)
+    parts = np.square(assessment.factor @ axes.directions * reaches)
     totals = parts.sum(axis=1, keepdims=True)
     excesses = 0.5 * np.log(totals / (marginal.variance * student_ratio(marginal.degrees) ** 2)[:, None])
     given_up = np.maximum(np.minimum(parts / totals, 0.5) * excesses, 0.0).max(axis=0)
@@ -76,7 +97,7 @@ def partialled(assessment: Assessment) -> Calibration:
     stretch = _weak_stretch(assessment, weak)
     names, height = [assessment.names[j] for j in assessment.weak], -0.5 * assessment.optimum.misfit
     calibration = Calibration(
-        f"jackknife, with the other parameters partialled out for {listed(names)}",
+        f"{assessment.title}, with the other parameters partialled out for {listed(names)}",
         replace(assessment.optimum, height=height),
         1 / assessment.variance_ratio(assessment.weak),
         stretch=stretch,
@@ -122,5 +143,7 @@ def _is_unbounded(assessment: Assessment, likelihood_ratio: float, anderson_rubi
     of_one, of_all = special.chdtri([1, 1 + spare], 1 - CONFIDENCE)
     if not spare:
         return bool(likelihood_ratio < inflation * of_one)
+    if assessment.design:
+        return bool(likelihood_ratio < inflation * of_one or anderson_rubin < inflation * of_all)
     inflation = min(inflation, assessment.ratio_inflation)
     return bool(likelihood_ratio < inflation * of_one or anderson_rubin < of_all)

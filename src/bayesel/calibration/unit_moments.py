@@ -1,5 +1,6 @@
 """The moments of each independent unit at a maximum, and their slopes, by differences."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -32,25 +33,50 @@ class UnitMatrix:
         return self.values @ (self.factors * weights)
 
 
-class UnitMoments:
-    """The units' moments, and the solution of the likelihood's dual problem on them.
+class Units(ABC):
+    """The moments of the units that a jackknife leaves out.
 
     Attributes
     ----------
     whitening : ndarray
         Gives the moments' total unit covariance. It is lower triangular, less the rows of dependent moments.
     counts : ndarray
-        How often each unit occurs. Blocks that overlap each count as a fraction.
+        How often each unit occurs.
     weights : ndarray
         The implied weights, as multiples of an equal share.
     """
+
+    moments: UnitMatrix
+    whitening: Array
+    counts: Array
+    weights: Array
+    multiplier: Array
+    has_multiplier = False
+
+    @abstractmethod
+    def slopes(self, direction: Array) -> UnitMatrix:
+        """Return the moments' derivative along a direction of the coordinates."""
+
+    @property
+    def chunks(self) -> list[slice]:
+        step = max(_CHUNK_ENTRIES // len(self.moments.values), len(self.moments.values))
+        return [slice(start, start + step) for start in range(0, self.counts.size, step)]
+
+    def cross_products(self, columns: Callable[[slice], Array]) -> Array:
+        """Return the sum of the outer products of a column for each unit, given a chunk at a time."""
+        parts = (columns(chunk) * np.sqrt(self.counts[chunk]) for chunk in self.chunks)
+        return np.asarray(sum(part @ part.T for part in parts))
+
+
+class UnitMoments(Units):
+    """The likelihood's own units at a maximum, where the coordinates are the columns of its factor."""
 
     def __init__(self, objective: Objective, mode: Mode) -> None:
         self._evaluator, self._mode, rows = objective.evaluator, mode, objective.model.observations.rows
         found = self._evaluator.whitened_moments(mode.point)
         assert found is not None
         self.whitening, (values, factors) = found[1][found[1].any(axis=1)], self._evaluator.moments
-        self.counts = rows.block_scale * (rows.counts if rows.counts.size else np.ones(rows.observations))
+        self.counts = rows.copies
         self.moments = (
             UnitMatrix(values, factors.copy())
             if factors.size
@@ -58,16 +84,9 @@ class UnitMoments:
         )
         self.weights, self.multiplier = self._evaluator.weights(mode.point)[0], self._evaluator.multiplier
         self.has_multiplier = mode.value < _ROOT
-        step = max(_CHUNK_ENTRIES // len(values), len(values))
-        self.chunks = [slice(start, start + step) for start in range(0, rows.observations, step)]
-
-    def cross_products(self, columns: Callable[[slice], Array]) -> Array:
-        """Return the sum of the outer products of a column for each unit, given a chunk at a time."""
-        parts = (columns(chunk) * np.sqrt(self.counts[chunk]) for chunk in self.chunks)
-        return np.asarray(sum(part @ part.T for part in parts))
 
     def slopes(self, direction: Array) -> UnitMatrix:
-        """Return the derivative along ``mode.factor @ direction``, from a side where that is defined."""
+        """Take differences, on a side where the moments are defined."""
         mode, here = self._mode, self.moments
         for step in np.array([_DIFFERENCE_STEP, -_DIFFERENCE_STEP]) / np.linalg.norm(direction):
             if self._evaluator.moment_totals(mode.point + step * (mode.factor @ direction)) is None:

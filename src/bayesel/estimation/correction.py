@@ -8,9 +8,11 @@ from scipy import special
 
 from bayesel.arguments import Array
 from bayesel.calibration.assessment import Assessment, plain_variance_ratio, student_ratio
-from bayesel.calibration.axes import axes_of, symmetric_root
+from bayesel.calibration.autocorrelation import autocorrelation_notes
+from bayesel.calibration.axes import symmetric_root
 from bayesel.calibration.maximum import Maximum
 from bayesel.calibration.overidentification import optimum_of
+from bayesel.errors import EstimationError
 from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.profiles.maxima import Maxima
 
@@ -82,20 +84,22 @@ class Corrector:
         self._plain_ratio, self._plain_degrees, self.misfit = 1.0, math.inf, 0.0 - 2 * top.value
         self.description, self.problems, self.notes = dict[str, str](), list[str](), list[str]()
         self.covariance = sandwich.factor @ sandwich.factor.T * (1.0 if sandwich.is_measured else math.nan)
+        self.notes += autocorrelation_notes(model, top.point)
         if not model.calibrate:
             return
         maximum = Maximum(maxima.profiler().objective, maxima.is_smooth, maxima.peaks)
-        if maximum.is_stationary:
+        self.problems += [] if maximum.is_stationary else model.design_problems()
+        if maximum.is_stationary or model.design:
             self._assessment = assessment = Assessment(maximum)
-            root = top.factor @ assessment.axes.directions
+            root = top.factor @ assessment.axes.directions * (1.0 if sandwich.is_measured else math.nan)
             self.covariance, self.misfit = root @ root.T, assessment.optimum.misfit
-            self.description["Calibration"] = "jackknife"
-            self.problems, self.notes = assessment.problems(), assessment.notes()
+            self.description["Calibration"] = assessment.title
+            self.problems += assessment.problems()
+            self.notes += assessment.notes()
         else:
             self._plain_ratio, self._plain_degrees = plain_variance_ratio(model)
             self.covariance, self.misfit = self.covariance * self._plain_ratio, optimum_of(maximum).misfit
             self.description["Calibration"] = "by the numbers of units and parameters alone"
-            self.problems = model.design_problems()
 
     def __reduce__(self) -> tuple[type, tuple[Maxima]]:
         # The jackknife holds a compiled workspace.
@@ -105,13 +109,17 @@ class Corrector:
         assessment, count = self._assessment, len(indices)
         if assessment is None:
             return Correction(count, self._plain_ratio, max(self._plain_degrees, count))
-        axes = axes_of(assessment.jackknife, indices)
+        if (design := assessment.design) and count > design.rank:
+            raise EstimationError(
+                f"there are too few {design.unit} to test {count} parameters at once. The most is {design.rank:g}"
+            )
+        axes = assessment.axes_of(assessment.factor[indices]) if assessment.has_slopes else assessment.worst_axis
         # A covariance matrix's degrees follow from its total variation (Tipton and Pustejovsky 2015).
         degrees = max(1 / float(np.mean(1 / axes.uncertainty.degrees)), count)
         if assessment.irregularity or assessment.levels_off(axes.functions):
             ratio = np.linalg.inv(axes.textbook_covariance).diagonal().mean()
             return Correction(count, float(assessment.tempering(ratio)), degrees)
         share = assessment.damping / float(student_ratio(degrees - count + 1))
-        root = assessment.jackknife.factor[indices] @ axes.directions
+        root = assessment.factor[indices] @ axes.directions
         shrinkage = share * root @ symmetric_root(axes.textbook_covariance) @ np.linalg.inv(root)
         return Correction(count, share**2, degrees, assessment.scales.of(indices), shrinkage)

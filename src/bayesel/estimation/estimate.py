@@ -71,7 +71,7 @@ class Estimate:
 
     def _search(self, hints: tuple[Array, ...]) -> None:
         with np.errstate(all="ignore"):
-            model = self.model.allowing_for_ties() if self.model.calibrate else self.model
+            model = self.model.to_calibrate() if self.model.calibrate else self.model
             self._maxima = find_maxima(model, hints)
             self._corrector = Corrector(self._maxima)
         self._sets: dict[tuple[int, float], Array] = {}
@@ -104,7 +104,10 @@ class Estimate:
         A row or cluster that a formula model dropped keeps its place, with a weight of zero.
         """
         with np.errstate(all="ignore"):
-            return implied_weights(self._maxima.model, self.theta)
+            # Blocks that were given keep their own weights, though the calibration takes the rows.
+            is_in_blocks = self.model.observations.rows.unit == "blocks"
+            model = self._maxima.model
+            return implied_weights(model.replacing(observations=self.model.observations) if is_in_blocks else model, self.theta)
 
     @property
     def overidentification(self) -> RatioTest:

@@ -94,19 +94,25 @@ class Model(MomentTarget):
         """Complete a model that has its title, source, observations, start and names."""
         if not isinstance(calibrate, bool | np.bool_):
             raise TypeError(f"calibrate must be True or False, not {calibrate!r}")
-        initial, rows = self.initial, self.observations.rows
+        initial = self.initial
         self._set(
             prior=with_jax_if_used(build_prior(prior, self.names), initial),
             likelihood=one_of("likelihood", likelihood, LIKELIHOODS),
             calibrate=bool(calibrate),
         )
+        if not calibrate:
+            self.require_textbook_form()
+        self.on_calibrated_units()._require_enough_units()
+        self.check(initial)
+
+    def _require_enough_units(self) -> None:
+        initial, rows = self.initial, self.observations.rows
         if rows.total_count <= self.moment_count:
             require_enough_rows(self.moment_matrix(initial), rows.total_count, rows.unit)
             # At a root the rows sum to zero, which hides one independent moment.
             nudge = 1e-3 * np.where(initial == 0, 1.0, initial) * np.linspace(0.5, 1, initial.size)
             if np.isfinite(nudged := self.moment_matrix(initial - nudge)).all():
                 require_enough_rows(nudged, rows.total_count, rows.unit)
-        self.check(initial)
 
     @classmethod
     def from_source(

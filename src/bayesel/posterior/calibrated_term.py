@@ -110,6 +110,7 @@ class Calibration:
     stretch: Stretch | None = None
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    is_full_rank: bool = True  # if not, few units leave the likelihood's volume arbitrary
 
 
 class _Tempered(Struct):

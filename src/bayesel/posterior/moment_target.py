@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from bayesel.arguments import Array
 from bayesel.likelihood.record import Likelihood
 from bayesel.likelihood.registry import LIKELIHOODS
+from bayesel.posterior.design import Design
 from bayesel.posterior.evaluator import Evaluator, new_callbacks
 from bayesel.posterior.likelihood_term import new_likelihood_term
 from bayesel.posterior.observations import Observations
@@ -28,6 +29,7 @@ class MomentTarget(Target):
     likelihood: str
     title: str
     calibrate: bool
+    has_ties = False  # set on the model that is calibrated
 
     def replacing(self, **attributes: Any) -> Self:
         """Return a copy with these attributes changed. They are not checked."""
@@ -38,14 +40,49 @@ class MomentTarget(Target):
 
     def textbook(self) -> Self:
         """Return the model that the same call builds with ``calibrate=False``."""
+        self.require_textbook_form()
         return self.replacing(calibrate=False, calibration=None)
+
+    def require_textbook_form(self) -> None:
+        if self.beyond_textbook:
+            raise ValueError(
+                f"the textbook likelihood cannot allow for {self.beyond_textbook}, so this model needs "
+                "calibrate=True"
+            )
+
+    @property
+    def beyond_textbook(self) -> str | None:
+        """What only the calibration can allow for, if anything."""
+        design, rows = self.observations.design, self.observations.rows
+        if design is None or design.beyond_textbook or design.least_block:
+            return design.beyond_textbook if design else None
+        count = rows.observations if rows.unit == "clusters" else design.clusters[0].max() + 1
+        is_short = self.calibrate and count <= self.moment_count
+        return f"{count} clusters with {self.moment_count} moments" if is_short else None
+
+    @property
+    def design(self) -> Design | None:
+        """The design to calibrate to, unless the textbook's own units can be left out in turn."""
+        design = self.observations.design
+        return design if design and self.calibrate and (design.least_block or self.beyond_textbook) else None
+
+    def on_calibrated_units(self) -> Self:
+        """Return the model whose likelihood has the units that calibration takes its shape from."""
+        if self.design is None:
+            return self
+        return self.replacing(observations=replace(self.observations, rows=self.design.rows))
+
+    def to_calibrate(self) -> Self:
+        """Return the model whose textbook likelihood is calibrated."""
+        model = self.on_calibrated_units().allowing_for_ties()
+        return model if model.source is self.source else model.replacing(has_ties=True)
 
     def without_hull(self) -> Self:
         """Return the model with a likelihood that is positive even where the moments cannot hold."""
         return self.replacing(likelihood="adjusted")
 
     def allowing_for_ties(self) -> Self:
-        """Return the model that is calibrated. Only a built-in quantile can know of ties in its response."""
+        """Return the model to calibrate. Only a built-in quantile can know of ties in its response."""
         return self
 
     def design_problems(self) -> list[str]:

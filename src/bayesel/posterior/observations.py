@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayesel.arguments import Array
+from bayesel.posterior.design import Design
 from bayesel.posterior.rows import Integers, Rows
 
 
@@ -22,7 +23,15 @@ class Observations:
     kept: Integers | None = None
     merged_into: Integers | None = None
     original_counts: Array | None = None
+    design: Design | None = None
+
+    @property
+    def has_order(self) -> bool:
+        """Whether the observations were given one to a row, so that each has neighbours."""
+        counts = self.rows.counts if self.original_counts is None else self.original_counts
+        return self.rows.unit == "rows" and bool((counts == 1).all())
 
     def identity(self) -> Iterator[Any]:
         yield from vars(self.rows).values()
         yield self.known
+        yield from self.design.identity() if self.design else ()

@@ -43,6 +43,10 @@ class Rows:
         return float(self.counts.sum()) if self.counts.size else float(self.observations)
 
     @property
+    def copies(self) -> Array:
+        return self.counts if self.counts.size else np.ones(self.observations)
+
+    @property
     def changes_moments(self) -> bool:
         return bool(self.weights.size or self.starts.size)
 
