@@ -204,7 +204,9 @@ class Assessment:
                 "missing from its interval. Merge rare levels, absorb the clusters' own effects as in "
                 "'y ~ x | firm', or remove the term."
             )
-        if thin := [self.names[j] for j in np.flatnonzero((self.marginal.degrees < _TOO_FEW_DEGREES) & ~is_lone)]:
+        if thin := [
+            self.names[j] for j in np.flatnonzero((self.marginal.degrees < _TOO_FEW_DEGREES) & ~is_lone)
+        ]:
             problems.append(
                 f"Fewer than two degrees of freedom support {listed(thin)}: one or two {unit} decide it, so no "
                 "interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the term."

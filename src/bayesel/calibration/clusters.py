@@ -43,7 +43,9 @@ class SamplingUnits:
 
     def covariance(self, values: Array) -> Array:
         """Return the covariance of the sum of the rows' values, with no allowance for leverage."""
-        return self.scatter(values if self.codes is None else totals_by_group(values, self._row_counts, self.codes))
+        return self.scatter(
+            values if self.codes is None else totals_by_group(values, self._row_counts, self.codes)
+        )
 
     def scatter(self, totals: Array) -> Array:
         """Return the same from a column for each unit."""
@@ -85,7 +87,9 @@ class SamplingUnits:
         crossed = (counts * diagonal[solved] * scales[strata] ** 2) @ np.einsum("ga,ga->g", left, right)
         crossed += (unsolved * scales**2) @ np.einsum("ha,ha->h", left_means, right_means)
         own = scales**2 @ ((1 - 2 / sampled) * squares + (sums / sampled) ** 2)
-        return (scales * (1 - 1 / sampled)) @ sums - overlap.trace(), own - 2 * crossed + (overlap * overlap.T).sum()
+        return (scales * (1 - 1 / sampled)) @ sums - overlap.trace(), own - 2 * crossed + (
+            overlap * overlap.T
+        ).sum()
 
 
 def sampling_units(design: Design, row_counts: Array) -> list[SamplingUnits]:
@@ -115,7 +119,9 @@ class OneWay(DesignVariance):
         self._units, self._jackknife = units, of_rows or GroupJackknife(influence, units.codes)
         self.scatter, self.rank = units.scatter(self._jackknife.deviations), units.rank
         self.unit = "rows" if units.codes is None else "clusters"
-        self.title = "survey jackknife" if units.is_survey else "jackknife of clusters, on a likelihood of rows"
+        self.title = (
+            "survey jackknife" if units.is_survey else "jackknife of clusters, on a likelihood of rows"
+        )
 
     def _estimates(self, functions: Array) -> Iterator[tuple[float, float, float]]:
         return map(self._units.uncertainty, self._jackknife.deviations_of(functions))

@@ -29,7 +29,9 @@ class Groups(Units):
 
     def __init__(self, influence: Influence, codes: Integers | None) -> None:
         self._influence, self._codes, axes = influence, codes, np.eye(len(influence.values))
-        totals = influence.values if codes is None else totals_by_group(influence.values, influence.counts, codes)
+        totals = (
+            influence.values if codes is None else totals_by_group(influence.values, influence.counts, codes)
+        )
         self.counts = influence.counts if codes is None else np.ones(totals.shape[1])
         self.whitening, self.weights = axes, np.ones(self.counts.size)
         self.moments = UnitMatrix(totals, self.weights)

@@ -69,7 +69,9 @@ class Cosines:
         self.count = min(max(self.wanted, _FEWEST_COSINES), _MOST_COSINES, times.size - 1)
         bins = min(span, _BINS_FOR_A_COSINE * max(self.count, 100))
         places, self.codes = np.unique(times * bins // span, return_inverse=True)
-        self.waves = math.sqrt(2) * np.cos(np.pi * np.outer(np.arange(1, self.count + 1), places + 0.5) / bins)
+        self.waves = math.sqrt(2) * np.cos(
+            np.pi * np.outer(np.arange(1, self.count + 1), places + 0.5) / bins
+        )
 
     def covariance(self, values: Array) -> Array:
         """Return the covariance of the sum of the rows' values, with no allowance for leverage."""
@@ -93,7 +95,9 @@ class Series(DesignVariance):
         # A predictor far from zero hides the response's own level from every parameter, but not every axis.
         cosines = Cosines(design, np.vstack([influence.values, factor @ influence.values]))
         self._cosines, self._influence, self._bins = cosines, influence, Groups(influence, cosines.codes)
-        self._hats = np.array([self._bins.slopes(axis).values @ cosines.waves.T for axis in np.eye(len(factor))])
+        self._hats = np.array(
+            [self._bins.slopes(axis).values @ cosines.waves.T for axis in np.eye(len(factor))]
+        )
         self.scatter, self.rank = cosines.covariance(influence.values), cosines.count
         self.title = f"long-run variance, for blocks of {cosines.length:,} rows"
         found = f"The moments' autocorrelation is about {cosines.persistence:.2f}"
@@ -108,7 +112,10 @@ class Series(DesignVariance):
             )
 
     def _estimates(self, functions: Array) -> Iterator[tuple[float, float, float]]:
-        waves, directions = self._cosines.waves, working_directions(functions, self._influence.working_covariance)
+        waves, directions = (
+            self._cosines.waves,
+            working_directions(functions, self._influence.working_covariance),
+        )
         for function, direction in zip(functions, directions, strict=True):
             shares = np.abs(self._bins.slopes(direction).combined(function))
             left, right = function @ self._hats, np.tensordot(direction, self._hats, 1)

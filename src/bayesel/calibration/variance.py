@@ -63,4 +63,6 @@ class DesignVariance(ABC):
         variance, by_design, by_kurtosis = np.transpose(list(self._estimates(functions)))
         variance += (functions @ self._fill * functions).sum(axis=1)
         by_design = np.clip(by_design, 1.0, self.rank)
-        return Uncertainty(variance, by_design, np.clip(by_kurtosis, 1.0, by_design), np.zeros(len(functions)))
+        return Uncertainty(
+            variance, by_design, np.clip(by_kurtosis, 1.0, by_design), np.zeros(len(functions))
+        )

@@ -55,7 +55,10 @@ def free_moments(model: Model, moments: int | str | Sequence[int | str], *, prio
     columns = [_column(model, label) for label in labels]
     if not columns or len(set(columns)) < len(columns):
         raise ValueError(f"moments must name each moment to free once, not {labels}")
+    original, model = model, model.on_calibrated_units()
     names, rows = [f"mean[{label}]" for label in labels], model.observations.rows
+    units = Rows(rows.observations, rows.unit, counts=rows.counts, block_scale=rows.block_scale)
+    design = model.design and replace(model.design, rows=units)
     counts = rows.counts if rows.counts.size else None
     freed = model.moment_matrix(typical_parameters(model))[:, columns]
     means = np.average(freed, axis=0, weights=counts)
@@ -67,17 +70,13 @@ def free_moments(model: Model, moments: int | str | Sequence[int | str], *, prio
     return FreedModel.from_source(
         f"{model.title}, with the mean of moment {', '.join(map(str, labels))} left free",
         FunctionSource(_Shifted(model, columns), None, None, initial),
-        Observations(
-            Rows(rows.observations, rows.unit, counts=rows.counts, block_scale=rows.block_scale),
-            np.zeros((0, rows.observations)),
-            model.observations.text,
-        ),
+        Observations(units, np.zeros((0, rows.observations)), model.observations.text, design=design),
         initial,
         [*model.names, *names],
         _joined(model, build_prior(prior, names), means, names),
         model.likelihood,
         model.calibrate,
-        original=model,
+        original=original,
         notes=model.notes,
     )
 

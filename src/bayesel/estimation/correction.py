@@ -113,7 +113,9 @@ class Corrector:
             raise EstimationError(
                 f"there are too few {design.unit} to test {count} parameters at once. The most is {design.rank:g}"
             )
-        axes = assessment.axes_of(assessment.factor[indices]) if assessment.has_slopes else assessment.worst_axis
+        axes = (
+            assessment.axes_of(assessment.factor[indices]) if assessment.has_slopes else assessment.worst_axis
+        )
         # A covariance matrix's degrees follow from its total variation (Tipton and Pustejovsky 2015).
         degrees = max(1 / float(np.mean(1 / axes.uncertainty.degrees)), count)
         if assessment.irregularity or assessment.levels_off(axes.functions):

@@ -107,7 +107,9 @@ class Estimate:
             # Blocks that were given keep their own weights, though the calibration takes the rows.
             is_in_blocks = self.model.observations.rows.unit == "blocks"
             model = self._maxima.model
-            return implied_weights(model.replacing(observations=self.model.observations) if is_in_blocks else model, self.theta)
+            return implied_weights(
+                model.replacing(observations=self.model.observations) if is_in_blocks else model, self.theta
+            )
 
     @property
     def overidentification(self) -> RatioTest:

@@ -26,6 +26,6 @@ def implied_weights(model: MomentTarget, theta: Array) -> Array:
     if rows.unit == "rows" and rows.weights.size:
         weights *= rows.weights if merged_into is None else rows.weights[merged_into]
     if isinstance(model, FormulaModel) and rows.unit != "blocks":
-        places, count = model.weighted_units
+        places, count = model.weighted_units[rows.unit]
         weights = np.bincount(places, weights, count).astype(float)
     return weights / weights.sum()

@@ -57,12 +57,18 @@ class Model(MomentTarget):
     calibrate : bool
         Whether to correct the likelihood so that intervals cover as often as they say. Without that,
         the posterior is the textbook one.
-    counts, survey_weights, clusters : array_like or column name, optional
-        How often each row occurs; what multiplies its moments; which rows have their moments summed.
-    blocks : int or (int, int), optional
-        For a time series: the length of the blocks of rows to sum, and the step between them (1).
+    counts, survey_weights : array_like or column name, optional
+        How often each row occurs, and what multiplies its moments.
+    clusters : array_like or column name, or a list of two, optional
+        Rows with the same label may depend on each other.
+    strata, fpc : array_like or column name, optional
+        A survey's strata, and the number of sampling units in each one's population.
+    subset : array_like, column name or condition, optional
+        True in the rows to use. The others still count in a survey's design.
+    blocks : "auto", int or (int, int), optional
+        For a time series: the least length of dependent blocks of rows, and the textbook's step between them.
     known_means : dict, optional
-        Population means of columns of the data. Each adds a moment.
+        From a column to its population mean, or to a dict of its levels' shares. Each adds a moment.
     """
 
     @relayed_signals()

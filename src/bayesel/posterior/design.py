@@ -4,8 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from bayesel.arguments import Array
-from bayesel.posterior.rows import Integers, Rows
+from bayesel.posterior.rows import Integers, Rows, label_codes, plan_blocks, plan_rows
+
+_FEWEST_TIMES = 8  # enough for three degrees of freedom and an autocorrelation
 
 
 @dataclass(frozen=True)
@@ -41,4 +45,38 @@ class Design:
     def identity(self) -> Iterator[Any]:
         """Yield what the textbook's units do not already tell."""
         if self.beyond_textbook:
-            yield from (self.beyond_textbook, *self.clusters, *(vars(self.strata).values() if self.strata else ()))
+            yield from (
+                self.beyond_textbook,
+                *self.clusters,
+                *(vars(self.strata).values() if self.strata else ()),
+            )
+
+
+def plan_design(count: int, columns: dict[str, Any], blocks: Any) -> tuple[Rows, Design | None]:
+    """Return the textbook likelihood's units and the design, given the checked columns of the row options."""
+    counts, weights = columns.get("counts"), columns.get("survey_weights")
+    rows = plan_rows(count, counts, weights)
+    if isinstance(blocks, str) and blocks == "auto":
+        if rows.observations < _FEWEST_TIMES:
+            raise ValueError(
+                f'blocks="auto" needs at least {_FEWEST_TIMES} rows, but there are {rows.observations}'
+            )
+        return rows, Design(rows, least_block=0)
+    if blocks is not None:
+        in_blocks = plan_blocks(count, rows.weights, blocks)
+        return in_blocks, Design(rows, least_block=int(in_blocks.stops[0]))
+    used = rows.members if rows.members.size else np.arange(count)
+    names = [name for name in ("clusters", "second_clusters", "strata") if name in columns]
+    codes = {name: label_codes(name, np.asarray(columns[name])[used], used.size) for name in names}
+    strata = None
+    if (of_rows := codes.pop("strata", None)) is not None:
+        firsts = used[np.unique(of_rows, return_index=True)[1]]
+        strata = Strata(of_rows, columns["sampled"][firsts], columns["fpc"][firsts])
+    if not all(each.any() for each in codes.values()):
+        raise ValueError(
+            "all the rows are in one cluster, so the variation between clusters cannot be estimated"
+        )
+    design = Design(rows, tuple(codes.values()), strata) if names else None
+    if len(codes) == 1:
+        return plan_rows(count, counts, weights, label_codes("clusters", columns["clusters"], count)), design
+    return rows, design

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesel.arguments import Array, finite_array, whole_number
-from bayesel.likelihood.matrix import checked_counts
 
 Integers = NDArray[np.int64]
 
@@ -51,25 +50,17 @@ class Rows:
         return bool(self.weights.size or self.starts.size)
 
 
-def plan_rows(
-    rows: int, counts: Any = None, survey_weights: Any = None, clusters: Any = None, blocks: Any = None
-) -> Rows:
-    """Check the options that concern rows, and say how to apply them."""
-    frequencies = _no_floats() if counts is None else checked_counts(counts, rows)
-    weights = _no_floats() if survey_weights is None else checked_weights(survey_weights, rows)
-    if blocks is not None:
-        if clusters is not None or counts is not None:
-            raise ValueError(
-                "blocks need one row for each time, in order, so they cannot go with clusters or counts"
-            )
-        return _in_blocks(rows, weights, blocks)
+def plan_rows(rows: int, counts: Any = None, survey_weights: Any = None, clusters: Any = None) -> Rows:
+    """Say how to apply checked counts and survey weights, and the codes of clusters."""
+    frequencies = _no_floats() if counts is None else counts
+    weights = _no_floats() if survey_weights is None else survey_weights
     if not weights.all():
         # A row of weight zero is no observation, any more than one that occurs no times.
         frequencies = np.where(weights > 0, frequencies if frequencies.size else 1.0, 0.0)
         if not frequencies.any():
             raise ValueError("every row has a count or a survey weight of zero")
     if clusters is not None:
-        return _in_clusters(rows, weights, frequencies, clusters)
+        return _in_clusters(weights, frequencies, clusters)
     if not frequencies.all():
         present = np.flatnonzero(frequencies)
         starts = np.arange(len(present))
@@ -92,16 +83,22 @@ def checked_weights(survey_weights: Any, rows: int) -> Array:
     return weights.copy()
 
 
-def _in_clusters(rows: int, weights: Array, frequencies: Array, clusters: Any) -> Rows:
+def label_codes(name: str, labels: Any, rows: int) -> Integers:
+    """Return a code for each label, counting from 0 in order of appearance."""
     import pandas as pd
 
-    if np.shape(clusters) != (rows,):
+    name = name.removeprefix("second_")
+    if np.shape(labels) != (rows,):
         raise ValueError(
-            f"clusters must have one label for each of the {rows} rows, not shape {np.shape(clusters)}"
+            f"{name} must have one label for each of the {rows} rows, not shape {np.shape(labels)}"
         )
-    codes = pd.factorize(pd.Series(clusters))[0]
+    codes = pd.factorize(pd.Series(labels))[0]
     if (codes < 0).any():
-        raise ValueError(f"clusters has a missing label at row {codes.argmin()}")
+        raise ValueError(f"{name} has a missing label at row {codes.argmin()}")
+    return codes
+
+
+def _in_clusters(weights: Array, frequencies: Array, codes: Integers) -> Rows:
     members = np.argsort(codes, kind="stable")
     if frequencies.size:
         # The copies of a row all fall in its cluster.
@@ -115,11 +112,13 @@ def _in_clusters(rows: int, weights: Array, frequencies: Array, clusters: Any) -
     )
 
 
-def _in_blocks(rows: int, weights: Array, blocks: Any) -> Rows:
+def plan_blocks(rows: int, weights: Array, blocks: Any) -> Rows:
     """Follow Kitamura (1997), whose statistic is scaled by the rows over the blocks' total length."""
     given = tuple(blocks) if isinstance(blocks, list | tuple) else (blocks, 1)
-    if len(given) != 2:
-        raise ValueError(f"blocks must be a length, or a length and the step between blocks, not {blocks!r}")
+    if len(given) != 2 or isinstance(blocks, str):
+        raise ValueError(
+            f'blocks must be "auto", a length, or a length and the step between blocks, not {blocks!r}'
+        )
     length, step = (
         whole_number("the length of blocks", given[0]),
         whole_number("the step of blocks", given[1]),

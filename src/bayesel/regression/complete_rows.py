@@ -1,7 +1,7 @@
 """One mask of complete rows for a formula's factors and for every option that has a value in each row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from bayesel.arguments import Array, real_array
 from bayesel.functions.data import require_aligned
 from bayesel.likelihood.matrix import checked_counts
-from bayesel.models.observations import LABEL_OPTIONS, RowOptions
+from bayesel.models.observations import LABEL_OPTIONS, RowOptions, checked_subset
 from bayesel.posterior.rows import Integers, checked_weights
 from bayesel.regression.design import Gaps, States, Values, column_gaps, evaluate, without
 from bayesel.regression.expressions import Expression
@@ -27,7 +27,7 @@ class CompleteRows:
     states: States
     options: RowOptions  # on the complete rows
     notes: tuple[str, ...]
-    units: tuple[Integers, int]  # which of the table's rows, or else clusters, remain, and of how many
+    units: dict[str, tuple[Integers, int]]  # which of the table's rows and clusters remain, and of how many
 
 
 def by_row(name: str, values: Any, frame: pd.DataFrame) -> pd.Series:
@@ -87,30 +87,38 @@ def complete_rows(
     used = sample()
     positions = np.flatnonzero(used.usable)
     notes = _notes(occurs, gaps, positions, options)
-    units = positions, table.length
+    units = {"rows": (positions, table.length)}
     if clusters is not None:
         codes, labels = pd.factorize(clusters)
-        units = pd.unique(codes[positions]), len(labels)
-    return CompleteRows(positions, used, values, states, _on_rows(options, positions), notes, units)
+        units["clusters"] = pd.unique(codes[positions]), len(labels)
+    options = _on_rows(options.with_whole_survey(used.usable), positions)
+    return CompleteRows(positions, used, values, states, options, notes, units)
 
 
 def _occurring(options: RowOptions, length: int) -> Mask:
     """Return the rows that count. Any other must not add a level to a factor, or move a spline's knots."""
     occurs = options.columns.get("counts", np.ones(length)) != 0
+    occurs &= options.columns.get("subset", 1.0) != 0
     # In a time series, a row of weight zero still keeps its neighbours apart.
     if "survey_weights" in options.columns and options.blocks is None:
         occurs &= options.columns["survey_weights"] != 0
     if not occurs.any():
-        raise ValueError("every row has a count or a survey weight of zero")
+        raise ValueError("every row has a count or a survey weight of zero, or is outside the subset")
     return occurs
 
 
 def _as_columns(options: RowOptions, frame: pd.DataFrame) -> RowOptions:
     """Convert and check the options while their rows still have the table's numbers."""
+    if np.ndim(fpc := options.columns.get("fpc", ())) == 0:
+        options = replace(options, columns=options.columns | {"fpc": np.full(len(frame), fpc)})
     options = options.map_columns(
         lambda name, values: (by_row if name in LABEL_OPTIONS else numbers_by_row)(name, values, frame)
     )
-    for name, check in (("counts", checked_counts), ("survey_weights", checked_weights)):
+    for name, check in (
+        ("counts", checked_counts),
+        ("survey_weights", checked_weights),
+        ("subset", checked_subset),
+    ):
         if (column := options.columns.get(name)) is not None:
             check(np.where(np.isfinite(column), column, 1.0), len(frame))
     return options

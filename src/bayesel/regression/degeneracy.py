@@ -121,7 +121,7 @@ def refuse_singleton_cluster(data: RegressionData, residuals: Array) -> None:
     weighted = residuals * span.weights
     by_row = Span(span.matrix, weighted**2)
     if rows.observations <= len(names) or by_row.dependence() is not None:
-        return  # The model itself refuses too few clusters.
+        return  # With so few clusters, the calibration names any that is alone.
     sums = [np.add.reduceat((column * weighted)[rows.members], rows.starts) for column in span.matrix]
     directions, sizes, _ = linalg.svd(by_row.whitener @ sums, full_matrices=False)
     if len(combinations := directions.T[sizes < ROUNDING] @ by_row.whitener):

@@ -55,13 +55,13 @@ class FormulaModel(Model):
         The positions in the table of the rows that are used.
     moment_names : list of str
         The columns that multiply the residual.
-    weighted_units : (ndarray, int)
-        The positions of the rows or clusters that were used among all the table's, and the number of those.
+    weighted_units : dict
+        For "rows" and any "clusters": the positions of those used among the table's, and their number.
     """
 
     used_rows: Integers
     moment_names: list[str]
-    weighted_units: tuple[Integers, int]
+    weighted_units: dict[str, tuple[Integers, int]]
     row_options: RowOptions
     may_be_labels: Collection[str] = ()  # "response", or the roles of further variables
     prediction_shape: tuple[int, ...] = ()  # of one row's prediction

@@ -5,10 +5,10 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.calibration.designs import covariance_of_total
 from bayesel.models.observations import ModelKeywords
 from bayesel.models.priors import build_prior, with_jax_if_used
 from bayesel.posterior.marginals import Marginal
-from bayesel.posterior.rows import Rows
 from bayesel.regression.formula_model import Equations, FormulaModel
 from bayesel.regression.glm import GeneralisedLinearModel
 from bayesel.regression.index_source import IndexSource
@@ -35,7 +35,7 @@ def iv(formula: str, table: Any, instruments: str, **options: Unpack[ModelKeywor
         raise TypeError(f"instruments must be a string, not {type(instruments).__name__}")
     title = f"{formula}, with instruments {instruments}"
     model = InstrumentedModel.from_formula(title, formula, table, options, instruments)
-    statistics = first_stage_statistics(model.source, model.observations.rows)
+    statistics = first_stage_statistics(model)
     first_stage = {model.names[j]: value for j, value in statistics.items()}
     model = model.replacing(first_stage=first_stage, _given_prior=options.get("prior"))
     return model if model.calibrate else model.textbook()
@@ -91,12 +91,13 @@ def _first_stage(data: RegressionData) -> Span:
     return Span(fitted.T, np.ones(len(fitted)))
 
 
-def first_stage_statistics(source: IndexSource, rows: Rows) -> dict[int, float]:
+def first_stage_statistics(model: InstrumentedModel) -> dict[int, float]:
     """Return the robust F of each endogenous regressor, by its position.
 
     With several it is Sanderson and Windmeijer's (2016), which asks whether the instruments move that
     regressor once the others are accounted for.
     """
+    source, rows = model.source, model.observations.rows
     if not (endogenous := source.instrumented(len(source.design))):
         return {}
     instruments = Span(source.instruments, row_shares(rows, source.rows))
@@ -111,12 +112,18 @@ def first_stage_statistics(source: IndexSource, rows: Rows) -> dict[int, float]:
         excluded = turn[:, others.size :].T
         scores = excluded @ instruments.whitener @ source.instruments * (residuals * instruments.weights)
         totals = excluded @ fitted[:, j]
-        statistics[j] = float(totals @ np.linalg.lstsq(_covariance(scores, rows), totals)[0]) / len(totals)
+        statistics[j] = float(totals @ np.linalg.lstsq(_covariance(scores, model), totals)[0]) / len(totals)
     return statistics
 
 
-def _covariance(scores: Array, rows: Rows) -> Array:
+def _covariance(scores: Array, model: InstrumentedModel) -> Array:
     """Return the covariance of the sum of the rows' scores, each of which includes its row's count."""
+    rows, design = model.observations.rows, model.observations.design
+    if design and design.beyond_textbook:
+        rows = design.rows
+        return covariance_of_total(
+            design, (scores[:, rows.members] if rows.members.size else scores) / rows.copies
+        )[0]
     if rows.starts.size:
         sums = np.pad(np.cumsum(scores[:, rows.members], axis=1), ((0, 0), (1, 0)))
         scores = sums[:, rows.stops] - sums[:, rows.starts]

@@ -5,11 +5,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bayesel.arguments import Array, finite_array
+from bayesel.arguments import Array, finite_array, real_array
 from bayesel.functions.data import require_aligned
 from bayesel.likelihood.dual import MAX_MOMENTS
 from bayesel.models.model import Model
-from bayesel.models.observations import ModelKeywords, RowOptions, arrange
+from bayesel.models.observations import ModelKeywords, RowOptions, arrange, checked_subset
 from bayesel.posterior.marginals import Marginal
 from bayesel.regression.mean_source import MeanSource
 from bayesel.regression.priors import normal_priors, with_default_priors
@@ -38,6 +38,8 @@ def mean(x: Any, *, variances: bool = False, names: Any = None, **options: Unpac
     for option, values in options.items():
         require_aligned(option, values, x)
     taken = [*row_options.column_names.values(), *(options.get("known_means") or ())]
+    if "subset" in row_options.columns:
+        data = _filled_outside(data, checked_subset(row_options.columns["subset"], len(data)) > 0)
     columns, labels = _columns(data, taken, variances)
     observations = arrange(columns.shape[1], row_options, list(columns))
     if observations.kept is not None:
@@ -63,16 +65,22 @@ def _as_data(x: Any) -> Any:
         from bayesel.tables.columns import as_pandas
 
         return as_pandas(x if is_table else {x.name: np.asarray(x)})
-    array = finite_array("x", x)
+    array = real_array("x", x)
     if array.ndim not in (1, 2):
         raise ValueError(f"x must be shaped (n,) or (n, k), not {array.shape}")
     return array
 
 
+def _filled_outside(data: Any, is_inside: Any) -> Any:
+    """Put a row of the subset in place of each one outside it, where values may be missing."""
+    return data.take(np.where(is_inside, np.arange(len(data)), is_inside.argmax()), axis=0)
+
+
 def _columns(data: Any, taken: list[Any], variances: bool) -> tuple[Array, list[str]]:
     """Return a copy of the columns to average, one a row, and the parameters' names."""
     if isinstance(data, np.ndarray):
-        matrix = data[:, None] if data.ndim == 1 else data
+        matrix = finite_array("x", data)
+        matrix = matrix[:, None] if data.ndim == 1 else matrix
         keys = [j for j in range(matrix.shape[1]) if j not in taken]
         columns = [matrix[:, j] for j in keys]
         marks = [f"[{j}]" if matrix.shape[1] > 1 else "" for j in keys]

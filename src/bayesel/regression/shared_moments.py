@@ -59,7 +59,10 @@ def _traits(model: FormulaModel, source: IndexSource) -> dict[str, Any]:
         "rows": model.used_rows,
         "response": source.response,
         "offset": source.offset,
-        **{option: options.columns.get(option) for option in RowKeywords.__annotations__},
+        **{
+            option: options.columns.get(option)
+            for option in (*RowKeywords.__annotations__, "second_clusters", "sampled")
+        },
         "blocks": None if options.blocks is None else np.append(options.blocks, 1)[:2],
         "known_means": [column - mean for _, column, mean in known],
     }
