@@ -93,7 +93,9 @@ def survey_median_line(strata: int, units: int) -> Design:
         x, noise, weights = table["x"], table["chance"], table["weight"]
         influences = weights * x * ((noise < 0) - 0.5) / (weights @ x**2 * stats.norm.pdf(0))
         reference = around(1.0, *linearised_error(table, influences))
-        return Case(lambda: bel.quantile_regression("y ~ x", table | {"y": x + noise}, **SURVEY), "x", 1.0, reference)
+        return Case(
+            lambda: bel.quantile_regression("y ~ x", table | {"y": x + noise}, **SURVEY), "x", 1.0, reference
+        )
 
     return simulate
 

@@ -122,7 +122,8 @@ class Assessment:
     def damping(self) -> float:
         """The factor on the likelihood's cubic terms, whose noise adds up over the parameters."""
         uncertainty = self.axes.uncertainty
-        noise = (len(self.names) - 1) * np.mean(1 / uncertainty.degrees) * _DEGREES_FOR_NUISANCE
+        nuisance = len(self.names) - 1 + self.maximum.model.absorbed_parameters
+        noise = nuisance * np.mean(1 / uncertainty.degrees) * _DEGREES_FOR_NUISANCE
         within_hull = uncertainty.design_degrees.min() / _DEGREES_FOR_SKEWNESS
         return float(np.clip(min(within_hull, max(noise, 1.0) ** -0.5), _STRONGEST_DAMPING, 1.0))
 
@@ -190,7 +191,8 @@ class Assessment:
         if self.design and not self.is_full_rank:
             notes.append(
                 f"There are too few {self.design.unit} to show the joint uncertainty of all the parameters. "
-                f"Each one is calibrated, as is any contrast, but no region for more than {self.design.rank:g}."
+                f"Each one is calibrated, as is any contrast, but no region for more than "
+                f"{self.design.rank:g}."
             )
         return notes
 
@@ -200,16 +202,17 @@ class Assessment:
         is_lone = design.rest_on_one_group(self.factor) if design else np.zeros(len(self.names), bool)
         if lone := [self.names[j] for j in np.flatnonzero(is_lone)]:
             problems.append(
-                f"One cluster alone determines a part of {listed(lone)}, so the variation between clusters is "
-                "missing from its interval. Merge rare levels, absorb the clusters' own effects as in "
+                f"One cluster alone determines a part of {listed(lone)}, so the variation between clusters "
+                "is missing from its interval. Merge rare levels, absorb the clusters' own effects as in "
                 "'y ~ x | firm', or remove the term."
             )
         if thin := [
             self.names[j] for j in np.flatnonzero((self.marginal.degrees < _TOO_FEW_DEGREES) & ~is_lone)
         ]:
             problems.append(
-                f"Fewer than two degrees of freedom support {listed(thin)}: one or two {unit} decide it, so no "
-                "interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the term."
+                f"Fewer than two degrees of freedom support {listed(thin)}: one or two {unit} decide it, so "
+                "no interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the "
+                "term."
             )
         return problems
 

@@ -5,6 +5,7 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.posterior.moment_target import MomentTarget
+from bayesel.posterior.rows import Integers
 
 # This much makes a mean's interval a quarter too short.
 _STRONG = 0.3
@@ -42,7 +43,7 @@ def autocorrelation_notes(model: MomentTarget, theta: Array, evaluator: Evaluato
     return [note] if strongest > _STRONG else []
 
 
-def _source_rows(model: MomentTarget, observations: Array) -> Array:
+def _source_rows(model: MomentTarget, observations: Integers) -> Integers:
     members = model.observations.rows.members
     return members[observations] if members.size else observations
 

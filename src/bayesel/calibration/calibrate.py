@@ -22,6 +22,7 @@ from bayesel.posterior.calibrated_term import Calibration, Optimum
 from bayesel.posterior.moment_target import MomentTarget
 
 AnyTarget = TypeVar("AnyTarget")
+AnyModel = TypeVar("AnyModel", bound=MomentTarget)
 _TOO_FEW_MOMENTS = "none, since there are fewer moments than parameters"
 _NO_MAXIMUM = "none, since the likelihood has no sharp maximum"
 _UNCALIBRATED = "The likelihood could not be calibrated, so intervals may be too narrow in a small sample."
@@ -47,9 +48,9 @@ def calibrated(target: AnyTarget) -> AnyTarget:
         return model.replacing(calibration=calibration)
 
 
-def _without_design(model: MomentTarget) -> MomentTarget:
+def _without_design(model: AnyModel) -> AnyModel:
     """Return the model on the textbook's units, for want of an estimate at which to measure the design."""
-    if model.design and model.design.least_block:
+    if not model.beyond_textbook:
         return model.replacing(observations=replace(model.observations, design=None)).to_calibrate()
     raise EstimationError(
         f"{model.beyond_textbook} can be allowed for only at an estimate, and these moments have none: they "

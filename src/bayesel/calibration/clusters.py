@@ -9,8 +9,8 @@ from bayesel.calibration.groups import GroupJackknife, totals_by_group
 from bayesel.calibration.influence import Influence
 from bayesel.calibration.jackknife import Deviations
 from bayesel.calibration.variance import DesignVariance
-from bayesel.posterior.design import Design, Strata
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.design import Design
+from bayesel.posterior.rows import Integers, Mask
 
 
 class SamplingUnits:
@@ -20,7 +20,8 @@ class SamplingUnits:
     A unit that was sampled but has no rows, as outside a domain, counts with a total of zero.
     """
 
-    def __init__(self, codes: Integers | None, row_counts: Array, strata: Strata | None = None) -> None:
+    def __init__(self, codes: Integers | None, design: Design, residual_share: float) -> None:
+        row_counts, strata, self._residual_share = design.rows.copies, design.strata, residual_share
         self.codes, self._row_counts, self.is_survey = codes, row_counts, strata is not None
         self.counts = row_counts if codes is None else np.ones(codes.max() + 1)
         self._strata = np.zeros(self.counts.size, np.int64)
@@ -52,7 +53,7 @@ class SamplingUnits:
         means = totals_by_group(totals, self.counts, self._strata, self._sampled.size) / self._sampled
         present = (totals - means[:, self._strata]) * np.sqrt(self.counts * self._scales[self._strata])
         absent = means * np.sqrt(self._scales * (self._sampled - self._by_stratum(np.ones(self.counts.size))))
-        return present @ present.T + absent @ absent.T
+        return (present @ present.T + absent @ absent.T) / self._residual_share
 
     def uncertainty(self, deviations: Deviations) -> tuple[float, float, float]:
         """Return a function's unbiased variance, its degrees of freedom, and those from kurtosis alone."""
@@ -65,7 +66,8 @@ class SamplingUnits:
         target = self._unsampled_shares @ self._by_stratum(np.abs(deviations.shares))
         if not min(expected, noise, scatter) > 0:
             return 0.0, self.rank, self.rank
-        return scatter * target / expected, expected**2 / noise, 2 * scatter**2 / max(excess, 1e-300)
+        squared = (scatter * self._residual_share) ** 2
+        return scatter * float(target) / expected, expected**2 / noise, 2 * squared / max(excess, 1e-300)
 
     def _working_moments(self, deviations: Deviations) -> tuple[float, float]:
         """Return the traces of QC and of its square, for Satterthwaite's rule, without forming either.
@@ -92,18 +94,21 @@ class SamplingUnits:
         ).sum()
 
 
-def sampling_units(design: Design, row_counts: Array) -> list[SamplingUnits]:
+def sampling_units(design: Design) -> list[SamplingUnits]:
     """Return the one set of units or, for two-way clusters, those of each way and then their cells."""
-    if len(design.clusters) < 2:
-        return [SamplingUnits(next(iter(design.clusters), None), row_counts, design.strata)]
-    first, second = design.clusters
-    cells = np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
-    are_rows = cells.max() + 1 == row_counts.sum()
-    return [SamplingUnits(codes, row_counts) for codes in (first, second, None if are_rows else cells)]
+    ways: list[Integers | None] = list(design.clusters) or [None]
+    if len(design.clusters) > 1:
+        first, second = design.clusters
+        cells = np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+        ways.append(None if cells.max() + 1 == design.rows.total_count else cells)
+    return [
+        SamplingUnits(codes, design, share)
+        for codes, share in zip(ways, design.residual_shares, strict=False)
+    ]
 
 
 def combined(covariances: Sequence[Array]) -> Array:
-    """Return the one covariance, or that of the cells plus what each way adds to it, where that is positive."""
+    """Return the one covariance, or that of the cells plus the positive part of what each way adds."""
     *ways, total = covariances
     for way in ways:
         values, vectors = np.linalg.eigh(way - covariances[-1])
@@ -126,7 +131,7 @@ class OneWay(DesignVariance):
     def _estimates(self, functions: Array) -> Iterator[tuple[float, float, float]]:
         return map(self._units.uncertainty, self._jackknife.deviations_of(functions))
 
-    def rest_on_one_group(self, functions: Array) -> Array:
+    def rest_on_one_group(self, functions: Array) -> Mask:
         if isinstance(self._jackknife, GroupJackknife):
             return self._jackknife.rest_on_one_group(functions)
         return super().rest_on_one_group(functions)
@@ -152,5 +157,5 @@ class TwoWay(DesignVariance):
             by_design, by_kurtosis = (sizes.sum() - cells[0]) ** 2 / (sizes**2 / degrees).sum(axis=1)
             yield variance, max(by_design, degrees[0].min()), max(by_kurtosis, degrees[1].min())
 
-    def rest_on_one_group(self, functions: Array) -> Array:
+    def rest_on_one_group(self, functions: Array) -> Mask:
         return self._parts[0].rest_on_one_group(functions) | self._parts[1].rest_on_one_group(functions)

@@ -12,7 +12,7 @@ def design_variance(design: Design, influence: Influence, factor: Array) -> Desi
     """Return the estimate's uncertainty, where the parameters are ``factor`` times the coordinates."""
     if design.least_block is not None:
         return Series(design, influence, factor)
-    units = sampling_units(design, influence.counts)
+    units = sampling_units(design)
     return TwoWay(units, influence) if len(units) > 1 else OneWay(units[0], influence)
 
 
@@ -24,5 +24,5 @@ def covariance_of_total(design: Design, values: Array) -> tuple[Array, float]:
     if design.least_block is not None:
         cosines = Cosines(design, values)
         return cosines.covariance(values), cosines.count
-    units = sampling_units(design, design.rows.copies)
+    units = sampling_units(design)
     return combined([each.covariance(values) for each in units]), min(each.rank for each in units)

@@ -6,7 +6,7 @@ from bayesel.arguments import Array
 from bayesel.calibration.influence import Influence
 from bayesel.calibration.jackknife import Jackknife
 from bayesel.calibration.unit_moments import UnitMatrix, Units
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 
 # A leverage this close to 1 is 1: the group alone determines something.
 _WHOLE_LEVERAGE = 1e-6
@@ -52,7 +52,7 @@ class Groups(Units):
 
 
 class GroupJackknife(Jackknife):
-    """A group may have a coefficient of its own, as a year does, so hat matrices get a generalised inverse."""
+    """A group may have a coefficient of its own, as a year may, so the inverses are generalised."""
 
     def __init__(self, influence: Influence, codes: Integers | None) -> None:
         self._influence = influence
@@ -69,7 +69,7 @@ class GroupJackknife(Jackknife):
         totals = self.units.moments.columns(self._solved)
         return np.einsum("gab,bg->ag", inverses, totals), inverses @ slopes
 
-    def rest_on_one_group(self, functions: Array) -> Array:
+    def rest_on_one_group(self, functions: Array) -> Mask:
         """Say of each function whether some group alone determines a part of it."""
         lengths = np.linalg.norm(functions, axis=1, keepdims=True)
         return np.asarray((np.abs(functions @ self._lost_directions.T) > _DEPENDS * lengths).any(axis=1))

@@ -129,8 +129,10 @@ class Jackknife:
         """Return the solved units' deviations, and each one's hat matrix over the identity less itself."""
         terms, hats = self._terms(self._solved).T[:, :, None], self._hats
         without = (1 + _LEAST_REMAINDER) * self._system - _bordered(self.units.whitening @ slopes)
-        deviations = np.linalg.solve(without + terms * terms.mT, terms)[:, self._rank :, 0].T
-        return deviations, np.linalg.solve((1 + _LEAST_REMAINDER) * self._axes - hats, hats)
+        deviations: Any = np.linalg.solve(without + terms * terms.mT, terms)[:, self._rank :, 0].T
+        return deviations, np.asarray(
+            np.linalg.solve((1 + _LEAST_REMAINDER) * self._axes - hats, hats), float
+        )
 
     def _leave_out_roughly(self) -> Array:
         """Divide each unit's influence by one less its leverage along it, and return its squared leverage."""

@@ -39,7 +39,7 @@ def _statistic(maximum: Maximum) -> float:
 
 
 def _for_design(statistic: float, maximum: Maximum, design: Design) -> float:
-    """Correct a statistic of independent rows by the design effects of the spare moments, as Rao and Scott do.
+    """Correct a statistic of independent rows by the spare moments' design effects, as Rao and Scott do.
 
     It is never made larger. A design can fix a known mean exactly, and its rounding would then be rejected.
     """

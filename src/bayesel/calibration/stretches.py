@@ -44,15 +44,17 @@ def stretched(assessment: Assessment) -> Calibration:
 def stretched_steps(assessment: Assessment) -> Calibration:
     """Temper a step function by the mean design effect, and stretch it only by what that leaves.
 
-    It then spans as many steps as its spread calls for, and their noise averages out.
+    It then spans as many steps as its spread calls for, and their noise averages out. Its own tails are
+    long, so it is given the width of Student's interval but not those tails too.
     """
     axes, mode, size = assessment.axes, assessment.maximum.mode, len(assessment.names)
-    scales, directions = _student_scales(assessment), mode.factor @ axes.directions
+    scales = _student_scales(assessment) * student_ratio(axes.uncertainty.design_degrees)
+    directions = mode.factor @ axes.directions
     ratio, moments = assessment.variance_ratios.mean(), assessment.maximum.model.moment_count
     stretch = Stretch(
         scales=BoxCox(mode.point, np.ones((2, size)), np.ones((2, size))),
         inverse=axes.functions @ mode.inverse / scales[:, None],
-        degrees=axes.uncertainty.design_degrees,
+        degrees=np.full(size, math.inf),
         moves=math.sqrt(ratio) * directions @ symmetric_root(axes.textbook_covariance),
         domain=assessment.maximum.objective.bounds,
         predictor=(mode.point, np.zeros(moments), np.zeros((moments, size))),

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.calibration.jackknife import Uncertainty
+from bayesel.posterior.rows import Mask
 
 # An eigenvalue below this share of the largest is zero, but for the error of differences.
 _ROUNDING = 1e-9
@@ -40,7 +41,7 @@ class DesignVariance(ABC):
     def _estimates(self, functions: Array) -> Iterable[tuple[float, float, float]]:
         """Yield each function's unbiased variance, and its degrees of freedom by leverage and by kurtosis."""
 
-    def rest_on_one_group(self, functions: Array) -> Array:
+    def rest_on_one_group(self, functions: Array) -> Mask:
         """Say of each function whether one cluster alone determines a part of it."""
         return np.zeros(len(functions), bool)
 

@@ -111,7 +111,8 @@ class Corrector:
             return Correction(count, self._plain_ratio, max(self._plain_degrees, count))
         if (design := assessment.design) and count > design.rank:
             raise EstimationError(
-                f"there are too few {design.unit} to test {count} parameters at once. The most is {design.rank:g}"
+                f"there are too few {design.unit} to test {count} parameters at once. "
+                f"The most is {design.rank:g}"
             )
         axes = (
             assessment.axes_of(assessment.factor[indices]) if assessment.has_slopes else assessment.worst_axis

@@ -101,15 +101,14 @@ class Estimate:
     def weights(self) -> Array:
         """The implied weight of each row, each cluster in order of appearance, or each block.
 
-        A row or cluster that a formula model dropped keeps its place, with a weight of zero.
+        A row or cluster that a formula model dropped keeps its place, with a weight of zero. A design
+        that the textbook likelihood cannot take, such as strata, has a weight for each row.
         """
+        model = self._maxima.model
+        if not self.model.beyond_textbook:
+            model = model.replacing(observations=self.model.observations)
         with np.errstate(all="ignore"):
-            # Blocks that were given keep their own weights, though the calibration takes the rows.
-            is_in_blocks = self.model.observations.rows.unit == "blocks"
-            model = self._maxima.model
-            return implied_weights(
-                model.replacing(observations=self.model.observations) if is_in_blocks else model, self.theta
-            )
+            return implied_weights(model, self.theta)
 
     @property
     def overidentification(self) -> RatioTest:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.errors import EstimationError
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.profiles.objective import Objective
 from bayesel.regression.formula_model import FormulaModel
@@ -11,8 +12,11 @@ from bayesel.regression.formula_model import FormulaModel
 def implied_weights(model: MomentTarget, theta: Array) -> Array:
     """Return weights that sum to one and meet the moments at ``theta``. A row's copies count together."""
     rows, merged_into = model.observations.rows, model.observations.merged_into
+    evaluator = Objective(model).evaluator
     # The adjusted likelihood's added row is a multiple of the sum of the others, so they share its weight.
-    ratios = np.add(*Objective(model).evaluator.weights(theta))
+    ratios = np.add(*evaluator.weights(theta))
+    if evaluator.outcome == "outside_hull":
+        raise EstimationError(f"the {rows.unit} are too few for any weights on them to meet the moments")
     if merged_into is not None:
         weights = ratios[merged_into] * model.observations.original_counts
     elif rows.unit == "clusters":

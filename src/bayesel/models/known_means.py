@@ -1,4 +1,4 @@
-"""The moments for what is known of the population: the means of columns, and the shares of a factor's levels."""
+"""The moments for what is known of the population: columns' means, and the shares of a factor's levels."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -13,7 +13,7 @@ from bayesel.likelihood.matrix import checked_counts
 from bayesel.models.known_means import indicators, known_moment
 from bayesel.posterior.design import Design, plan_design
 from bayesel.posterior.observations import Observations
-from bayesel.posterior.rows import Rows, checked_weights, equal_rows, label_codes
+from bayesel.posterior.rows import Mask, Rows, checked_weights, equal_rows, label_codes
 
 Column = Annotated[Any, "a value for each row, or a column's name"]
 
@@ -81,20 +81,21 @@ class RowOptions:
             is_survey or not self.columns.keys().isdisjoint(["clusters", "counts"])
         ):
             raise ValueError(
-                "blocks need one row for each time, in order, so they cannot go with clusters, counts, strata or fpc"
+                "blocks need one row for each time, in order, so they cannot go with clusters, counts, "
+                "strata or fpc"
             )
         if is_survey and "second_clusters" in self.columns:
             raise ValueError(
-                "two-way clusters cannot go with strata or fpc. For a survey in several stages, give the first "
-                "stage's units alone as clusters"
+                "two-way clusters cannot go with strata or fpc. For a survey in several stages, give the "
+                "first stage's units alone as clusters"
             )
         if self.known_means and "subset" in self.columns:
             raise ValueError(
-                "known_means cannot go with subset, since they describe the whole population. Fit all the rows, "
-                "with coefficients for each domain, as in 'y ~ 0 + C(domain)'"
+                "known_means cannot go with subset, since they describe the whole population. Fit all the "
+                "rows, with coefficients for each domain, as in 'y ~ 0 + C(domain)'"
             )
 
-    def with_whole_survey(self, is_used: Array) -> "RowOptions":
+    def with_whole_survey(self, is_used: Mask) -> "RowOptions":
         """Return options from which rows can be left out, and yet count in a survey's design."""
         if "sampled" in self.columns or self.columns.keys().isdisjoint(["strata", "fpc"]):
             return self
@@ -152,7 +153,11 @@ def checked_subset(subset: Any, count: int) -> Array:
 
 def _checked_columns(count: int, options: RowOptions) -> dict[str, Any]:
     """Return the options' columns with labels as codes, and with the rows outside a subset left out."""
-    checks = {"counts": checked_counts, "survey_weights": checked_weights, "subset": checked_subset}
+    checks: dict[str, Callable[[Any, int], Any]] = {
+        "counts": checked_counts,
+        "survey_weights": checked_weights,
+        "subset": checked_subset,
+    }
     checks |= {name: partial(label_codes, name) for name in LABEL_OPTIONS} | {"fpc": _checked_fpc}
     columns = {
         name: checks.get(name, lambda v, _: v)(values, count) for name, values in options.columns.items()

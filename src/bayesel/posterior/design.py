@@ -1,7 +1,9 @@
-"""How the rows were sampled, or how they depend on each other, where that decides the calibration's target."""
+"""How the rows were sampled or depend on each other, which decides the target of the calibration."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,13 @@ class Design:
     clusters: tuple[Integers, ...] = ()  # in one or two ways
     strata: Strata | None = None
     least_block: int | None = None  # for a time series, and 0 if the data alone are to choose
+    # What absorbed effects leave of the variance of the units: those of each way, and then their cells.
+    residual_shares: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    @cached_property
+    def cluster_count(self) -> float:
+        """The number of clusters in the first way, which is infinite if there are none."""
+        return int(self.clusters[0].max()) + 1 if self.clusters else math.inf
 
     @property
     def beyond_textbook(self) -> str | None:

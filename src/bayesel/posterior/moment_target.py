@@ -20,6 +20,9 @@ from bayesel.posterior.projected_source import ProjectedSource
 from bayesel.posterior.source import Source
 from bayesel.posterior.target import Target
 
+# With no more than this, the clusters' hull is so thin that their likelihood's shape is mostly noise.
+_CLUSTERS_FOR_A_MOMENT = 2
+
 
 class MomentTarget(Target):
     """A prior times the likelihood of a source's moments."""
@@ -29,6 +32,7 @@ class MomentTarget(Target):
     likelihood: str
     title: str
     calibrate: bool
+    absorbed_parameters = 0  # nuisance parameters that were partialled out of the moments
     has_ties = False  # set on the model that is calibrated
 
     def replacing(self, **attributes: Any) -> Self:
@@ -53,18 +57,19 @@ class MomentTarget(Target):
     @property
     def beyond_textbook(self) -> str | None:
         """What only the calibration can allow for, if anything."""
-        design, rows = self.observations.design, self.observations.rows
-        if design is None or design.beyond_textbook or design.least_block:
-            return design.beyond_textbook if design else None
-        count = rows.observations if rows.unit == "clusters" else design.clusters[0].max() + 1
-        is_short = self.calibrate and count <= self.moment_count
-        return f"{count} clusters with {self.moment_count} moments" if is_short else None
+        if (design := self.observations.design) is None:
+            return None
+        is_short = self.calibrate and design.cluster_count <= self.moment_count
+        too_few = f"{design.cluster_count} clusters with {self.moment_count} moments" if is_short else None
+        return design.beyond_textbook or too_few
 
     @property
     def design(self) -> Design | None:
         """The design to calibrate to, unless the textbook's own units can be left out in turn."""
-        design = self.observations.design
-        return design if design and self.calibrate and (design.least_block or self.beyond_textbook) else None
+        if (design := self.observations.design) is None or not self.calibrate:
+            return None
+        has_few_clusters = design.cluster_count <= _CLUSTERS_FOR_A_MOMENT * self.moment_count
+        return design if design.beyond_textbook or design.least_block or has_few_clusters else None
 
     def on_calibrated_units(self) -> Self:
         """Return the model whose likelihood has the units that calibration takes its shape from."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayesel.arguments import Array, finite_array, whole_number
 
 Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 def _no_floats() -> Array:
