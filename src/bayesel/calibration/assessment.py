@@ -18,6 +18,7 @@ from bayesel.calibration.unit_moments import UnitMoments
 from bayesel.calibration.weak import weak_parameters
 from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.posterior.moment_target import MomentTarget
+from bayesel.posterior.rows import Mask
 from bayesel.wording import listed
 
 # Where one factor must stand for Student's t, it is the one that makes intervals of this level agree.
@@ -98,13 +99,26 @@ class Assessment:
         sizes = np.linalg.svd(self.maximum.whitened_slopes, compute_uv=False)
         return not self.maximum.model.has_ties and bool(np.abs(np.log(sizes)).max() < math.log(_SLOPE_ERROR))
 
+    @property
+    def _is_own(self) -> Mask:
+        """Whether one cluster alone determines a part of each parameter."""
+        return self.design.rest_on_one_group(self.factor) if self.design else np.zeros(len(self.names), bool)
+
+    def _own_coefficients(self) -> list[str]:
+        own = [self.names[j] for j in np.flatnonzero(self._is_own)]
+        text = (
+            f"One cluster alone determines a part of {listed(own)}, so the variation between clusters is "
+            "missing from each such interval. Merge rare levels, or absorb effects as in 'y ~ x | year'."
+        )
+        return [text] if own else []
+
     def axes_of(self, functions: Array) -> Axes:
         return axes_of(self.design or self.jackknife, functions, self.textbook_covariance)
 
     @cached_property
     def axes(self) -> Axes:
         # Rounding keeps the order of equal degrees from hanging on the last digit.
-        fewest_first = np.argsort(np.round(np.log(self.marginal.degrees), 3), kind="stable").tolist()
+        fewest_first = np.lexsort([np.round(np.log(self.marginal.degrees), 3), self._is_own]).tolist()
         return self.axes_of(self.factor[list(dict.fromkeys([*self.weak, *fewest_first]))])
 
     @cached_property
@@ -194,21 +208,13 @@ class Assessment:
                 f"Each one is calibrated, as is any contrast, but no region for more than "
                 f"{self.design.rank:g}."
             )
-        return notes
+        return notes + (self._own_coefficients() if self.design and not self.design.has_lone_cluster else [])
 
     def problems(self) -> list[str]:
         design, problems = self.design, [*self.design.problems] if self.design else []
         unit = design.unit if design else self.maximum.model.observations.rows.unit
-        is_lone = design.rest_on_one_group(self.factor) if design else np.zeros(len(self.names), bool)
-        if lone := [self.names[j] for j in np.flatnonzero(is_lone)]:
-            problems.append(
-                f"One cluster alone determines a part of {listed(lone)}, so the variation between clusters "
-                "is missing from its interval. Merge rare levels, absorb the clusters' own effects as in "
-                "'y ~ x | firm', or remove the term."
-            )
-        if thin := [
-            self.names[j] for j in np.flatnonzero((self.marginal.degrees < _TOO_FEW_DEGREES) & ~is_lone)
-        ]:
+        problems += self._own_coefficients() if design and design.has_lone_cluster else []
+        if thin := [self.names[j] for j in np.flatnonzero(self.marginal.degrees < _TOO_FEW_DEGREES)]:
             problems.append(
                 f"Fewer than two degrees of freedom support {listed(thin)}: one or two {unit} decide it, so "
                 "no interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the "

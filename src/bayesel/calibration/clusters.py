@@ -123,6 +123,7 @@ class OneWay(DesignVariance):
         of_rows = influence.jackknife if units.codes is None else None
         self._units, self._jackknife = units, of_rows or GroupJackknife(influence, units.codes)
         self.scatter, self.rank = units.scatter(self._jackknife.deviations), units.rank
+        self.has_lone_cluster = isinstance(self._jackknife, GroupJackknife) and self._jackknife.has_lone_group
         self.unit = "rows" if units.codes is None else "clusters"
         self.title = (
             "survey jackknife" if units.is_survey else "jackknife of clusters, on a likelihood of rows"
@@ -146,6 +147,7 @@ class TwoWay(DesignVariance):
         self._parts = [OneWay(each, influence) for each in units]
         self.scatter = combined([part.scatter for part in self._parts])
         self.rank = self._parts[0].rank + self._parts[1].rank
+        self.has_lone_cluster = self._parts[0].has_lone_cluster or self._parts[1].has_lone_cluster
 
     def _estimates(self, functions: Array) -> Iterator[tuple[float, float, float]]:
         for first, second, cells in zip(*(part._estimates(functions) for part in self._parts), strict=True):

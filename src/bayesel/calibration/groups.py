@@ -52,7 +52,10 @@ class Groups(Units):
 
 
 class GroupJackknife(Jackknife):
-    """A group may have a coefficient of its own, as a year may, so the inverses are generalised."""
+    """A group may have a coefficient of its own, as a year may, so the inverses are generalised.
+
+    It ``has_lone_group`` if some groups have such coefficients, but not all, as fixed effects would.
+    """
 
     def __init__(self, influence: Influence, codes: Integers | None) -> None:
         self._influence = influence
@@ -66,6 +69,7 @@ class GroupJackknife(Jackknife):
         is_lost = sizes < _WHOLE_LEVERAGE
         inverses = right.mT / np.where(is_lost, np.inf, sizes)[:, None, :] @ left.mT
         self._lost_directions = right[is_lost]
+        self.has_lone_group = bool(is_lost.any() and not is_lost.any(axis=1).all())
         totals = self.units.moments.columns(self._solved)
         return np.einsum("gab,bg->ag", inverses, totals), inverses @ slopes
 

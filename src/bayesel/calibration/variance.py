@@ -34,6 +34,7 @@ class DesignVariance(ABC):
     rank: float
     unit: str
     title: str
+    has_lone_cluster = False
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
 
@@ -63,6 +64,10 @@ class DesignVariance(ABC):
     def uncertainty(self, functions: Array) -> Uncertainty:
         variance, by_design, by_kurtosis = np.transpose(list(self._estimates(functions)))
         variance += (functions @ self._fill * functions).sum(axis=1)
+        # The jackknife says nothing of a cluster's own coefficient, so its rows stand in.
+        is_own = self.rest_on_one_group(functions)
+        variance = np.maximum(variance, is_own * np.square(functions).sum(axis=1))
+        by_design[is_own] = by_kurtosis[is_own] = self.rank
         by_design = np.clip(by_design, 1.0, self.rank)
         return Uncertainty(
             variance, by_design, np.clip(by_kurtosis, 1.0, by_design), np.zeros(len(functions))

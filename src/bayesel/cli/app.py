@@ -74,9 +74,22 @@ def fit(
     ] = None,
     counts: Annotated[Text, option("COLUMN", "How often each row occurs.")] = None,
     survey_weights: Annotated[Text, option("COLUMN", "Sampling weights.")] = None,
-    clusters: Annotated[Text, option("COLUMN", "Rows with the same value are dependent.")] = None,
-    blocks: Annotated[Text, option("LENGTH[,STEP]", "Blocks of rows, for a time series.")] = None,
-    known_mean: Annotated[Texts, option("COLUMN=VALUE", "A known population mean. Repeatable.")] = None,
+    clusters: Annotated[
+        Texts,
+        option("COLUMN", "Rows with the same value are dependent. Give two, as firm,year, for two ways."),
+    ] = None,
+    strata: Annotated[Text, option("COLUMN", "A survey's strata.")] = None,
+    fpc: Annotated[
+        Text, option("COLUMN", "The sampling units in the stratum's population, or one number.")
+    ] = None,
+    subset: shared.Subset = None,
+    blocks: Annotated[
+        Text, option("LENGTH", "For a time series: auto, or the length of blocks of rows.")
+    ] = None,
+    known_mean: Annotated[
+        Texts,
+        option("COLUMN=VALUE", "A known population mean, or a share as in COLUMN:LEVEL=0.7. Repeatable."),
+    ] = None,
     sampler: Annotated[
         Text,
         option(
@@ -107,6 +120,7 @@ def fit(
 ) -> None:
     """Fit a model to a data file, and check the draws."""
     given = {name: value for name, value in locals().items() if value is not None}
+    given |= {"clusters": ",".join(clusters)} if clusters else {}
     with Console() as console:
         from bayesel.cli import fitting
 
@@ -122,6 +136,7 @@ def resume(
     model: shared.ModelFile = None,
     instruments: shared.Instruments = None,
     offset: shared.Offset = None,
+    subset: shared.Subset = None,
     cores: shared.Cores = None,
     progress: shared.Progress = None,
     level: Annotated[float | None, option("P", "The probability of the intervals.")] = None,
@@ -137,7 +152,7 @@ def resume(
         from bayesel.cli import fitting, resuming
 
         changes = {"file": data, "formula": formula, "model": model, "instruments": instruments}
-        settings = {"offset": offset, "draws": draws, "cores": cores, "progress": progress}
+        settings = {"offset": offset, "subset": subset, "draws": draws, "cores": cores, "progress": progress}
         output = {"level": level, "json": json, "out": out, "report": report}
         job = resuming.resumed_job(checkpoint, changes | settings, output, console)
         raise SystemExit(fitting.run(job, console))

@@ -1,6 +1,8 @@
 """``bayesel fit``: its options, and the way from them to a fit."""
 
 import shlex
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,7 +17,8 @@ if TYPE_CHECKING:
     from bayesel.posterior.target import Target
 
 _GLM = ("family", "link", "offset")
-_OF_ANY_MODEL = ("likelihood", "calibrate", "counts", "survey_weights", "clusters")
+_AS_GIVEN = ("likelihood", "calibrate", "counts", "survey_weights", "strata", "subset")
+_PARSED = ("clusters", "fpc", "blocks", "known_mean")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class Job:
     counts: str | None = None
     survey_weights: str | None = None
     clusters: str | None = None
+    strata: str | None = None
+    fpc: str | None = None
+    subset: str | None = None
     blocks: str | None = None
     known_mean: list[str] = field(default_factory=list)
     sampler: str | None = None
@@ -71,6 +77,8 @@ class Job:
             "formula": is_inert_formula,
             "instruments": is_inert_formula,
             "offset": lambda text: "(" not in text or is_inert_code(text),
+            # Pandas reads backticks by rules of its own.
+            "subset": lambda text: "(" not in text or ("`" not in text and is_inert_code(text)),
             "model": lambda path: False,
         }
         return {name: text for name, text in self.given(*is_inert).items() if not is_inert[name](text)}
@@ -128,13 +136,15 @@ def _absolute(job: Job) -> Job:
 
 
 def _target(job: Job) -> "Target":
-    priors, options = Priors(job.prior), job.given(*_OF_ANY_MODEL)
-    options |= {"blocks": _blocks(job.blocks), "known_means": _known_means(job.known_mean)}
+    priors, options = Priors(job.prior), job.given(*_AS_GIVEN) | {"blocks": _blocks(job.blocks)}
     table = None if job.file is None else job.layout.read(job.file)
+    columns = () if table is None else list(table)
+    options["clusters"], options["fpc"] = _clusters(job.clusters, columns), _fpc(job.fpc, columns)
+    options["known_means"] = _known_means(job.known_mean, columns)
     if job.model is not None:
         from bayesel.cli.model_file import model_from
 
-        flags = job.flags("prior", *_OF_ANY_MODEL, "blocks", "known_mean")
+        flags = job.flags("prior", *_AS_GIVEN, *_PARSED)
         return model_from(located(job.model), table, priors, options, flags)
     kind = "iv" if job.instruments is not None else "glm" if job.quantile is None else "quantile_regression"
     options |= job.given(*_GLM, "instruments", "quantile")
@@ -142,23 +152,37 @@ def _target(job: Job) -> "Target":
     return build(prior=priors.by_name(lambda: build().names))
 
 
-def _blocks(text: str | None) -> int | tuple[int, ...] | None:
-    if text is None:
-        return None
+def _clusters(text: str | None, columns: Collection[str]) -> str | list[str] | None:
+    return text if text is None or text in columns else [part.strip() for part in text.split(",")]
+
+
+def _fpc(text: str | None, columns: Collection[str]) -> str | float | None:
+    if text is not None and text not in columns:
+        with suppress(ValueError):
+            return float(text)
+    return text
+
+
+def _blocks(text: str | None) -> str | int | tuple[int, ...] | None:
+    if text is None or text == "auto":
+        return text
     parts = [part.strip() for part in text.split(",")]
     if len(parts) > 2 or not all(part.isdecimal() for part in parts):
-        raise ValueError(f"--blocks must be LENGTH or LENGTH,STEP, in whole numbers, not {text!r}")
+        raise ValueError(f"--blocks must be auto, LENGTH or LENGTH,STEP, in whole numbers, not {text!r}")
     return int(parts[0]) if len(parts) == 1 else tuple(map(int, parts))
 
 
-def _known_means(texts: list[str]) -> dict[str, float] | None:
-    means: dict[str, float] = {}
+def _known_means(texts: list[str], columns: Collection[str]) -> dict[str, Any] | None:
+    means: dict[str, Any] = {}
     for text in texts:
-        column, _, value = (part.strip() for part in text.rpartition("="))
-        if column in means:
-            raise ValueError(f"--known-mean is given twice for {column!r}")
+        name, _, value = (part.strip() for part in text.rpartition("="))
         try:
-            means[column] = float(value if column else "")
+            mean = float(value if name else "")
         except ValueError:
-            raise ValueError(f"--known-mean must look like birth=0.06, not {text!r}") from None
+            raise ValueError(f"--known-mean must look like birth=0.06 or type:A=0.7, not {text!r}") from None
+        column, is_share, level = (name, "", "") if name in columns else map(str.strip, name.partition(":"))
+        entries, key = (means.setdefault(column, {}), level) if is_share else (means, column)
+        if not isinstance(entries, dict) or key in entries:
+            raise ValueError(f"--known-mean is given twice for {name!r}")
+        entries[key] = mean
     return means or None

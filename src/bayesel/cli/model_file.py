@@ -10,6 +10,7 @@ from typing import Any
 
 from bayesel.cli.priors import Priors
 from bayesel.models.model import Model
+from bayesel.models.observations import RowKeywords
 from bayesel.models.priors import marginals_by_parameter
 from bayesel.posterior.target import Target, checked_start
 
@@ -67,8 +68,10 @@ def _from_parts(
     if "initial" not in defined:
         raise ValueError(f"{path.name} must define initial, with a value for each parameter")
     # These would look as if they took effect.
-    for name in ("likelihood", "calibrate", "known_means", "blocks", "survey_weights", "clusters", "counts"):
-        if isinstance(defined.get(name), str | dict | int):
+    for name in ("likelihood", "calibrate", *RowKeywords.__annotations__):
+        value = defined.get(name)
+        is_names = isinstance(value, list) and all(isinstance(each, str) for each in value)
+        if isinstance(value, str | dict | int) or (name == "clusters" and is_names):
             raise ValueError(f"{path.name} sets {name}, which is not read there; give it as an option")
     names = checked_start(defined["initial"], defined.get("names"))[1]
     prior, given = defined.get("prior"), priors.by_name(lambda: names)

@@ -19,6 +19,7 @@ Texts = list[str] | None
 Formula = Annotated[Text, argument("FORMULA", 'Such as "y ~ x + C(group)".')]
 ModelFile = Annotated[Text, option("FILE.py", "Your own moments, in place of a formula. The file is run.")]
 Offset = Annotated[Text, option("TERM", "Added to the linear predictor: a column, or such as log(t).")]
+Subset = Annotated[Text, option("CONDITION", 'The rows to use: a column, or such as "age >= 18".')]
 Instruments = Annotated[
     Text, option("TERMS", 'Instrumental variables: all of them, exogenous predictors included, as "z + x".')
 ]
