@@ -9,8 +9,11 @@ from bayesel.posterior.rows import Integers
 
 # This much makes a mean's interval a quarter too short.
 _STRONG = 0.3
-# Independent rows exceed this many standard errors once in 30,000 moments.
-_SIGNIFICANT = 4.0
+# Independent rows exceed the first many standard errors once in 30,000 moments. The second is in robust
+# ones, which a few neighbouring outliers cannot reach.
+_SIGNIFICANT, _ROBUSTLY_SIGNIFICANT = 4.0, 2.5
+# A table that was sorted, even within a few groups, takes this share of its steps one way.
+_SORTED = 0.97
 _MOST_ROWS = 5000  # which measure a correlation to 0.02
 
 
@@ -33,14 +36,15 @@ def autocorrelation_notes(model: MomentTarget, theta: Array, evaluator: Evaluato
         return []
     moments -= moments.mean(axis=1, keepdims=True)
     products = moments[:, 1:] * moments[:, :-1]
-    is_real = products.sum(axis=1) > _SIGNIFICANT * np.linalg.norm(products, axis=1)
-    strongest = (products[is_real].sum(axis=1) / np.square(moments[is_real]).sum(axis=1)).max(initial=0.0)
+    is_robust = products.sum(axis=1) > _ROBUSTLY_SIGNIFICANT * np.linalg.norm(products, axis=1)
+    correlations = products[is_robust].sum(axis=1) / np.square(moments[is_robust]).sum(axis=1)
+    strongest = correlations.max(initial=0.0)
     note = (
         f"The moments are autocorrelated in the order of the rows ({strongest:.2f} between neighbours), so "
         'intervals may be far too narrow. For a time series give blocks="auto", and for rows that come in '
         "groups give clusters. If the rows were only sorted, there is no harm."
     )
-    return [note] if strongest > _STRONG else []
+    return [note] if strongest > max(_STRONG, _SIGNIFICANT / np.sqrt(order.size)) else []
 
 
 def _source_rows(model: MomentTarget, observations: Integers) -> Integers:
@@ -49,5 +53,5 @@ def _source_rows(model: MomentTarget, observations: Integers) -> Integers:
 
 
 def _is_sorted(values: Array) -> bool:
-    steps = np.diff(values)
-    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
+    steps = np.sign(np.diff(values))
+    return bool(max((steps > 0).sum(), (steps < 0).sum()) > _SORTED * np.count_nonzero(steps))

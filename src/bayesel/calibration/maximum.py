@@ -54,8 +54,8 @@ def find_maximum(model: MomentTarget) -> "Maximum":
 
 def _local_maximum(objective: Objective) -> "Maximum":
     if is_smooth := find_feasible_point(objective, ()):
-        mode = SmoothProfiler(objective).climbed(objective.anchor)
-        objective.set_anchor(replace(mode, factor=objective.anchor.factor))
+        mode = SmoothProfiler(objective).local_maximum(objective.estimate)
+        objective.set_estimate(replace(mode, factor=objective.estimate.factor))
     return Maximum(objective, is_smooth)
 
 
@@ -64,17 +64,19 @@ def _global_maximum(maximum: "Maximum") -> "Maximum":
     peaks = _multistart(objective, until=lambda peaks: False)
     if (highest := max(peaks, key=lambda peak: peak.value)) is not maximum.mode:
         with suppress(EstimationError):
-            highest = SmoothProfiler(objective).climbed(highest)
-            objective.set_anchor(replace(highest, factor=sandwich_at(objective, highest.point, True).factor))
+            highest = SmoothProfiler(objective).local_maximum(highest)
+            objective.set_estimate(
+                replace(highest, factor=sandwich_at(objective, highest.point, True).factor)
+            )
     return Maximum(objective, True, peaks)
 
 
 def _multistart(objective: Objective, until: Callable[[list[Mode]], bool]) -> list[Mode]:
-    mode, (centre, spread) = objective.anchor, prior_region(objective.model)
+    mode, (centre, spread) = objective.estimate, prior_region(objective.model)
     reach = np.abs(mode.point - centre) + _SEARCH_REACH * np.maximum(spread, DISTANT * objective.errors)
     bounds = np.clip(objective.bounds, mode.point - reach, mode.point + reach)
     box = Objective(objective.model, bounds, objective.rank)
-    box.set_anchor(mode)
+    box.set_estimate(mode)
     search = Search(SmoothProfiler(box), [mode])
     with suppress(*OUT_OF_DOMAIN):
         search.look_everywhere(until)
@@ -82,7 +84,7 @@ def _multistart(objective: Objective, until: Callable[[list[Mode]], bool]) -> li
 
 
 class Maximum:
-    """The likelihood around an objective's anchor. ``peaks`` are all its maxima, if they have been sought.
+    """The likelihood around an objective's estimate. ``peaks`` are all its maxima, if they have been sought.
 
     The true variance may be ``design_effect`` times the likelihood's, and its shape then matters further out.
     """
@@ -90,7 +92,7 @@ class Maximum:
     design_effect = 1.0
 
     def __init__(self, objective: Objective, is_smooth: bool, peaks: list[Mode] | None = None) -> None:
-        self.objective, self.model, self.mode = objective, objective.model, objective.anchor
+        self.objective, self.model, self.mode = objective, objective.model, objective.estimate
         self.is_smooth, self._peaks = is_smooth, peaks
         # The standard errors from the maximum to the nearest bound.
         self.bound_distance = float((np.abs(objective.bounds - self.mode.point) / objective.errors).min())
@@ -132,7 +134,7 @@ class Maximum:
         """Return some fixed points in all directions, within the bounds."""
         noise = np.random.default_rng(0).standard_normal((3, self.mode.point.size))
         moves = distance * (noise / np.linalg.norm(noise, axis=1, keepdims=True)) @ self.mode.factor.T
-        return np.clip(self.mode.point + np.vstack([moves, -moves]), *self.objective.walls)
+        return np.clip(self.mode.point + np.vstack([moves, -moves]), *self.objective.inner_bounds)
 
     def _change(self, move: Array) -> Array:
         """Return the change in the moments' totals, which is NaN where they are undefined."""
@@ -143,7 +145,7 @@ class Maximum:
 
     def nonlinearity(self, point: Array, combinations: Array) -> float:
         """Return how far some combinations of the moments are from linear, on the way to a point."""
-        move = np.clip(point, *self.objective.walls) - self.mode.point
+        move = np.clip(point, *self.objective.inner_bounds) - self.mode.point
         half, whole = (combinations @ self._change(share * move) for share in (0.5, 1.0))
         # A move that the bounds leave no room for shows nothing.
         return float(np.linalg.norm(half - 0.5 * whole) / np.maximum(np.linalg.norm(whole), 1.0))

@@ -73,7 +73,7 @@ class Region:
 def trace_region(profiler: Profiler, pair: tuple[int, int], level: float, correction: Correction) -> Region:
     """Cut the region across one parameter, or across the other if that misses a part of it."""
     objective = profiler.objective
-    floor = objective.anchor.value - correction.critical_drop(level)
+    floor = objective.estimate.value - correction.critical_drop(level)
     pieces = [pieces_of(profiler, index, floor) for index in pair]
     limits = np.array([(merged(own).min(), merged(own).max()) for own in pieces])
     windows = np.array([_window(profiler, index, own) for index, own in zip(pair, pieces, strict=True)])
@@ -90,7 +90,7 @@ def trace_region(profiler: Profiler, pair: tuple[int, int], level: float, correc
                 bounds = objective.bounds[:, list(pair)]
                 outlines = [np.clip(correction.shrunk(outline, -1), *bounds) for outline in outlines]
                 limits = np.quantile(np.vstack(outlines), [0, 1], axis=0).T
-            return Region(names, level, objective.anchor.point[list(pair)], outlines, limits)
+            return Region(names, level, objective.estimate.point[list(pair)], outlines, limits)
     raise EstimationError(
         f"the region for {names[0]!r} and {names[1]!r} folds back on itself, so its boundary could not be "
         "verified. `test` still tells whether any one point is inside"
@@ -98,7 +98,7 @@ def trace_region(profiler: Profiler, pair: tuple[int, int], level: float, correc
 
 
 def _window(profiler: Profiler, index: int, pieces: list[Piece]) -> tuple[float, float]:
-    ends = [*filter(math.isfinite, merged(pieces).flat), profiler.objective.anchor.point[index]]
+    ends = [*filter(math.isfinite, merged(pieces).flat), profiler.objective.estimate.point[index]]
     margin = _WINDOW * profiler.objective.errors[index]
     return min(ends) - margin, max(ends) + margin
 
@@ -113,7 +113,9 @@ def _outlines(
     for piece in pieces:
         # Other modes have outlines of their own, and must not be used as starts for this one.
         profiler.peaks = [piece.seed]
-        ends = np.clip(np.clip([piece.lower, piece.upper], *windows[0]), *profiler.objective.walls[:, across])
+        ends = np.clip(
+            np.clip([piece.lower, piece.upper], *windows[0]), *profiler.objective.inner_bounds[:, across]
+        )
         places = ends[0] + (ends[1] - ends[0]) * shares
         probe = profiler.best(
             piece.seed, [across], np.clip(piece.seed.point[[across]], places[1], places[-2])

@@ -35,8 +35,8 @@ def _from_seed(profiler: Profiler, seed: Mode, index: int, floor: float) -> list
     if math.isinf(lower) != math.isinf(upper):
         # Linear moments have the same likelihood at both ends of a line, so a ray has its opposite.
         far, sign = (below, 1) if math.isinf(lower) else (above, -1)
-        anchor, stretch = objective.anchor, objective.distance(far.point) / DISTANT
-        opposite = objective.best_of([2 * anchor.point - far.point], stretch * anchor.factor)
+        estimate, stretch = objective.estimate, objective.distance(far.point) / DISTANT
+        opposite = objective.best_of([2 * estimate.point - far.point], stretch * estimate.factor)
         if opposite.value > floor:
             ends = [profiler.end(opposite, index, side, floor)[0] for side in (-sign, sign)]
             pieces.append(Piece(min(ends), max(ends), opposite))

@@ -145,6 +145,7 @@ class Model(MomentTarget):
 
     @cached_property
     def _calibrated(self) -> "Model":
+        # The optimisers are slow to import, and the copy keeps this cache from holding its own model.
         from bayesel.calibration.calibrate import calibrated
 
         return calibrated(copy.copy(self))

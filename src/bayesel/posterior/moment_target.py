@@ -145,6 +145,7 @@ class MomentTarget(Target):
         return self.source.rows * self.source.work_per_row
 
     def evaluator(self, unconstrained: bool = False, prior: Prior | None = None) -> Evaluator:
+        """Join the prior, the source, the solver and any calibration into one compiled density."""
         callbacks, observations = new_callbacks(len(self.names)), self.observations
         weak = self.stretch and self.stretch.weak
         source = ProjectedSource(self.source, weak.projection) if weak else self.source
