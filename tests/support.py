@@ -18,7 +18,7 @@ textbook = SimpleNamespace(
 )
 
 TESTS = Path(__file__).resolve().parent
-_R_PACKAGES = {"birthwt": "MASS", "mroz": "wooldridge", "ohio": "geepack"}
+_R_PACKAGES = {"birthwt": "MASS", "mroz": "wooldridge", "ohio": "geepack", "PetersenCL": "sandwich"}
 
 
 def outside_table(name):

@@ -1,5 +1,7 @@
 """The calibrated posterior is sampled exactly, and is still a prior times a likelihood."""
 
+import re
+
 import numpy as np
 import pytest
 from cases import _truth_of_points, assert_matches, cauchy_score, centred, mean_variance, truth_of
@@ -211,6 +213,8 @@ OPTIONS = {
     "survey_weights": {"survey_weights": 1.0 + np.arange(50) % 4},
     "clusters": {"clusters": np.arange(50) % 12},
     "blocks": {"blocks": 3},
+    "strata": {"strata": np.arange(50) % 4, "fpc": 40},
+    "two ways": {"clusters": [np.arange(50) % 12, np.arange(50) // 5]},
     "known_means": {"known_means": {"speed": 15}},
 }
 
@@ -220,7 +224,7 @@ OPTIONS = {
 def test_every_likelihood_and_row_option_gives_the_jackknifes_interval(option, likelihood):
     model = bel.glm("dist ~ speed", CARS, likelihood=likelihood, **OPTIONS[option])
     fit, result = bel.sample(model, seed=1), bel.estimate(model)
-    assert fit.description["Calibration"] == "jackknife"
+    assert re.search("jackknife|long-run variance", fit.description["Calibration"])
     ours, (lower, upper) = np.quantile(fit["speed"], [0.025, 0.975]), result.confint(names="speed")[0]
     assert np.abs(ours - [lower, upper]).max() < 0.12 * (upper - lower)
     assert 1.9 < (upper - lower) / 2 / result.standard_errors[1] < 3.6

@@ -53,6 +53,27 @@ PROCESS = (sys.executable, "-m", "bayesel")
             ),
             {},
         ),
+        (["y ~ x", "--blocks", "auto"], lambda t: bel.glm("y ~ x", t, blocks="auto"), {}),
+        (
+            ["y ~ x", "--clusters", "site,events"],
+            lambda t: bel.glm("y ~ x", t, clusters=["site", "events"]),
+            {},
+        ),
+        (
+            ["y ~ x", "--clusters", "site", "--clusters", "events"],
+            lambda t: bel.glm("y ~ x", t, clusters=["site", "events"]),
+            {},
+        ),
+        (
+            ["y ~ x", "--strata", "group", "--fpc", 200, "--subset", "t > 1.3"],
+            lambda t: bel.glm("y ~ x", t, strata="group", fpc=200, subset=t.t > 1.3),
+            {},
+        ),
+        (
+            ["y ~ x", "--known-mean", "group:1=0.3", "--known-mean", "group:2=0.35"],
+            lambda t: bel.glm("y ~ x", t, known_means={"group": {1: 0.3, 2: 0.35}}),
+            {},
+        ),
         (
             ["y ~ x", "--sampler", "random-walk(scale=0.1)", "--draws", 4000, "--warmup", 50, "--chains", 2],
             lambda t: bel.glm("y ~ x", t),

@@ -65,7 +65,7 @@ def edit_options(**changes):
     write_archive("run.ckpt", "checkpoint", header, arrays)
 
 
-@pytest.mark.parametrize("name", ["formula", "instruments", "offset"])
+@pytest.mark.parametrize("name", ["formula", "instruments", "offset", "subset"])
 def test_code_in_a_checkpoint_is_not_run(command, table, name):
     command("fit", "data.csv", "y ~ x", *OPTIONS, *SAVING)
     edit_options(**{name: "y ~ " * (name == "formula") + "I(x.to_csv('ran'))"})

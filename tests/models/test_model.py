@@ -238,7 +238,7 @@ def with_entry(value):
         ({"moments": rebinding, "data": {"x": X}, "initial": [0, 0]}, "must not change its data"),
         ({"moments": rebinding, "data": pd.DataFrame({"x": X[:, 0]}), "initial": 0}, "must not change"),
         ({"data": X[:3]}, "more rows than independent moments"),
-        ({"clusters": np.arange(60) % 3}, "more clusters than independent moments"),
+        ({"clusters": np.arange(60) % 3, "calibrate": False}, "more clusters than independent moments"),
         ({"moments": lambda t, x: moments(t, x).T}, r"transpose it to \(60, 3\)"),
         ({"moments": lambda t, x: (x - t).mean()}, r"shaped \(60, q\)"),
         ({"jacobian": wrong_jacobian}, r"jacobian is wrong for row \d+, moment 2, parameter 0"),

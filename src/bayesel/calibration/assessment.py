@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from bayesel.arguments import Array
 from bayesel.calibration.axes import Axes, axes_of
@@ -119,7 +119,17 @@ class Assessment:
     def axes(self) -> Axes:
         # Rounding keeps the order of equal degrees from hanging on the last digit.
         fewest_first = np.lexsort([np.round(np.log(self.marginal.degrees), 3), self._is_own]).tolist()
-        return self.axes_of(self.factor[list(dict.fromkeys([*self.weak, *fewest_first]))])
+        axes = self.axes_of(self.factor[list(dict.fromkeys([*self.weak, *fewest_first]))])
+        if self.design is None:
+            return axes
+        # With few units a parameter lies mostly along the axes of others, which are rescaled otherwise.
+        root = self.factor @ axes.directions
+        root *= np.sqrt(self.marginal.variance / np.square(root).sum(axis=1))[:, None]
+        directions = self.maximum.mode.inverse @ root
+        functions = linalg.inv(directions)
+        return Axes(
+            functions, directions, axes.uncertainty, functions @ self.textbook_covariance @ functions.T
+        )
 
     @cached_property
     def worst_axis(self) -> Axes:

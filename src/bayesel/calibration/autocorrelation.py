@@ -13,7 +13,7 @@ _STRONG = 0.3
 # ones, which a few neighbouring outliers cannot reach.
 _SIGNIFICANT, _ROBUSTLY_SIGNIFICANT = 4.0, 2.5
 # A table that was sorted, even within a few groups, takes this share of its steps one way.
-_SORTED = 0.97
+_SORTED = 0.95
 _MOST_ROWS = 5000  # which measure a correlation to 0.02
 
 

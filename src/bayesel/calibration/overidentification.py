@@ -41,12 +41,12 @@ def _statistic(maximum: Maximum) -> float:
 def _for_design(statistic: float, maximum: Maximum, design: Design) -> float:
     """Correct a statistic of independent rows by the spare moments' design effects, as Rao and Scott do.
 
-    It is never made larger. A design can fix a known mean exactly, and its rounding would then be rejected.
+    With known means it is never raised: a design can fix one exactly, and would reject its rounding.
     """
     units, slopes = UnitMoments(maximum.objective, maximum.mode), maximum.whitened_slopes
     spare = np.linalg.qr(slopes, mode="complete")[0][:, slopes.shape[1] :].T @ units.whitening
     effects, degrees = covariance_of_total(design, spare @ units.moments.columns(slice(None)) * units.weights)
-    total = max(effects.trace(), len(spare))
+    total = max(effects.trace(), len(spare) if len(maximum.model.observations.known) else 1e-300)
     # Each eigenvalue's own noise adds to their spread, and that part is taken out.
     spread = np.square(effects).sum() - effects.trace() ** 2 / degrees
     count = total**2 / max(spread, total**2 / len(spare))

@@ -89,7 +89,13 @@ def _integral(
     target: Target, draws: Array | None, seed: int, cores: int | None, must_converge: bool = False
 ) -> Evidence:
     most = int(min(max(costs.EVIDENCE_WORK / (target.work + costs.PYTHON_CALL), 2 * _BATCH), 500_000))
-    with Workers(calibrated(target.for_run(5 * _BATCH, target.initial)), cores) as workers:
+    target = calibrated(target.for_run(5 * _BATCH, target.initial))
+    if target.calibration and not target.calibration.is_full_rank:
+        raise ValueError(
+            "evidence needs the joint uncertainty of all the parameters, and the clusters or blocks are too "
+            "few to show it. Judge each parameter by its interval, or use fewer"
+        )
+    with Workers(target, cores) as workers:
         explorer = Explorer(workers, stream(seed, 0))
         initialisation = initialise(explorer)
         if must_converge:

@@ -108,6 +108,9 @@ class Model(MomentTarget):
         )
         if not calibrate:
             self.require_textbook_form()
+        elif self.design and self.design.cluster_count <= self.moment_count:
+            # The likelihood of so few clusters is zero everywhere, and could not tell one model from another.
+            self._set(observations=self.on_calibrated_units().observations)
         self.on_calibrated_units()._require_enough_units()
         self.check(initial)
 

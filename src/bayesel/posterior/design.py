@@ -52,13 +52,7 @@ class Design:
         return 'blocks="auto"' if self.least_block == 0 else None
 
     def identity(self) -> Iterator[Any]:
-        """Yield what the textbook's units do not already tell."""
-        if self.beyond_textbook:
-            yield from (
-                self.beyond_textbook,
-                *self.clusters,
-                *(vars(self.strata).values() if self.strata else ()),
-            )
+        yield from (self.least_block, *self.clusters, *(vars(self.strata).values() if self.strata else ()))
 
 
 def plan_design(count: int, columns: dict[str, Any], blocks: Any) -> tuple[Rows, Design | None]:

@@ -59,9 +59,13 @@ class MomentTarget(Target):
         """What only the calibration can allow for, if anything."""
         if (design := self.observations.design) is None:
             return None
-        is_short = self.calibrate and design.cluster_count <= self.moment_count
-        too_few = f"{design.cluster_count} clusters with {self.moment_count} moments" if is_short else None
-        return design.beyond_textbook or too_few
+        if design.beyond_textbook or not self.calibrate:
+            return design.beyond_textbook
+        if design.cluster_count <= self.moment_count:
+            return f"{design.cluster_count} clusters with {self.moment_count} moments"
+        return (
+            "the clusters or blocks of the original model" if self.observations.rows.unit == "rows" else None
+        )
 
     @property
     def design(self) -> Design | None:

@@ -34,4 +34,6 @@ class Observations:
     def identity(self) -> Iterator[Any]:
         yield from vars(self.rows).values()
         yield self.known
-        yield from self.design.identity() if self.design else ()
+        # Plain clusters and blocks are known by the rows alone, as in files that are already saved.
+        if self.design and (self.design.strata or self.rows.unit == "rows"):
+            yield from self.design.identity()

@@ -119,7 +119,7 @@ def first_stage_statistics(model: InstrumentedModel) -> dict[int, float]:
 def _covariance(scores: Array, model: InstrumentedModel) -> Array:
     """Return the covariance of the sum of the rows' scores, each of which includes its row's count."""
     rows, design = model.observations.rows, model.observations.design
-    if design and design.beyond_textbook:
+    if design and model.beyond_textbook:
         rows = design.rows
         return covariance_of_total(
             design, (scores[:, rows.members] if rows.members.size else scores) / rows.copies

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesel.calibration.autocorrelation import autocorrelation_notes
 from bayesel.models.model import Model
 from bayesel.optimize.ascent import Mode
 from bayesel.optimize.explorer import Explorer
@@ -67,6 +68,10 @@ def _examine_target(
         )
     if isinstance(target, Model):
         note_few_observations(findings, target)
+        if not target.calibrate:  # The calibration has its own look.
+            findings.notes += autocorrelation_notes(
+                target, evaluator.to_parameters(initialisation.mode.point)
+            )
         has_floor = target.likelihood_floor > -np.inf and not target.stretch
         if not (has_floor and report_swamping(findings, target, fit.draws, initialisation.mode)):
             report_misfit(findings, target, fit)
