@@ -2,6 +2,8 @@
 
     python benchmarks/coverage_study.py [--replicates 1000] [--textbook-replicates 100] [--designs PATTERN]
 
+For the second table, give --designs "^design:" --textbook-replicates 0.
+
 The data and the seeds are those of calibration.py, and so is the rule for whether a design is met.
 """
 
@@ -11,9 +13,11 @@ import warnings
 
 import numpy as np
 from calibration import DESIGNS, SHORTFALL, WIDENING
+from sampling_designs import SAMPLING_DESIGNS
 
 import bayesel as bel
 
+ALL_DESIGNS = DESIGNS | SAMPLING_DESIGNS
 LEVELS = np.array([0.8, 0.95, 0.99])
 HEADINGS = "Design|Textbook|Reference|Calibrated|Width|80%, 99%|Difference|Prediction|Met"
 
@@ -25,7 +29,7 @@ def covers(draws, truth):
 
 def one_replicate(label, replicate, is_textbook):
     """Return our width and the reference's, whether that covers, and whether our three quantities do."""
-    case, missing = DESIGNS[label](np.random.default_rng([0, replicate])), [np.nan] * len(LEVELS)
+    case, missing = ALL_DESIGNS[label](np.random.default_rng([0, replicate])), [np.nan] * len(LEVELS)
     low, high = case.reference
     try:
         model = case.build().textbook() if is_textbook else case.build()
@@ -55,7 +59,7 @@ def row(label, replicates, textbook_replicates):
     textbook = [one_replicate(label, k, True)[4] for k in range(textbook_replicates)]
     width, reference = np.nanmedian(ours[:, 0]) / np.median(ours[:, 1]), ours[:, 2].mean()
     is_met = ours[:, 4].mean() >= min(reference, 0.95) - SHORTFALL and width <= WIDENING
-    is_quantile = label.startswith("quantile")
+    is_quantile = label.startswith("quantile") or label.endswith("median regression")
     return [
         label,
         f"{100 * np.mean(textbook):.0f}" if textbook else "",
@@ -77,7 +81,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", bel.FitWarning)
     print(f"| {HEADINGS.replace('|', ' | ')} |\n|---{'|--:' * HEADINGS.count('|')}|")
-    for label in filter(re.compile(arguments.designs).search, DESIGNS):
+    for label in filter(re.compile(arguments.designs).search, ALL_DESIGNS):
         print(
             f"| {' | '.join(row(label, arguments.replicates, arguments.textbook_replicates))} |", flush=True
         )

@@ -129,7 +129,7 @@ def trial(sites: int, controls: int) -> Design:
     return simulate
 
 
-DESIGNS: dict[str, Design] = {
+SAMPLING_DESIGNS: dict[str, Design] = {
     "design: trial of 12 sites, 15 controls": trial(12, 15),
     "design: 16 clusters, d 15": clustered(16, 15),
     "design: two-way, no year effects": two_way(30, 10, 3, year_share=0.0),
