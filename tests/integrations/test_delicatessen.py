@@ -58,6 +58,8 @@ def test_refusals():
         bel.from_delicatessen(lambda theta: x[:, None] - theta, [0, 0], prior=PRIOR)
     with pytest.raises(TypeError, match="clusters must be an array"):
         bel.from_delicatessen(lambda theta: x - theta, [0], prior=PRIOR, clusters="id")
+    with pytest.raises(TypeError, match="known_means needs a table"):
+        bel.from_delicatessen(lambda theta: x - theta, [0], prior=PRIOR, known_means={"x": 4})
 
 
 ARMS = np.random.default_rng(0).normal([[3.0], [2.0]], 1, (2, 200))

@@ -49,6 +49,8 @@ def from_delicatessen(
     start, labels = checked_start(initial, names)
     title = f"moments from the function {getattr(psi, '__name__', type(psi).__name__)}"
     stack = _checked_stack(psi, start)
+    if row_options.get("known_means"):
+        raise TypeError("known_means needs a table. Add each as an equation of psi: the column less its mean")
     for option, value in row_options.items():
         if isinstance(value, str):
             raise TypeError(f"{option} must be an array, not the name {value!r}, because psi has no table")
