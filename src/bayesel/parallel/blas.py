@@ -12,10 +12,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from bayesel import costs
 from bayesel.signals import relayed_signals
-
-WORK_THAT_BLAS_SHARES = costs.WORK_THAT_BLAS_SHARES
 
 Lift = Callable[[], Any]
 

@@ -54,8 +54,6 @@ class Objective(Differentiable):
         self.inner_bounds = self.bounds + [[1], [-1]] * np.maximum(1e-10 * self.errors, 1e-15 * sizes)
 
     anchor = property(lambda self: self.estimate)
-    walls = property(lambda self: self.inner_bounds)
-    set_anchor = set_estimate
 
     def distance(self, point: Array) -> float:
         return float(self.estimate.distances(point))

@@ -29,8 +29,6 @@ class SmoothProfiler(Profiler):
     def local_maximum(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
         return ascend(self.objective, start, is_known=is_known)
 
-    climbed = local_maximum
-
     def verified_maximum(self, start: Mode) -> Mode:
         return ascend(self.objective, start, verify=True)
 
