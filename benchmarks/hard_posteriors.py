@@ -1,4 +1,4 @@
-"""The default sampler on every target of tests/cases.py, or against NUTS in many dimensions.
+"""The default sampler on the targets of tests/cases.py and tests/hidden_mass.py, or against NUTS.
 
 python benchmarks/hard_posteriors.py [--seeds 20] [--cases NAME ...] [--nuts]
 python benchmarks/hard_posteriors.py --high-dimensions
@@ -8,6 +8,7 @@ import argparse
 import sys
 import time
 import warnings
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,20 +18,27 @@ from scipy import stats
 import bayesel as bel
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from cases import CASES, case, errors, least_ess
+import cases
+import hidden_mass
+from cases import errors, least_ess
+
+CASES = cases.CASES | hidden_mass.CASES
+case = cache(lambda name: CASES[name]())
 
 
 def scores(name, seed, sampler):
-    """Return one run's least ESS, largest error, evidence error, and whether it reported a problem."""
+    """Return one run's least ESS, largest error, evidence error, whether it had a problem, and time."""
     target, truth = case(name)
+    started = time.process_time()
     fit = bel.sample(target, sampler=sampler, seed=seed, cores=1)
-    known = truth.log_evidence
+    seconds, known = time.process_time() - started, truth.log_evidence
     miss = 0.0 if known is None else abs(bel.evidence(fit, cores=1).log_value - known)
-    return least_ess(fit.draws), max(map(abs, errors(fit.draws, truth).values())), miss, bool(fit.problems)
+    error = max(map(abs, errors(fit.draws, truth).values()))
+    return least_ess(fit.draws), error, miss, bool(fit.problems), seconds
 
 
 def accuracy(names, seeds, sampler):
-    print(f"{'case':22}{'least ESS':>10}{'error/SE':>10}{'evidence':>10}{'problems':>10}")
+    print(f"{'case':22}{'least ESS':>10}{'error/SE':>10}{'evidence':>10}{'problems':>10}{'seconds':>10}")
     runs = []
     for name in names:
         runs += [scores(name, seed, sampler) for seed in range(seeds)]
@@ -39,10 +47,9 @@ def accuracy(names, seeds, sampler):
 
 
 def show(label, runs):
-    ess, error, miss, problems = np.transpose(runs)
-    print(
-        f"{label:22}{ess.min():10.0f}{error.max():10.1f}{miss.max():10.3f}{problems.sum():10.0f}", flush=True
-    )
+    ess, error, miss, problems, seconds = np.transpose(runs)
+    worst = f"{ess.min():10.0f}{error.max():10.1f}{miss.max():10.3f}"
+    print(f"{label:22}{worst}{problems.sum():10.0f}{np.median(seconds):10.2f}", flush=True)
 
 
 def regression(dimension, built_in):

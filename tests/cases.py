@@ -133,7 +133,7 @@ def reference_model(name, **options):
     return textbook.Model(MOMENTS[name], data, **given | options)
 
 
-def _truth_of_points(points, log_weights):
+def truth_of_points(points, log_weights):
     weights = np.exp(log_weights - log_weights.max())
     points, weights = points[weights > 0], weights[weights > 0] / weights.sum()
     quantiles = []
@@ -156,7 +156,7 @@ def by_quadrature(model, *ranges, size):
     axes = [low + (np.arange(size) + 0.5) * (high - low) / size for low, high in ranges]
     points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(ranges))
     cell = np.prod([(high - low) / size for low, high in ranges])
-    return _truth_of_points(points, model.evaluator().values(points) + np.log(cell))
+    return truth_of_points(points, model.evaluator().values(points) + np.log(cell))
 
 
 def _through(feature, x, inverse, prior_sd, initial, count=2_000_000):
@@ -172,7 +172,7 @@ def _through(feature, x, inverse, prior_sd, initial, count=2_000_000):
     points, log_weights = inverse(values, rng)
     log_weights = log_weights + np.interp(values, grid, np.maximum(log_likelihood, -1e3))
     log_weights += stats.norm(0, prior_sd).logpdf(points).sum(axis=1) + np.log(2 * reach / count)
-    return model, _truth_of_points(points, log_weights)
+    return model, truth_of_points(points, log_weights)
 
 
 def _clusters(centres, sizes, initial, prior_sd):
@@ -240,7 +240,7 @@ def _ten_rows(dimension):
     proposal = stats.multivariate_t(x.mean(axis=0), np.cov(x.T) / 10, df=4, seed=1)
     points = proposal.rvs(300_000)
     log_weights = model.evaluator().values(points) - proposal.logpdf(points) - np.log(len(points))
-    return model, _truth_of_points(points, log_weights)
+    return model, truth_of_points(points, log_weights)
 
 
 def _ten_row_line():
@@ -270,7 +270,7 @@ def _oblique_modes(dimension):
     rng, count = np.random.default_rng(12), 1_000_000
     points = rng.normal(size=(count, dimension)) + np.outer(rng.random(count) < 0.6, far)
     log_weights = np.full(count, 0.5 * dimension * np.log(2 * np.pi) - np.log(count))
-    return bel.Density(log_density, np.zeros(dimension)), _truth_of_points(points, log_weights)
+    return bel.Density(log_density, np.zeros(dimension)), truth_of_points(points, log_weights)
 
 
 def _crossing_lines():
@@ -291,7 +291,7 @@ def _banana():
     rng = np.random.default_rng(11)
     first = rng.normal(0, 2, 2_000_000)
     points = np.column_stack([first, rng.normal(0.5 * first**2, 0.5)])
-    return density, _truth_of_points(points, np.full(first.size, np.log(2 * np.pi / first.size)))
+    return density, truth_of_points(points, np.full(first.size, np.log(2 * np.pi / first.size)))
 
 
 def _scipy(distribution):

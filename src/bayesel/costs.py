@@ -44,9 +44,13 @@ CHECKPOINT_SECONDS, CHECKPOINT_PATIENCE = 1.0, 40
 # On resuming, the saved draws are evaluated again until all are done or this time has passed.
 CHECKPOINT_VERIFYING_SECONDS = 2.0
 
+# The chord method pays from this many moments and this much work.
+CHORD_MOMENTS, CHORD_WORK = 4, 4000
+
 # The search for modes: the lines through one mode, and the whole search.
 SCAN_WORK = 3e6
-SEARCH_WORK, SEARCH_EVALUATIONS = 3e7, (1000, 60_000)
+STARTS_WORK = 6e4  # over the work of an evaluation, this is the number of starts for a cheap model
+SEARCH_WORK, SEARCH_EVALUATIONS = 1e8, (1000, 150_000)
 # Above this work, few random points are tried in search of the support.
 DEAR_WORK = 100_000
 # One step of a warm-up, which then lasts some tenths of a second between looks at Ctrl-C.
@@ -64,6 +68,11 @@ CHEAP_SEARCH_WORK = 500
 NUTS_EVALUATIONS = 6.0
 NUTS_EVALUATIONS_FOR_A_PARAMETER, MOST_NUTS_EVALUATIONS = 3.0, 25.0  # when gradients are differences
 RANDOM_WALK_EVALUATIONS_FOR_A_PARAMETER = 10
-UNRELIABLE_NUTS_EVALUATIONS = 100.0  # between modes, at a cliff, or where a mixture can fit any shape
+# Beyond these, a fitted sampler gives way to a local one: independent, autoregressive, and within Gibbs.
+MOST_AUTOCORRELATION_TIME, MOST_STEPS, MOST_SWEEPS = 100.0, 200, 24
+# With more independent proposals than this to a draw, autoregressive ones are tried.
+JUMPS_WORTH_TUNING = 10
+# Tempering from the prior: its evaluations for a particle, over d to the power 1.5, and its most work.
+TEMPERING_EVALUATIONS, TEMPERING_WORK = 20, 5e8
 # Gradients for each draw of NUTS or HMC, in judging whether to compile a user's function.
 GRADIENTS_FOR_A_DRAW = 8

@@ -16,7 +16,7 @@ from scipy import stats
 import bayesel as bel
 from bayesel import costs
 from bayesel.results.archive import read_archive, write_archive
-from bayesel.sampling import checkpoint, run
+from bayesel.sampling import checkpoint
 
 SAMPLERS = [
     None,
@@ -45,7 +45,7 @@ def assert_same(fit, expected):
 def saving_often(monkeypatch):
     monkeypatch.setattr(costs, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(costs, "CHECKPOINT_PATIENCE", 0)
-    monkeypatch.setattr(run, "_SLICE_SECONDS", 0.003)
+    monkeypatch.setattr(costs, "SLICE_SECONDS", 0.003)
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
@@ -230,7 +230,7 @@ import os, pickle, sys
 import bayesel as bel
 from bayesel import costs
 from bayesel.sampling import run
-costs.CHECKPOINT_SECONDS, costs.CHECKPOINT_PATIENCE, run._SLICE_SECONDS = 0.002, 1, 0.002
+costs.CHECKPOINT_SECONDS, costs.CHECKPOINT_PATIENCE, costs.SLICE_SECONDS = 0.002, 1, 0.002
 costs.CHECKPOINT_VERIFYING_SECONDS = 0
 call = pickle.loads(open(sys.argv[1], "rb").read())
 bel.sample(**call | {"draws": 5, "checkpoint": sys.argv[1] + ".warm"})

@@ -101,7 +101,7 @@ def typical_parameters(model: Model) -> Array:
     with suppress(EstimationError), np.errstate(all="ignore"):
         if model.calibrate and model.moment_count >= len(model.names):
             find_feasible_point(objective := Objective(adjusted), ())
-            return objective.anchor.point
+            return objective.estimate.point
     workers = Workers(adjusted)
     return workers.evaluator.to_parameters(initialise(Explorer(workers, stream(0, 0))).mode.point)
 

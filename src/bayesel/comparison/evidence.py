@@ -2,10 +2,11 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from bayesel import costs
 from bayesel.arguments import Array
@@ -13,23 +14,25 @@ from bayesel.calibration.calibrate import calibrated
 from bayesel.errors import FitWarning
 from bayesel.models.density import Density
 from bayesel.models.model import Model
-from bayesel.optimize.ascent import Mode
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.initialisation import Initialisation, initialise
-from bayesel.optimize.modes import find_modes
 from bayesel.parallel.workers import Workers
 from bayesel.posterior.target import Target
 from bayesel.results.fit import Fit
 from bayesel.samplers.base import lower_triangular
 from bayesel.samplers.mixture import Mixture
-from bayesel.sampling.planning import fitting_rounds
+from bayesel.samplers.product import Product
+from bayesel.sampling.checks.propriety import impropriety
+from bayesel.sampling.choice import fitting_rounds
+from bayesel.sampling.proposal.coordinates import fit_coordinates
 from bayesel.sampling.proposal.fitting import GOOD_AUTOCORRELATION_TIME, fit_proposal
-from bayesel.sampling.proposal.importance import draw_batch
+from bayesel.sampling.proposal.importance import Distribution, draw_batch
+from bayesel.sampling.proposal.mass import Mass, search_for_mass, with_second_opinion
 from bayesel.sampling.seeds import checked_seed, fresh_seed, stream
 
 _WANTED_ERROR = 0.005
 _BATCH = 4000
-_VERY_FAR = 1e40  # standard deviations
+_PRODUCT_SHARE = 0.8
 # With fewer effective points than this, the standard error is itself in doubt.
 _FEWEST_EFFECTIVE = 200
 
@@ -98,9 +101,9 @@ def _integral(
     with Workers(target, cores) as workers:
         explorer = Explorer(workers, stream(seed, 0))
         initialisation = initialise(explorer)
-        if must_converge:
-            _require_falling_tails(explorer, initialisation.mode)
-        proposal, log_mass = _proposal(explorer, initialisation, draws)
+        if problem := workers.run(lambda _: impropriety(workers.target, initialisation.mode)):
+            raise ValueError(problem)
+        proposal, log_mass, mass = _proposal(explorer, initialisation, draws)
         log_weights = np.zeros(0)
         while True:
             _, values, log_proposals = draw_batch(
@@ -111,39 +114,60 @@ def _integral(
             error = float(weights.std() / weights.mean() / math.sqrt(weights.size))
             if error < _WANTED_ERROR or weights.size >= most:
                 break
+        log_value = float(log_weights.max() + np.log(weights.mean()))
+        for doubt in mass.doubts(proposal, log_value, explorer):
+            warnings.warn(f"The evidence may be well below the truth. {doubt}", FitWarning, stacklevel=3)
     if (effective := weights.sum() ** 2 / np.square(weights).sum()) < _FEWEST_EFFECTIVE:
         doubt = f"the integral rests on about {effective:.0f} of {weights.size:,} points"
         if must_converge:
             raise ValueError(doubt)
         warnings.warn(f"The evidence may be well below the truth: {doubt}.", FitWarning, stacklevel=3)
-    return Evidence(float(log_weights.max() + np.log(weights.mean())), error)
+    return Evidence(log_value, error)
 
 
-def _require_falling_tails(explorer: Explorer, mode: Mode) -> None:
-    """Sampling cannot tell a tail like 1 / x from a very long one, but one look far enough out can."""
-    far = mode.point + _VERY_FAR * np.vstack([mode.factor.T, -mode.factor.T])
-    if explorer.values(far).max() + math.log(_VERY_FAR) > mode.value - 5:
-        raise ValueError("its tails fall too slowly to have a finite integral")
+@dataclass(frozen=True)
+class _Blend:
+    """Mostly a product, and otherwise a mixture."""
+
+    product: Product
+    mixture: Mixture
+
+    def draw(self, count: int, rng: Generator) -> Array:
+        from_product = rng.binomial(count, _PRODUCT_SHARE)
+        return np.vstack([self.product.draw(from_product, rng), self.mixture.draw(count - from_product, rng)])
+
+    def log_density(self, points: Array) -> Array:
+        return np.logaddexp(
+            math.log(_PRODUCT_SHARE) + self.product.log_density(points),
+            math.log1p(-_PRODUCT_SHARE) + self.mixture.log_density(points),
+        )
 
 
 def _proposal(
     explorer: Explorer, initialisation: Initialisation, draws: Array | None
-) -> tuple[Mixture, float]:
-    """Return a proposal, and a log mass that is not far above the truth."""
+) -> tuple[Distribution, float, Mass]:
+    """Return a proposal, a log mass that is not far above the truth, and what to check the result against."""
     explorer.workers.try_threads(initialisation.nearby_points())
-    modes = find_modes(explorer, initialisation)
-    fitted = fit_proposal(explorer, initialisation, modes, max(fitting_rounds(initialisation, modes), 4))
+    mass = search_for_mass(explorer, initialisation)
+    if mass.is_combinatorial and (found := fit_coordinates(explorer, initialisation, mass)):
+        # That sampler crosses all the modes, so it is no fault that the search did not list them.
+        mass = replace(mass, modes=replace(mass.modes, is_complete=True), particles=found.particles)
+        return _Blend(found.sampler.product, found.sampler.mixture), found.particles.log_mass - 10, mass
+    mass = with_second_opinion(explorer, initialisation, mass)
+    rounds = max(fitting_rounds(initialisation, mass), 1 if mass.funnel else 4)
+    fitted = fit_proposal(explorer, initialisation, mass.places, mass.leads, rounds)
     if fitted is None:
         raise ValueError("no draw from the proposal fell in the support, so the integral cannot be estimated")
     dimension = initialisation.centre.size
     if (
         fitted.autocorrelation_time < 4 * GOOD_AUTOCORRELATION_TIME
+        or len(mass.places) > 1
         or draws is None
         or draws[:, :, 0].size < 20 * dimension
     ):
-        return fitted.mixture, fitted.log_mass
+        return fitted.mixture, fitted.log_mass, mass
     # In many dimensions, the chains know the posterior's place and shape better than the warm-up does.
     points = explorer.workers.evaluator.to_free(draws.reshape(-1, dimension))
     factor = lower_triangular((points - points.mean(axis=0)).T / math.sqrt(len(points)))
     from_draws = Mixture(np.ones(1), points.mean(axis=0)[None], factor[None], np.array([8.0 + 2 * dimension]))
-    return Mixture.join((0.8, from_draws), (0.2, fitted.mixture)), fitted.log_mass - 10
+    return Mixture.join((0.8, from_draws), (0.2, fitted.mixture)), fitted.log_mass - 10, mass

@@ -16,7 +16,7 @@ from bayesel.compiled.struct import Matrix, Struct, Vector, segment
 SOLVED, OUTSIDE_HULL, NOT_CONVERGED, UNDEFINED, BELOW_FLOOR = range(5)
 
 # Tasks. Each of the first three includes the one before it.
-VALUE, WEIGHTS, COTANGENT, TOTALS, WHITENING = range(5)
+VALUE, WEIGHTS, COTANGENT, TOTALS, WHITENING, RELAXED = range(6)
 
 # Each workspace keeps three square matrices, which at this size take 100 MB.
 MAX_MOMENTS = 2000
@@ -74,6 +74,7 @@ class Dual(Struct):
     step: Vector
     spare: Vector
     lower: Matrix
+    typical_lower: Matrix  # the same at a typical point, or empty
 
     # What a sweep finds at `point`. An observation's margin is its product with `point`.
     sweep_rows: Routine  # over the observations from first_row up to last_row

@@ -6,11 +6,13 @@ from bayesel.compiled.algebra import clear, copy, dot, row_of
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, routine, run
 from bayesel.likelihood.basis import begin_basis, to_original, to_working, whiten
+from bayesel.likelihood.chord import chord
 from bayesel.likelihood.dual import (
     BELOW_FLOOR,
     COTANGENT,
     NOT_CONVERGED,
     OUTSIDE_HULL,
+    RELAXED,
     SOLVED,
     TOTALS,
     VALUE,
@@ -47,8 +49,12 @@ def solver(dual: Dual) -> None:
     """Carry out ``dual.task``."""
     if dual.adjustment or dual.objective.review.code or dual.task >= TOTALS:
         sum_observations(dual)
-    if dual.task == WHITENING:
+    if dual.task >= WHITENING:
         _find_whitening(dual)
+    if dual.task == RELAXED:
+        # Hotelling's form goes on falling where the quadratic approximation levels off.
+        share = min(-2.0 * dual.log_ratio / dual.total_count, 1.0 - 1e-15)
+        dual.log_ratio = 0.5 * dual.total_count * math.log1p(-share)
     if dual.task >= TOTALS:
         return
     dual.status = _find_multiplier(dual)
@@ -80,7 +86,9 @@ def _find_whitening(dual: Dual) -> None:
 @kernel
 def _find_multiplier(dual: Dual) -> int:
     dual.tests_hull = False
-    status = maximise(dual)
+    status = chord(dual) if dual.typical_lower.size else NOT_CONVERGED
+    if status == NOT_CONVERGED:
+        status = maximise(dual)
     in_doubt = status == NOT_CONVERGED or (status == SOLVED and dual.extreme_margins > 0)
     if dual.objective.is_self_concordant or not in_doubt:
         return status

@@ -55,14 +55,18 @@ class Explorer:
 
     def values(self, points: Array, floors: Array | None = None, rough: bool = False) -> Array:
         """Return the log density at each row, as `Workers.values` does."""
-        size = max(8, costs.WARMUP_STEP_WORK // (self.workers.target.work + costs.PYTHON_CALL))
+        floors = np.full(len(points), -np.inf) if floors is None else floors
 
-        def part(rows: slice) -> Array:
-            return self._remembered(
-                lambda: [self.workers.values(points[rows], None if floors is None else floors[rows], rough)]
-            )[0]
+        def part(some: Array, their_floors: Array) -> Array:
+            return self._remembered(lambda: [self.workers.values(some, their_floors, rough)])[0]
 
-        return np.concatenate([part(slice(start, start + size)) for start in range(0, len(points), size)])
+        return np.concatenate(list(map(part, self.batches(points), self.batches(floors))))
+
+    def batches(self, rows: Array, evaluations_each: int = 1) -> list[Array]:
+        """Split rows into parts that each make a step of the right length."""
+        affordable = costs.WARMUP_STEP_WORK // (self.workers.target.work + costs.PYTHON_CALL)
+        size = max(1, max(8, affordable) // evaluations_each)
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def _remembered(self, compute: Callable[[], Sequence[Any]]) -> list[Array]:
         is_new = self._position == len(self.journal)

@@ -11,12 +11,16 @@ from bayesel.optimize.ascent import IsKnown, backtrack, nowhere
 from bayesel.posterior.differences import secant
 from bayesel.posterior.evaluator import Evaluator
 
-_MAX_STEPS = 40
+# Steps from a start that must succeed, and from one of the many that a search tries.
+_MOST_STEPS, SEARCH_STEPS = 40, 20
 # Gains in the squared whitened totals: not worth another step, and small enough to count as a root.
 _NEGLIGIBLE_GAIN, _SETTLED_GAIN = 0.1, 1.0
 # Armijo's constant is strict, since far from the data the whitening itself is wrong.
 _SUFFICIENT_GAIN = 0.15
 _SHORTEST_STEP = 1e-5  # as a share of the whole one
+# A step cut to less than this share, with this much still to gain, is damped instead.
+_SHORT_STEP, _FAR_GAIN = 0.25, 30.0
+_DAMPINGS = np.geomspace(1e-8, 1e3, 12)
 # A secant aims to move the whitened totals this far, and may miss by this factor.
 _SECANT_CHANGE, _SECANT_SLACK = 0.6, 4.5
 
@@ -98,6 +102,7 @@ def descend(
     spread: Array,
     is_known: IsKnown = nowhere,
     steps: Array | None = None,
+    most_steps: int = _MOST_STEPS,
 ) -> tuple[Array, Linearisation | None, bool]:
     """Shrink the whitened totals from ``point``, ignoring the prior except for its support and scale.
 
@@ -105,7 +110,7 @@ def descend(
     """
     steps = np.minimum(1e-2 * np.where(point == 0, 1.0, np.abs(point)), spread) if steps is None else steps
     local = None
-    for _ in range(_MAX_STEPS):
+    for _ in range(most_steps):
         if is_known(point):
             return point, local, True
         if (latest := linearise(evaluator, point, steps, spread)) is None:
@@ -118,10 +123,37 @@ def descend(
         length, _ = backtrack(
             fit, point, value, move, promised, _SHORTEST_STEP * promised, 1, _SUFFICIENT_GAIN
         )
+        if (
+            length < _SHORT_STEP
+            and promised > _FAR_GAIN
+            and (damped := _damped(evaluator, local)) is not None
+        ):
+            point = damped
+            continue
         point = point + length * move
         if length == 0 or promised < _NEGLIGIBLE_GAIN:
             return point, local, promised < _SETTLED_GAIN
     return point, local, False
+
+
+def _damped(evaluator: Evaluator, local: Linearisation) -> Array | None:
+    """Take a Levenberg-Marquardt step, which gets past a singular Jacobian.
+
+    Far from a root the moments' correlations come from their misfit, so only their variances weight them.
+    """
+    colouring = np.linalg.pinv(local.whitening)
+    weighting = np.diag(1 / (np.linalg.norm(colouring, axis=1) + 1e-150))
+    slopes, residual = weighting @ colouring @ local.slopes * np.abs(local.steps), weighting @ local.totals
+    if not np.isfinite(slopes).all():
+        return None
+    left, sizes, right = np.linalg.svd(slopes, full_matrices=False)
+    for damping in _DAMPINGS * sizes[0] ** 2:
+        move = -right.T @ (sizes / (sizes**2 + damping) * (residual @ left))
+        point, predicted = local.point + move * np.abs(local.steps), np.square(residual + slopes @ move).sum()
+        # The step must deliver about a third of the gain that it predicts.
+        if -2 * _fit(evaluator, weighting, point) < 0.7 * (residual @ residual) + 0.3 * predicted:
+            return point
+    return None
 
 
 def _fit(evaluator: Evaluator, whitening: Array, point: Array) -> float:

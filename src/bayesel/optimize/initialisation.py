@@ -13,8 +13,8 @@ from bayesel.optimize.ascent import Mode, conditional_widths, difference_steps
 from bayesel.optimize.calibrated_modes import at_estimate
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.gauss_newton import linearise, smoothed_factor
-from bayesel.optimize.laplace import local_maximum, with_axis_widths, with_local_shape
-from bayesel.optimize.starts import prior_region
+from bayesel.optimize.laplace import local_maximum, with_local_shape
+from bayesel.optimize.starts import extent, prior_region
 from bayesel.optimize.support import feasible_point
 from bayesel.posterior.evaluator import Evaluator, Tuning, prior_evaluator
 from bayesel.posterior.moment_target import MomentTarget
@@ -33,6 +33,7 @@ class Initialisation:
     """What is known of a target once one mode is found. Points are in free coordinates."""
 
     start: Array  # the user's, if it is in the support
+    feasible: Array  # the point from which the mode was reached
     mode: Mode
     centre: Array  # of the prior, or of the region to search if there is none
     spread: Array
@@ -69,8 +70,11 @@ def initialise(explorer: Explorer) -> Initialisation:
     # A stretch brings its own.
     predictor = [] if target.stretch else explorer.step(partial(_multiplier_predictor, mode, spread))
     tuning = Tuning(difference_steps(mode.factor), predictor=tuple(predictor))
+    if isinstance(target, MomentTarget):
+        (root,) = explorer.step(lambda evaluator: [evaluator.curvature_root(mode.point)])
+        tuning = replace(tuning, curvature_root=root)
     explorer.workers.tune(tuning)
-    return Initialisation(start, mode, centre, spread, smooth, near_normal, tuning)
+    return Initialisation(start, feasible.point, mode, centre, spread, smooth, near_normal, tuning)
 
 
 def _search_region(explorer: Explorer, target: Target) -> tuple[Array, Array]:
@@ -80,8 +84,7 @@ def _search_region(explorer: Explorer, target: Target) -> tuple[Array, Array]:
         return centre, spread
     if not isinstance(target, MomentTarget):
         return centre, spread / 10
-    prior = explorer.mode(lambda _: with_axis_widths(prior_evaluator(target.prior), centre, spread))
-    return centre, np.diag(prior.factor)
+    return centre, explorer.step(lambda _: [extent(prior_evaluator(target.prior), centre, spread)])[0]
 
 
 def _find_support(

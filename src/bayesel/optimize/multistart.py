@@ -39,19 +39,23 @@ class Multistart(ABC):
         """Return values that have peaks near the maxima, and are finite outside the hull too."""
 
     def search(self, is_done: Callable[[], bool]) -> bool:
-        """Scan each maximum and try starts for each, and say whether that ended before ``is_done``."""
-        scans = tries = 0
-        starts = self._starts()
+        """Scan each maximum, and try starts until many in a row find nothing new.
+
+        Return False if ``is_done`` cut the search short.
+        """
+        scans = tries = fruitless = 0
+        starts, fewest = self._starts(), costs.STARTS_WORK / (self.work + costs.PYTHON_CALL)
         while not is_done():
+            known = len(self.peaks)
             # Scans and starts take turns, so that neither uses up a budget.
-            if scans < len(self.peaks) and _STARTS_FOR_A_MAXIMUM * scans <= tries:
+            if scans < known and _STARTS_FOR_A_MAXIMUM * scans <= tries:
                 for peak in self.scanned(self.peaks[scans]):
                     if not is_done():
                         self.visit(peak)
                 scans += 1
-            elif tries < _STARTS_FOR_A_MAXIMUM * len(self.peaks):
+            elif scans < known or fruitless < max(_STARTS_FOR_A_MAXIMUM * known, fewest):
                 self.visit(next(starts))
-                tries += 1
+                tries, fruitless = tries + 1, fruitless + 1 if len(self.peaks) == known else 0
             else:
                 return True
         return False

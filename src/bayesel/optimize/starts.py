@@ -13,6 +13,9 @@ from bayesel.posterior.target import Target
 
 # With no quantiles to go by, the region reaches this many times the size of the start.
 _GUESSED_SPREAD = 100.0
+# A normal's mass, for each factor of e in distance, is within this range of its most up to about 2.5 sd.
+_LOG_MASS_RANGE = 4.0
+_DISTANCES = 2.5 ** -np.arange(-1.0, 24.0)
 
 
 def prior_region(target: Target, evaluator: Evaluator | None = None) -> tuple[Array, Array]:
@@ -23,6 +26,19 @@ def prior_region(target: Target, evaluator: Evaluator | None = None) -> tuple[Ar
     below, centre, above = evaluator.to_free(quantiles) if evaluator else quantiles
     spread = np.where(np.isfinite(above - below), 0.5 * (above - below), guess)
     return np.nan_to_num(centre, posinf=0, neginf=0), spread
+
+
+def extent(density: Evaluator, point: Array, longest: Array) -> Array:
+    """Return how far along each axis a density has mass, in the units of a normal's standard deviation.
+
+    Unlike a width from the curvature, this is that of the slab when the point is on a spike.
+    """
+    extents = longest.copy()
+    for j, axis in enumerate(np.diag(longest)):
+        sides = [density.tolerant_values(point + np.outer(sign * _DISTANCES, axis)) for sign in (-1, 1)]
+        log_masses = np.maximum(*sides) + np.log(_DISTANCES)
+        extents[j] *= _DISTANCES[np.argmax(log_masses >= log_masses.max() - _LOG_MASS_RANGE)] / _DISTANCES[0]
+    return extents
 
 
 def trial_starts(

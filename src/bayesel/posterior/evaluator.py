@@ -1,14 +1,26 @@
 """A target's compiled workspace, as Python drives it."""
 
 import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.compiled.routine import Routine
-from bayesel.likelihood.dual import NOT_CONVERGED, SOLVED, TOTALS, UNDEFINED, VALUE, WEIGHTS, WHITENING
+from bayesel.likelihood.dual import (
+    NOT_CONVERGED,
+    RELAXED,
+    SOLVED,
+    TOTALS,
+    UNDEFINED,
+    VALUE,
+    WEIGHTS,
+    WHITENING,
+)
 from bayesel.posterior.calibrated_term import Calibration, calibrated_likelihood
 from bayesel.posterior.callbacks import Call, Callbacks
 from bayesel.posterior.likelihood_term import LikelihoodTerm, log_likelihood
@@ -50,6 +62,7 @@ class Tuning:
     unconstrained: bool = True
     # The parameters at a mode, the multiplier there, and its derivative in them.
     predictor: tuple[Array, ...] = ()
+    curvature_root: Array | None = None  # of the dual problem there, for the chord method
 
 
 def new_callbacks(dimension: int) -> Callbacks:
@@ -103,6 +116,8 @@ class Evaluator:
             np.isfinite(self.bounds).any()
         )
         self._posterior.steps[:] = tuning.steps
+        if self._term and tuning.curvature_root is not None:
+            self._term.dual.typical_lower = tuning.curvature_root
         if self._term and tuning.predictor:
             self._term.anchor[:], self._term.anchor_multiplier[:], self._term.multiplier_slopes[:] = (
                 tuning.predictor
@@ -157,15 +172,33 @@ class Evaluator:
         self.raise_failure()
         return parts[0], parts[1]
 
+    def tolerant_values(self, points: Array, floors: Array | None = None) -> Array:
+        """Like `values`, with minus infinity where a user's function raises, as it may far from the mass."""
+        try:
+            return self.values(points, floors)
+        except Exception:
+            if len(points) == 1:
+                return np.array([-math.inf])
+            return np.concatenate([self.tolerant_values(point[None]) for point in points])
+
     def rough_values(self, points: Array) -> Array:
         """Like `values`, but with any likelihood's quadratic approximation, which knows no hull."""
-        if self._term is None:
+        with self._doing(WHITENING):
             return self.values(points)
-        self._term.task = WHITENING
+
+    def relaxed(self) -> AbstractContextManager[None]:
+        """Replace any likelihood, for a while, by Hotelling's, which knows no hull and has no gradient."""
+        return self._doing(RELAXED)
+
+    @contextmanager
+    def _doing(self, task: int) -> Iterator[None]:
+        if self._term:
+            self._term.task = task
         try:
-            return self.values(points)
+            yield
         finally:
-            self._term.task = VALUE
+            if self._term:
+                self._term.task = VALUE
 
     @property
     def outcome(self) -> str:
@@ -182,6 +215,17 @@ class Evaluator:
     def multiplier(self) -> Array:
         """The latest solution of the dual problem."""
         return self._likelihood.dual.multiplier.copy()
+
+    def curvature_root(self, point: Array) -> Array:
+        """Return the root of the dual's curvature at a point, or an empty one if it is of no use."""
+        dual = self._likelihood.dual
+        is_plain = self.value(point) > -math.inf and not dual.rebased and not dual.objective.review.code
+        is_dear = dual.multiplier.size >= costs.CHORD_MOMENTS and dual.values.size >= costs.CHORD_WORK
+        return (
+            dual.lower.copy()
+            if is_plain and is_dear and dual.objective.is_self_concordant
+            else np.zeros((0, 0))
+        )
 
     @property
     def rank(self) -> int:
@@ -242,11 +286,8 @@ class Evaluator:
         return dual.totals.copy(), dual.basis * math.sqrt(self.inverse_temperature)
 
     def _inspect(self, point: Array, task: int) -> bool:
-        self._likelihood.task = task
-        try:
+        with self._doing(task):
             self._evaluate(point, False)
-        finally:
-            self._likelihood.task = VALUE
         return self._posterior.outcome == SOLVED
 
     def take_tally(self) -> Tally:

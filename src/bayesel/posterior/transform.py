@@ -1,4 +1,7 @@
-"""Maps the real line onto a parameter's range: by a shifted exponential, or a scaled logistic."""
+"""Maps the real line onto a parameter's range: by a shifted exponential, or a scaled logistic.
+
+A zero inside the range is mapped to zero, so that tiny parameters keep their digits under wide bounds.
+"""
 
 import math
 
@@ -14,6 +17,22 @@ def constrain(free: float, lower: float, upper: float) -> tuple[float, float, fl
     """Return the parameter, its derivative in ``free``, and the derivative of that one's log size."""
     if lower == -math.inf and upper == math.inf:
         return free, 1.0, 0.0
+    if not lower < 0.0 < upper:
+        return _from_bounds(free, lower, upper)
+    theta, slope, bend = _from_bounds(free + _place_of_zero(lower, upper), lower, upper)
+    if abs(free) < 1.0:
+        growth = math.expm1(free)
+        theta = growth / ((1.0 + growth) / upper - 1.0 / lower)
+    return theta, slope, bend
+
+
+@kernel
+def _place_of_zero(lower: float, upper: float) -> float:
+    return (math.log(-lower) if lower > -math.inf else 0.0) - (math.log(upper) if upper < math.inf else 0.0)
+
+
+@kernel
+def _from_bounds(free: float, lower: float, upper: float) -> tuple[float, float, float]:
     if upper == math.inf:
         return lower + math.exp(free), math.exp(free), 1.0
     if lower == -math.inf:
@@ -40,7 +59,11 @@ def unconstrain(theta: Array, bounds: Array) -> Array:
     if not (has_lower | has_upper).any():
         return theta.copy()
     with np.errstate(all="ignore"):
-        free = np.where(has_lower, np.log(theta - bounds[0]), 0) - np.where(
-            has_upper, np.log(bounds[1] - theta), 0
+        holds_zero = (bounds[0] < 0) & (bounds[1] > 0)
+        gaps = np.log(theta - bounds[0]), np.log(bounds[1] - theta)
+        below, above = (
+            np.where(holds_zero, np.log1p(-theta / bound), gap)
+            for bound, gap in zip(bounds, gaps, strict=True)
         )
+        free = np.where(has_lower, below, 0) - np.where(has_upper, above, 0)
     return np.where(has_lower | has_upper, free, theta)

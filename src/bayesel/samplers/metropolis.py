@@ -20,7 +20,7 @@ def metropolis(
     if math.isnan(walker.value):
         walker.value = evaluate(density, walker.position, -math.inf)
     for row in range(len(draws)):
-        accepted = 0
+        accepted = 0.0
         for _ in range(steps):
             accepted += transition(state, density, rng)
         if density.query.failed:

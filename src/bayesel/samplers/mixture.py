@@ -24,6 +24,7 @@ class Components(Struct):
     factors: Matrix
     inverses: Matrix
     scratch: Vector
+    log_terms: Vector  # each component's part of the latest density
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Mixture:
             factors=self.factors.reshape(-1, dimension).copy(),
             inverses=self.inverses.reshape(-1, dimension).copy(),
             scratch=np.zeros(dimension),
+            log_terms=np.zeros(len(self)),
         )
 
     def draw(self, count: int, rng: Generator) -> Array:
@@ -142,6 +144,7 @@ def log_density(mixture: Components, point: Vector) -> float:
             squared += dot(row_of(mixture.inverses, k * point.size + j), offset) ** 2
         degrees = mixture.degrees[k]
         term = mixture.log_constants[k] - 0.5 * (degrees + point.size) * math.log(1.0 + squared / degrees)
+        mixture.log_terms[k] = term
         if term > largest:
             largest, total = term, 1.0 + total * math.exp(largest - term)
         elif term > largest - 40.0:  # Smaller terms are lost to rounding.

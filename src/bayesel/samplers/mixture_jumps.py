@@ -49,15 +49,7 @@ class MixtureJumps(Sampler):
         return 20
 
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
-        state = MixtureState(
-            walker=walker,
-            mixture=self.mixture.compiled(),
-            jumps_per_draw=self.jumps_per_draw,
-            jumps_per_local_move=self.jumps_per_local_move,
-            local_step=optimal_step(walker.position.size),
-            candidate=np.zeros(walker.position.size),
-            log_proposal=self.mixture.log_density(walker.position[None])[0],
-        )
+        state = mixture_state(walker, self.mixture, self.jumps_per_draw, self.jumps_per_local_move)
         return Chain(_iterate, state, rng)
 
     def problems(self, chains: list[Chain], statistics: dict[str, Any]) -> list[str]:
@@ -74,13 +66,27 @@ class MixtureJumps(Sampler):
         ]
 
 
+def mixture_state(
+    walker: Walker, mixture: Mixture, jumps_per_draw: int, jumps_per_local_move: int
+) -> MixtureState:
+    return MixtureState(
+        walker=walker,
+        mixture=mixture.compiled(),
+        jumps_per_draw=jumps_per_draw,
+        jumps_per_local_move=jumps_per_local_move,
+        local_step=optimal_step(walker.position.size),
+        candidate=np.zeros(walker.position.size),
+        log_proposal=mixture.log_density(walker.position[None])[0],
+    )
+
+
 @entry
 def _iterate(state: MixtureState, density: LogDensity, rng: Generator, draws: Matrix, out: Matrix) -> None:
-    metropolis(_jump, state.jumps_per_draw, state, density, rng, draws, out)
+    metropolis(jump, state.jumps_per_draw, state, density, rng, draws, out)
 
 
 @kernel
-def _jump(state: MixtureState, density: LogDensity, rng: Generator) -> bool:
+def jump(state: MixtureState, density: LogDensity, rng: Generator) -> bool:
     draw(state.mixture, rng, state.candidate)
     state.jumps += 1
     log_proposal = log_density(state.mixture, state.candidate)

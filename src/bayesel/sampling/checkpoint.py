@@ -26,7 +26,6 @@ from bayesel.results.archive import read_archive, write_archive
 from bayesel.results.fit import Fit
 from bayesel.results.loading import rows_to_compare
 from bayesel.results.storage import STATISTIC, packed
-from bayesel.sampling.lines import tolerant_values
 from bayesel.sampling.run import Run
 from bayesel.signals import raise_pending
 
@@ -140,7 +139,7 @@ class Checkpoint:
     def _probed(self, thetas: Array) -> Array:
         evaluator = self._target.evaluator()
         with np.errstate(all="ignore"):
-            values = tolerant_values(evaluator, thetas)
+            values = evaluator.tolerant_values(thetas)
             if values[0] == -math.inf:
                 # Outside the hull the density says nothing, but its quadratic approximation does.
                 values = np.append(values, evaluator.rough_values(thetas[:1]))

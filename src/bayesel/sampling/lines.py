@@ -24,26 +24,13 @@ class HalfLine:
     log_masses: Array
 
 
-def tolerant_values(evaluator: Evaluator, points: Array, floors: Array | None = None) -> Array:
-    """Return the log density at each row, and minus infinity where the user's function raises.
-
-    A probe goes where no chain went, and the function need not work there.
-    """
-    try:
-        return evaluator.values(points, floors)
-    except Exception:
-        if len(points) == 1:
-            return np.array([-math.inf])
-        return np.concatenate([tolerant_values(evaluator, point[None]) for point in points])
-
-
 def follow(evaluator: Evaluator, origin: Array, step: Array, dimension: int = 1) -> HalfLine:
     """Probe ``origin + distance * step``. Mass is that of a narrow cone in a space of this ``dimension``."""
     stages, peak = [], -math.inf
     for distances in _STAGES:
         volumes = dimension * np.log(distances)
-        values = tolerant_values(
-            evaluator, origin + np.outer(distances, step), peak - volumes - 2 * _LOG_MASS_RANGE
+        values = evaluator.tolerant_values(
+            origin + np.outer(distances, step), peak - volumes - 2 * _LOG_MASS_RANGE
         )
         stages.append(values)
         peak = max(peak, (values + volumes).max())
@@ -56,7 +43,7 @@ def follow(evaluator: Evaluator, origin: Array, step: Array, dimension: int = 1)
         near_edge = _towards_edge(evaluator, origin, step, *distances[last : last + 2])
         distances = np.concatenate([distances[:last], near_edge])
         values = np.concatenate(
-            [values[:last], tolerant_values(evaluator, origin + np.outer(near_edge, step))]
+            [values[:last], evaluator.tolerant_values(origin + np.outer(near_edge, step))]
         )
     log_masses = values + (dimension - 1) * np.log(distances) + np.log(np.gradient(distances))
     return HalfLine(origin + np.outer(distances, step), values, log_masses)
@@ -67,7 +54,7 @@ def _towards_edge(evaluator: Evaluator, origin: Array, step: Array, inside: floa
     first = inside
     for _ in range(_HALVINGS):
         middle = 0.5 * (inside + outside)
-        if tolerant_values(evaluator, (origin + middle * step)[None])[0] > -math.inf:
+        if evaluator.tolerant_values((origin + middle * step)[None])[0] > -math.inf:
             inside = middle
         else:
             outside = middle

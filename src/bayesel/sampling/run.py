@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.parallel.workers import Workers
 from bayesel.posterior.evaluator import Evaluator
-from bayesel.posterior.target import LARGE_WORK
 from bayesel.samplers.base import Chain
 
-# Between slices, Python shows progress, sees Ctrl-C and saves checkpoints.
-_SLICE_SECONDS = 0.2
 _LONGEST_WARMUP_SLICE = 50_000
 
 
@@ -42,11 +40,11 @@ class Run:
 
     @property
     def slice_seconds(self) -> float:
-        return _SLICE_SECONDS
+        return costs.SLICE_SECONDS
 
     def complete(self, after_slice: Callable[[], None], multiples_of: tuple[int, ...] = ()) -> None:
         """Run to the end. Slices also end whenever the number of draws is a multiple of one given."""
-        size = 1 if self.workers.target.work > LARGE_WORK or self.workers.target.calls_python else 32
+        size = 1 if self.workers.target.work > costs.LARGE_WORK or self.workers.target.calls_python else 32
         while self.done < self.total:
             began = time.perf_counter()
             count = min([size, *(every - self.kept % every for every in multiples_of)])

@@ -53,6 +53,8 @@ def _calls_for_a_draw(sampler: Sampler | None, target: Target) -> int:
 
 
 class Session:
+    """The steps of one run: calibrate, initialise, plan, run the chains, and check."""
+
     def __init__(
         self,
         workers: Workers,
@@ -81,7 +83,7 @@ class Session:
     def fit(self) -> Fit:
         settings, initialisation = self.settings, None
         with suppress(KeyboardInterrupt):
-            initialisation = self._initialise()
+            initialisation = self._calibrate_and_initialise()
             self.plan = plan_run(
                 self.explorer, initialisation, settings.sampler, settings.chains, settings.warmup
             )
@@ -91,8 +93,10 @@ class Session:
                 self.workers.try_threads(initialisation.nearby_points())
             self._start(self.plan).complete(self._after_slice)
         fit = self._fit_so_far()
-        if self.plan and self.plan.notes:
-            fit = replace(fit, notes=[*fit.notes, *self.plan.notes])
+        if plan := self.plan:
+            fit = replace(
+                fit, notes=[*fit.notes, *plan.notes], problems=[*fit.problems, *plan.choice.problems]
+            )
         try:
             fit = examined(fit, self.run, self.plan, initialisation, settings.diagnose, self.workers)
         except KeyboardInterrupt:
@@ -108,7 +112,7 @@ class Session:
             self.workers.use(faster)
         return faster is not current
 
-    def _initialise(self) -> Initialisation:
+    def _calibrate_and_initialise(self) -> Initialisation:
         workers = self.workers
         self._suit_target_to(self.expected_evaluations)
         if (target := calibrated(workers.target)) is not workers.target:
@@ -174,7 +178,7 @@ class Session:
             (settings.chains, settings.draws),
             earlier_evaluations=int(self.search_tally.counts.sum()),
             method=plan.sampler.name if plan else "",
-            reason=plan.reason if plan else "",
+            reason=plan.choice.reason if plan else "",
             seed=self.seed,
         )
         return replace(fit, model=self.target, fingerprint=self.target.fingerprint)

@@ -16,7 +16,6 @@ from bayesel.results.checks import convergence_problems
 from bayesel.results.fit import Fit
 from bayesel.samplers.distribution import Proposal
 from bayesel.samplers.independence import Independence
-from bayesel.samplers.mixture_jumps import MixtureJumps
 from bayesel.sampling.checks.findings import (
     Findings,
     note_few_observations,
@@ -26,6 +25,7 @@ from bayesel.sampling.checks.findings import (
 )
 from bayesel.sampling.checks.model_checks import report_misfit
 from bayesel.sampling.checks.proposal_tails import TailProbe
+from bayesel.sampling.checks.propriety import impropriety
 from bayesel.sampling.checks.tail_indices import tail_indices
 from bayesel.sampling.planning import Plan
 from bayesel.sampling.run import Run
@@ -63,9 +63,7 @@ def _examine_target(
     workers.tally = Tally()
     workers.tune(initialisation.tuning)
     if isinstance(target, Model) and initialisation.tuning.predictor:
-        report_unused_parameters(
-            findings, target, evaluator, initialisation.mode, initialisation.tuning.predictor[2]
-        )
+        report_unused_parameters(findings, target, evaluator, fit.draws, initialisation.tuning.predictor[2])
     if isinstance(target, Model):
         note_few_observations(findings, target)
         if not target.calibrate:  # The calibration has its own look.
@@ -75,12 +73,14 @@ def _examine_target(
         has_floor = target.likelihood_floor > -np.inf and not target.stretch
         if not (has_floor and report_swamping(findings, target, fit.draws, initialisation.mode)):
             report_misfit(findings, target, fit)
-    modes = plan.modes or _modes_after_run(
+    if problem := impropriety(target, initialisation.mode):
+        findings.problems.insert(0, problem)
+    modes = plan.choice.modes or _modes_after_run(
         findings, Explorer(workers, stream(fit.seed or 0, 0)), initialisation
     )
-    # Jumps from the mixture reach every known mode, and weigh it better than Laplace's method can.
-    if not isinstance(plan.sampler, MixtureJumps):
-        report_missed_modes(findings, modes, evaluator, fit.draws)
+    # A fitted sampler reaches every known mode, and weighs it better than Laplace's method can.
+    if plan.choice.starts is None:
+        report_missed_modes(findings, modes, evaluator, fit.draws, was_named=not plan.choice.modes)
     if isinstance(plan.sampler, Independence):
         probe = TailProbe(evaluator, modes[0], target.names)
         if shortfall := probe.shortfall(Proposal(plan.sampler.proposal, len(target.names))):

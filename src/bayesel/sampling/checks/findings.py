@@ -17,6 +17,8 @@ _FEW_OBSERVATIONS = 30
 _SHARE_THAT_MATTERS = 0.025
 # A rejected point is near the draws within this many times their central 68% range.
 _NEAR = 5.0
+# A mode stands apart if the log density dips this far on the way to each of so many nearest draws.
+_VALLEY_DEPTH, _PATHS = 1.0, 8
 
 
 @dataclass
@@ -62,18 +64,12 @@ def _any_is_near(points: Array, draws: Array) -> bool:
 
 
 def report_unused_parameters(
-    findings: Findings, model: Model, evaluator: Evaluator, mode: Mode, slopes: Array
+    findings: Findings, model: Model, evaluator: Evaluator, draws: Array, slopes: Array
 ) -> None:
-    """Report parameters that the moments ignore. ``slopes`` are the multiplier's, at the mode."""
-    widths = np.linalg.norm(mode.factor, axis=1)
-    base = mode.point + 0.3 * mode.factor.sum(axis=1) / math.sqrt(widths.size)
-    unused = []
-    for j in np.flatnonzero(~slopes.any(axis=0)).tolist():
-        moved = base + np.outer([0, -2, 0.7, 3], np.eye(1, widths.size, j)[0] * widths[j])
-        totals = [total for point in moved if (total := evaluator.moment_totals(point)) is not None]
-        if all(np.array_equal(total, totals[0]) for total in totals):
-            unused.append(j)
-    tied = [j for j in unused if _is_tied_by_prior(model, mode.point, widths, j)]
+    """Report parameters that the moments ignore. Only those with no ``slopes`` at the mode are suspects."""
+    points = evaluator.to_free(spaced(draws, _DRAWS_EXAMINED))
+    unused = [j for j in np.flatnonzero(~slopes.any(axis=0)).tolist() if _is_unused(evaluator, points, j)]
+    tied = [j for j in unused if _is_tied_by_prior(model, points[0], points.std(axis=0), j)]
     if tied:
         findings.notes.append(
             f"The moments do not use {listed([model.names[j] for j in tied])}; "
@@ -84,6 +80,16 @@ def report_unused_parameters(
             f"The moments never use {listed(loose)}, so its draws just follow its prior. "
             "Check the function, or drop the parameter."
         )
+
+
+def _is_unused(evaluator: Evaluator, points: Array, j: int) -> bool:
+    """Say whether some draws keep their moments when parameter j takes the extremes of all the draws."""
+    for point in points[:: max(1, len(points) // 3)]:
+        moved = np.where(np.arange(point.size) == j, np.quantile(points[:, j], [[0], [0.5], [1]]), point)
+        totals = [total for each in moved if (total := evaluator.moment_totals(each)) is not None]
+        if not all(np.array_equal(total, totals[0]) for total in totals):
+            return False
+    return True
 
 
 def _is_tied_by_prior(model: Model, point: Array, widths: Array, j: int) -> bool:
@@ -122,20 +128,35 @@ def report_swamping(findings: Findings, model: Model, draws: Array, mode: Mode) 
     return is_swamped
 
 
-def report_missed_modes(findings: Findings, modes: list[Mode], evaluator: Evaluator, draws: Array) -> None:
+def report_missed_modes(
+    findings: Findings, modes: list[Mode], evaluator: Evaluator, draws: Array, was_named: bool
+) -> None:
     """Report modes that hold a fair part of the mass, and that the draws all but miss."""
     masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
     points = evaluator.to_free(spaced(draws, 20_000))
-    radius = math.sqrt(points.shape[1]) + 2
     missed = [
         (share, mode)
         for share, mode in zip(masses / masses.sum(), modes, strict=True)
-        if len(modes) > 1 and np.mean(mode.distances(points) < radius) < 0.2 * share
+        if len(modes) > 1 and _is_missed(mode, share, points, evaluator)
     ]
     if (share := sum(share for share, _ in missed)) > _SHARE_THAT_MATTERS:
         place = np.array2string(evaluator.to_parameters(missed[0][1].point), precision=4, threshold=10)
+        remedy = "Leave the sampler to be chosen for you, or fit" if was_named else "Fit"
         findings.problems.append(
             f"The chains missed another mode, near {place}; what they missed holds roughly {share:.0%} "
-            "of the mass. Leave the sampler to be chosen for you, "
-            "or fit each mode with a prior that keeps to it."
+            f"of the mass. {remedy} each mode with a prior that keeps to it."
         )
+
+
+def _is_missed(mode: Mode, share: float, points: Array, evaluator: Evaluator) -> bool:
+    """Say whether few draws are near a mode, and a valley parts it from the nearest ones.
+
+    Without a valley it is a point on a ridge, where Laplace's method misjudges the mass.
+    """
+    distances = mode.distances(points)
+    if np.mean(distances < math.sqrt(points.shape[1]) + 2) >= 0.2 * share:
+        return False
+    nearest = points[np.argsort(distances)[:_PATHS]]
+    paths = mode.point + np.linspace(0, 1, 12)[:, None, None] * (nearest - mode.point)
+    values = evaluator.tolerant_values(paths.reshape(-1, points.shape[1])).reshape(paths.shape[:2])
+    return bool((values.min(axis=0) < np.minimum(values[0], values[-1]) - _VALLEY_DEPTH).all())

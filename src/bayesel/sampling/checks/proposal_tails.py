@@ -15,7 +15,7 @@ from bayesel.arguments import Array
 from bayesel.optimize.ascent import Mode, conditional_widths
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.samplers.distribution import Proposal
-from bayesel.sampling.lines import HalfLine, follow, tolerant_values
+from bayesel.sampling.lines import HalfLine, follow
 
 # A point is starved of proposals if its weight is this many times the median weight.
 _STARVED = 100.0
@@ -119,7 +119,7 @@ class TailProbe:
         scores = []
         for j in range(self._widths.size):
             points = self._mode.point + np.outer([-300, -20, -3, 3, 20, 300], self._axis(j))
-            values = tolerant_values(self._evaluator, points, np.full(6, self._mode.value - _STARVED))
+            values = self._evaluator.tolerant_values(points, np.full(6, self._mode.value - _STARVED))
             log_weights = self._weigh(proposal, points, values)[1]
             scores.append(log_weights[values > self._mode.value - 30].max(initial=-math.inf))
         return np.argsort(scores)[-_MOST_AXES:].tolist()

@@ -10,7 +10,6 @@ from bayesel.optimize.ascent import Mode
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.posterior.marginals import is_univariate
 from bayesel.posterior.target import Target
-from bayesel.sampling.lines import tolerant_values
 
 _DISTANCES = np.array([1e6, 1e8, 1e10])
 
@@ -43,7 +42,7 @@ def _index_of_axis(evaluator: Evaluator, centre: Array, j: int, width: float) ->
         if math.isinf(bound):
             points = np.tile(centre, (_DISTANCES.size, 1))
             points[:, j] += sign * width * _DISTANCES
-            indices.append(_index(tolerant_values(evaluator, points)))
+            indices.append(_index(evaluator.tolerant_values(points)))
     # One side without a variance settles the matter, whatever is unknown of the other.
     return float(np.nanmin(indices) if np.nanmin(indices) <= 2.001 else np.min(indices))
 

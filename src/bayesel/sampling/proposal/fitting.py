@@ -11,7 +11,7 @@ from bayesel.models.model import Model
 from bayesel.optimize.ascent import Mode
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.initialisation import Initialisation
-from bayesel.optimize.laplace import with_local_shape
+from bayesel.optimize.laplace import is_sound, with_local_shape
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.samplers.base import lower_triangular
 from bayesel.samplers.mixture import Mixture
@@ -40,7 +40,7 @@ class FittedProposal:
     """A mixture, and how it fared on a sample. A chain stays at a point for about its importance weight."""
 
     mixture: Mixture
-    components: int  # not counting the defensive ones
+    core: Mixture  # without the defensive components
     log_mass: float
     sample: WeightedSample
     autocorrelation_time: float  # steps for each independent draw, in the bulk or in the worst tail
@@ -57,18 +57,22 @@ class FittedProposal:
 
 
 def fit_proposal(
-    explorer: Explorer, initialisation: Initialisation, modes: list[Mode], rounds: int
+    explorer: Explorer, initialisation: Initialisation, modes: list[Mode], leads: Array, rounds: int
 ) -> FittedProposal | None:
-    """Grow a mixture from the modes until it is good or stops improving.
+    """Grow a mixture from the modes until it is good and covers the ``leads``, or stops improving.
 
     Return None if no draw falls in the support.
     """
     fitter, dimension = _Fitter(explorer, initialisation, modes), initialisation.centre.size
     if not fitter.draw_widely(400 + 20 * min(dimension, 20) + 60 * (len(modes) - 1)):
         return None
+    fitter.leads = leads, explorer.values(leads) if len(leads) else np.zeros(0)
+    if len(leads) and (missed := fitter.missed_leads()):
+        fitter.add(missed, share=1.0)
+        fitter.draw_widely(400 + 60 * len(fitter.core))
     fitter.refit()
     first = fitter.judged(fitter.core, widened_share=0.0)
-    is_plain = initialisation.near_normal and len(modes) == 1 and fitter.core.degrees[0] > 3
+    is_plain = initialisation.near_normal and len(fitter.core) == 1 and fitter.core.degrees[0] > 3
     if rounds == 0 or (
         is_plain
         and first.autocorrelation_time <= GOOD_AUTOCORRELATION_TIME
@@ -94,11 +98,11 @@ def _refined(fitter: "_Fitter", rounds: int) -> FittedProposal:
         tolerated = max(1.0, (len(fitter.core) - first_size) / _COMPONENTS_FOR_A_JUMP)
         # A poor proposal gets longer, since it may still be creeping along a ridge.
         if best.shortfall > tolerated and rounds_without_gain <= (3 if best.shortfall < 3 else 6):
-            fitter.add(fitter.shortfalls(proposal), share=1.0)
+            fitter.add(fitter.missed_leads() + fitter.shortfalls(proposal), share=1.0)
             fitter.refit()
             continue
         fitter.core = best_core
-        if not (gaps := fitter.gaps(best)):
+        if not (gaps := fitter.missed_leads() or fitter.gaps(best)):
             break
         fitter.add(gaps, share=_GAP_SHARE)
         best_core = fitter.core
@@ -109,13 +113,12 @@ class _Fitter:
     """Holds the fitted components, called the core, and the weighted points drawn so far."""
 
     sample: WeightedSample
+    leads: tuple[Array, Array]  # and their log densities
 
     def __init__(self, explorer: Explorer, initialisation: Initialisation, modes: list[Mode]) -> None:
         self.explorer, self.initialisation = explorer, initialisation
         self.dimension = initialisation.centre.size
-        log_masses = np.array([mode.log_mass for mode in modes])
-        self.core = _at(modes, evened(np.exp(log_masses - log_masses.max())), 6 + self.dimension)
-        self.pool = ImportancePool(explorer, log_masses.max())
+        self.core, self.pool = mixture_at(modes), ImportancePool(explorer, modes[0].log_mass)
 
     def draw_widely(self, count: int) -> bool:
         """Draw well beyond the core, since its own draws would seldom show where it is too light."""
@@ -148,7 +151,10 @@ class _Fitter:
         sample = self.sample.thinned(_POINTS_FITTED + 50 * len(self.core), self.explorer.rng)
         cover = _DEFENSIVE_SHARE / (sample.ratios(self._defensive(self.core)) + 1e-200)
         if len(self.core) > 1:
-            self.core = with_best_tails(refitted(self.core, sample, 4), sample, cover)[0]
+            # With few effective points in many dimensions, Laplace's masses are the better estimates.
+            is_informative = self.dimension <= 10 or sample.effective_size > 2 * len(self.core)
+            moved = refitted(self.core, sample, 4) if is_informative else self.core
+            self.core = with_best_tails(moved, sample, cover)[0]
             return
         # The Laplace approximation is often better than any estimate from so few points.
         self.core, cost = with_best_tails(self.core, sample, cover)
@@ -163,7 +169,7 @@ class _Fitter:
         order = np.argsort(-ratios)
         longest_holding_time = ratios[order[np.searchsorted(np.cumsum(sample.weights[order]), _IGNORED_MASS)]]
         time = _autocorrelation_time(sample, ratios)
-        return FittedProposal(mixture, len(core), self.pool.log_mass, sample, time, longest_holding_time)
+        return FittedProposal(mixture, core, self.pool.log_mass, sample, time, longest_holding_time)
 
     def shortfalls(self, proposal: FittedProposal) -> list[Mode]:
         """Return places among the sample where the proposal falls shortest."""
@@ -176,18 +182,23 @@ class _Fitter:
         points, log_weights = find_gaps(
             self.explorer, proposal.mixture, self.core, self.sample, proposal.log_mass
         )
-        places = self._places(
-            points, np.where(log_weights > math.log(_GOOD_HOLDING_TIME), log_weights, -math.inf)
-        )
-        return [
-            place for place in places if place.log_mass - proposal.log_mass > math.log(_IGNORED_MASS / 10)
-        ]
+        return self._missed(points, log_weights)
+
+    def missed_leads(self) -> list[Mode]:
+        points, values = self.leads
+        proposal = self._with_defensive(self.core, _WIDENED_SHARE)
+        return self._missed(points, values - self.pool.log_mass - proposal.log_density(points))
+
+    def _missed(self, points: Array, log_weights: Array) -> list[Mode]:
+        priority = np.where(log_weights > math.log(_GOOD_HOLDING_TIME), log_weights, -math.inf)
+        least = self.pool.log_mass + math.log(_IGNORED_MASS / 10)
+        return [place for place in self._places(points, priority) if place.log_mass > least]
 
     def _places(self, points: Array, priority: Array) -> list[Mode]:
         """Return the first few points by priority that lie apart, each with the target's own shape there."""
         places: list[Mode] = []
         count = min(3 + len(self.core) // 2, 12, _MAX_COMPONENTS - len(self.core))
-        while len(places) < count and priority.max() > -math.inf:
+        while len(places) < count and priority.max(initial=-math.inf) > -math.inf:
             point = points[priority.argmax()]
             guess = self.core.factors[self.core.nearest(point[None])[0]]
             places.append(self.explorer.mode(partial(self._shaped, point, guess)))
@@ -197,12 +208,18 @@ class _Fitter:
     def _shaped(self, point: Array, guess: Array, evaluator: Evaluator) -> Mode:
         guessed = Mode(point, evaluator.value(point), guess)
         place = with_local_shape(evaluator, guessed, self.initialisation.is_smooth)
-        return place if np.isfinite(place.factor).all() else guessed
+        return place if is_sound(place) else guessed
 
     def add(self, places: list[Mode], share: float) -> None:
         if places:
             new = _at(places, np.full(len(places), 1 / len(places)), self.core.degrees[0])
             self.core = Mixture.join((len(self.core), self.core), (share * len(places), new))
+
+
+def mixture_at(modes: list[Mode]) -> Mixture:
+    """Return a Student t at each mode, weighted by its Laplace mass."""
+    log_masses = np.array([mode.log_mass for mode in modes])
+    return _at(modes, evened(np.exp(log_masses - log_masses.max())), 6 + modes[0].point.size)
 
 
 def _at(modes: list[Mode], weights: Array, degrees: float) -> Mixture:

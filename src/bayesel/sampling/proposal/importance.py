@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -13,6 +14,12 @@ from bayesel.samplers.mixture import Mixture
 # A point whose log weight is this far below the mean counts for nothing, and need not be solved.
 _LOG_WEIGHT_RANGE = 15.0
 _BATCHES_POOLED = 4
+
+
+class Distribution(Protocol):
+    def draw(self, count: int, rng: Generator) -> Array: ...
+
+    def log_density(self, points: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class WeightedSample:
 
 
 def draw_batch(
-    explorer: Explorer, proposal: Mixture, count: int, log_mass: float
+    explorer: Explorer, proposal: Distribution, count: int, log_mass: float
 ) -> tuple[Array, Array, Array]:
     """Return points from the proposal, with the target's and the proposal's log densities."""
     points = proposal.draw(count, explorer.rng)

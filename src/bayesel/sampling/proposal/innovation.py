@@ -1,0 +1,42 @@
+"""Tunes the autoregressive sampler, from a mixture that is too poor for independent proposals."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesel.arguments import Array
+from bayesel.optimize.explorer import Explorer
+from bayesel.samplers.autoregressive import Autoregressive
+from bayesel.samplers.mixture import Mixture
+from bayesel.sampling.proposal.fitting import FittedProposal
+from bayesel.sampling.proposal.importance import WeightedSample
+from bayesel.sampling.proposal.mixture_fit import refitted
+from bayesel.sampling.proposal.population import pilot, with_enough_steps
+
+_PILOTS = 32
+# The steps to a draw in each round of tuning. Later rounds are longer, since they also refit the mixture.
+_ROUNDS = (1, 1, 2, 4, 8, 16)
+_ACCEPTANCE = 0.25
+
+
+def fit_autoregressive(
+    explorer: Explorer, proposal: FittedProposal, most_steps: int
+) -> tuple[Autoregressive, Array] | None:
+    """Return the sampler and some points of the posterior, or None if a draw would take too many steps."""
+    sample, core = proposal.sample, proposal.core
+    priority = np.log(sample.weights + 1e-300) + explorer.rng.gumbel(size=sample.weights.size)
+    points, innovation = sample.points[np.argsort(-priority)[:_PILOTS]], 0.5
+    for steps in _ROUNDS:
+        traces, acceptance = pilot(explorer, Autoregressive(core, innovation, steps), points)
+        points = traces[:, -1]
+        innovation = min(innovation * float(np.clip(acceptance / _ACCEPTANCE, 0.3, 2.0)) ** 0.7, 2.0)
+        if steps >= 4 and len(core) == 1:
+            core = _refitted(core, traces.reshape(-1, points.shape[1]))
+    return with_enough_steps(explorer, Autoregressive(core, innovation, _ROUNDS[-2]), points, most_steps)
+
+
+def _refitted(core: Mixture, points: Array) -> Mixture:
+    """A root of step functions is off the posterior's centre by a good part of its width."""
+    centred = replace(core, centres=points.mean(axis=0)[None])
+    equal = np.full(len(points), 1 / len(points))
+    return refitted(centred, WeightedSample(points, equal, equal), 1)
