@@ -22,7 +22,6 @@ from bayesel.posterior.widths import difference_steps_at
 
 # Beyond this, the square matrices that every sampler keeps take gigabytes.
 MAX_PARAMETERS = 5000
-LARGE_WORK = costs.LARGE_WORK
 
 
 class Target(ABC):

@@ -53,8 +53,6 @@ class Objective(Differentiable):
         sizes = np.where(np.isfinite(self.bounds), np.abs(self.bounds), 0.0)
         self.inner_bounds = self.bounds + [[1], [-1]] * np.maximum(1e-10 * self.errors, 1e-15 * sizes)
 
-    anchor = property(lambda self: self.estimate)
-
     def distance(self, point: Array) -> float:
         return float(self.estimate.distances(point))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.optimize.ascent import IsKnown, Mode, nowhere
-from bayesel.optimize.gauss_newton import descend
+from bayesel.optimize.gauss_newton import SEARCH_STEPS, descend
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.profiles.objective import FAR, Objective, Slice
 
@@ -57,7 +57,9 @@ class Profiler(ABC):
         """Return where Gauss-Newton leads along the free axes. It works outside the hull too."""
         point, axes, ones = start.point, start.factor, np.ones(start.factor.shape[1])
         view = cast(Evaluator, Slice(self.objective, point, axes))
-        position, local, _ = descend(view, 0 * ones, FAR * ones, lambda at: is_known(point + axes @ at), ones)
+        position, local, _ = descend(
+            view, 0 * ones, FAR * ones, lambda at: is_known(point + axes @ at), ones, SEARCH_STEPS
+        )
         point = point + axes @ position
         return Mode(
             point, self.objective.value(point), axes if local is None else axes @ local.factor(1e3 * ones)
