@@ -33,6 +33,13 @@ class DegenerateRows(ValueError):
         self.rows, self.reason, self.is_estimable_otherwise = rows, reason, is_estimable_otherwise
 
 
+class SeparatedRows(Exception):
+    """No finite coefficients and absorbed effects fit these rows of the table."""
+
+    def __init__(self, rows: Integers, where: str) -> None:
+        self.rows, self.where = rows, where
+
+
 def collinearity(names: Sequence[str], columns: Sequence[int], what: str) -> str:
     """Say that the last of these columns is a combination of the others."""
     last = names[columns[-1]]

@@ -102,7 +102,8 @@ class DesignSpec:
         full = [math.prod(widths.get(factor, 1) for factor in term) for term in terms]
         reduced = [math.prod(widths.get(factor, 1) - (factor in found) for factor in term) for term in terms]
         widest = max(found, key=widths.__getitem__, default=None)
-        cause = f" The factor {widest.text!r} has {widths[widest]:,} levels." if widest else ""
+        advice = "glm and iv can absorb a factor's effects, as in 'y ~ x | firm'"
+        cause = f" The factor {widest.text!r} has {widths[widest]:,} levels. {advice}." if widest else ""
         require_room(max(sum(reduced), *full), len(rows), cause)
         levels = {e: in_order(distinct) for e, distinct in found.items()}
         for expression, distinct in levels.items():
@@ -112,6 +113,11 @@ class DesignSpec:
                     "the same as text. Convert the column to one type"
                 )
         return DesignSpec(terms, tuple(expressions), levels, sum(full))
+
+    def levels_only_in(self, values: Values, rows: Mask) -> dict[Expression, list[Any]]:
+        """Return each factor's labels in these rows of the table that are not among its levels."""
+        found = {e: parts_of(values[e])[0][rows].drop_duplicates() for e in self.levels}
+        return {e: labels[~labels.isin(self.levels[e])].tolist() for e, labels in found.items()}
 
     def refuse_single_levels(self) -> None:
         for expression, levels in self.levels.items():
@@ -182,7 +188,8 @@ def in_order(distinct: Any) -> pd.Index:
     return pd.Categorical(distinct).remove_unused_categories().categories
 
 
-def _coded(text: str, labels: pd.Series, levels: pd.Index) -> pd.Series:
+def level_codes(text: str, labels: pd.Series, levels: pd.Index) -> Integers:
+    """Return each label's place among the levels, or refuse one that is not there."""
     codes, distinct = pd.factorize(labels)
     places = levels.astype(object).get_indexer(pd.Index(distinct.tolist(), dtype=object, tupleize_cols=False))
     if (places < 0).any():
@@ -191,9 +198,14 @@ def _coded(text: str, labels: pd.Series, levels: pd.Index) -> pd.Series:
             f"{text!r} has the category {distinct.tolist()[places.argmin()]!r}, which the model never saw. "
             f"It knows {known}"
         )
+    return places[codes]
+
+
+def _coded(text: str, labels: pd.Series, levels: pd.Index) -> pd.Series:
+    codes = level_codes(text, labels, levels)
     if levels.dtype.kind == "O" and any(str(level).startswith("__") for level in levels):
         levels = pd.Index([_Underscored(x) if isinstance(x, str) else x for x in levels], dtype=object)
-    return pd.Series(pd.Categorical.from_codes(places[codes], levels))
+    return pd.Series(pd.Categorical.from_codes(codes, levels))
 
 
 def require_room(columns: int, rows: int, cause: str = "") -> None:

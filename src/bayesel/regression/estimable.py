@@ -12,19 +12,41 @@ from bayesel.models.observations import arrange
 from bayesel.parallel.blas import one_blas_thread
 from bayesel.regression import omission_notes
 from bayesel.regression.cells import FactorCells
-from bayesel.regression.degeneracy import Collinear, DegenerateRows, collinearity
+from bayesel.regression.degeneracy import Collinear, DegenerateRows, SeparatedRows, collinearity
 from bayesel.regression.design import Column
 from bayesel.regression.model_frame import ModelFrame, Reader
 from bayesel.regression.span import ROUNDING, Span, row_shares
+from bayesel.wording import counted
 
 Checked = TypeVar("Checked")
 
 
 def estimable_part(reader: Reader, check: Callable[[ModelFrame], Checked]) -> tuple[ModelFrame, Checked]:
-    """Return a model frame that passes ``check``, and what that returned.
+    """Return a model frame that passes ``check``, and what that returned."""
+    separated: list[str] = []
+    while True:
+        reason = f"the response is predicted perfectly in {' and '.join(separated)}"
+        try:
+            data, outcome = _without_sparse_levels(reader, check)
+        except SeparatedRows as fault:
+            reader.separated[fault.rows] = True
+            separated.append(counted(len(fault.rows), "row") + fault.where)
+        except ValueError as error:
+            if not separated:
+                raise
+            raise ValueError(f"there is separation: {reason}. Without those rows, {error}") from None
+        else:
+            notes = [f"Left out some rows, since {reason}."] if separated else []
+            return replace(data, omissions=(*notes, *data.omissions)), outcome
 
-    Where the check blames the rows of sparse levels, the table is read again without them. The model is then
-    that of the shorter table, whichever level was the reference. If that fails, the first fault is raised.
+
+def _without_sparse_levels(
+    reader: Reader, check: Callable[[ModelFrame], Checked]
+) -> tuple[ModelFrame, Checked]:
+    """Where the check blames the rows of sparse levels, read the table again without them.
+
+    The model is then that of the shorter table, whichever level was the reference. If that fails, the first
+    fault is raised.
     """
     data = reader.read()
     cells, names, moments = data.cells, data.names, len(data.moment_columns)
@@ -165,10 +187,10 @@ class _Redundancy:
 
 
 def _lost_levels(data: ModelFrame, cells: FactorCells) -> dict[Any, list[Any]]:
-    lost = {}
+    lost = dict(data.prediction.left_out_levels)
     for expression in data.prediction.spec.expressions:
         if (labels := cells.labels.get(expression.text)) is not None:
             before = labels.iloc[cells.positions].drop_duplicates()
             if gone := before[~before.isin(labels.iloc[data.rows.positions])].tolist():
-                lost[expression] = gone
+                lost[expression] = [*lost.get(expression, ()), *gone]
     return lost

@@ -19,9 +19,11 @@ from bayesel.posterior.marginals import Marginal
 from bayesel.posterior.rows import Integers
 from bayesel.posterior.source import Source
 from bayesel.regression import degeneracy
+from bayesel.regression.absorption import partialled_out
 from bayesel.regression.classical import raked
 from bayesel.regression.estimable import estimable_part
 from bayesel.regression.expressions import callers_variables
+from bayesel.regression.families import Family
 from bayesel.regression.model_frame import ModelFrame, Reader
 from bayesel.regression.prediction import PredictionSpec
 from bayesel.regression.priors import with_default_priors
@@ -71,6 +73,11 @@ class FormulaModel(Model):
     def equations(self, data: RegressionData) -> Equations:
         """Return the equations on data whose design is known to have full rank."""
 
+    @property
+    def absorbs_in(self) -> Family | None:
+        """The family in which effects after a bar are absorbed, or None if those are refused."""
+        return None
+
     def predicted(self, theta: Array, design: Array, offset: Array) -> Array:
         """Return the (draw, row) predictions from (draw, parameter) draws and a (column, row) design."""
         return theta @ design + offset
@@ -98,10 +105,19 @@ class FormulaModel(Model):
         scope, model = callers_variables(), cls.__new__(cls)
         model._set(**attributes)
         with relayed_signals():
-            reader = Reader(formula, table, options, scope, instruments, variables or {}, model.may_be_labels)
+            reader = Reader(
+                formula,
+                table,
+                options,
+                scope,
+                instruments,
+                variables or {},
+                model.may_be_labels,
+                model.absorbs_in,
+            )
             # This builds the equations again whenever it leaves out rows or levels that cannot be estimated.
             frame, (data, equations) = estimable_part(reader, model._checked_equations)
-            names = equations.names or frame.names
+            names = equations.names or data.frame.names
             return cls.from_source(
                 title,
                 equations.source,
@@ -109,19 +125,23 @@ class FormulaModel(Model):
                 equations.estimate,
                 names,
                 **with_default_priors(options, names, equations.priors),
-                notes=(*frame.rows.notes, *equations.notes, *frame.omissions),
+                notes=(*data.frame.rows.notes, *equations.notes, *frame.omissions),
+                absorbed_parameters=data.absorbed_parameters,
                 used_rows=frame.rows.positions,
-                moment_names=frame.moment_names,
+                moment_names=data.frame.moment_names,
                 row_options=frame.rows.options,
                 weighted_units=frame.rows.units,
-                _prediction=frame.prediction,
+                _prediction=replace(frame.prediction, effects=data.effects),
                 **attributes | equations.attributes,
             )
 
     def _checked_equations(self, frame: ModelFrame) -> tuple[RegressionData, Equations]:
-        data = RegressionData.of(frame)
         # A long table takes thousands of small products, and on a busy machine BLAS's threads stall each one.
-        with one_blas_thread() if data.design.size >= costs.WORK_THAT_BLAS_SHARES else nullcontext():
+        with one_blas_thread() if frame.design.size >= costs.WORK_THAT_BLAS_SHARES else nullcontext():
+            if frame.absorbed and self.absorbs_in:
+                data = partialled_out(frame, frame.absorbed, self.absorbs_in)
+            else:
+                data = RegressionData.of(frame)
             degeneracy.refuse_collinear(data)
             equations = self.equations(data)
             self.check_estimate(data, equations)
@@ -130,6 +150,15 @@ class FormulaModel(Model):
                 estimate = self.equations(replace(data, shares=shares)).estimate
                 equations = replace(equations, estimate=estimate)
         return data, equations
+
+    @property
+    def has_effects(self) -> bool:
+        return self._prediction.effects is not None
+
+    @property
+    def description(self) -> dict[str, str]:
+        effects = self._prediction.effects
+        return super().description | ({"Absorbed effects": str(effects.levels)} if effects else {})
 
     def predict(self, draws: ArrayLike, table: Any) -> Array:
         """Return the conditional mean, or quantile, of the response.
@@ -146,7 +175,7 @@ class FormulaModel(Model):
         ndarray
             Shaped like ``draws``, with the table's rows on the last axis. It is NaN in rows with a
             missing value or a level that was left out, and where a draw gives a mean outside the
-            family's range.
+            family's range. Absorbed effects are at their estimates, given each draw.
         """
         theta, frame = real_array("draws", draws), as_pandas(table)
         if theta.shape[-1:] != (len(self.names),):

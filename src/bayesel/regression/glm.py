@@ -1,14 +1,17 @@
 """`glm`: generalised linear models, by quasi-likelihood."""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.models.observations import ModelKeywords
+from bayesel.posterior.evaluator import Evaluator
+from bayesel.posterior.prior import Prior
 from bayesel.regression import degeneracy
 from bayesel.regression.classical import newton
+from bayesel.regression.cluster_sums import ClusterSums, cluster_sums
 from bayesel.regression.families import LINKS, Family
 from bayesel.regression.formula_model import Equations, FormulaModel
 from bayesel.regression.index_source import IndexSource
@@ -42,7 +45,8 @@ def glm(
     Parameters
     ----------
     formula : str
-        Such as ``"y ~ x + C(group)"``.
+        Such as ``"y ~ x + C(group)"``. Factors after a bar have their effects absorbed, as in
+        ``"y ~ x | firm + state:year"``.
     table : data frame or dict
         Incomplete rows are dropped, and ``notes`` says how many.
     family : {"gaussian", "binomial", "poisson", "gamma"}
@@ -68,19 +72,28 @@ def glm(
 class GeneralisedLinearModel(FormulaModel):
     source: IndexSource
     family = Family()
+    cluster_sums: ClusterSums | None = None  # a faster form of the source
+
+    @property
+    def absorbs_in(self) -> Family:
+        return self.family
+
+    def _family_of(self, data: RegressionData) -> Family:
+        return Family() if data.effects else self.family
 
     def equations(self, data: RegressionData) -> Equations:
-        notes = check_response(self.family, data.frame)
-        source = IndexSource(self.family.residual, data.design, data.design, data.response, data.offset)
+        notes, family = check_response(self.family, data.frame), self._family_of(data)
+        source = IndexSource(family.residual, data.design, data.design, data.response, data.offset)
         with np.errstate(all="ignore"):
-            centre, spread, guesses = _starting_values(self.family, data)
-            estimate, converged = _solve(self.family, data, source, guesses, _TOLERANCE * spread)
+            centre, spread, guesses = _starting_values(family, data)
+            estimate, converged = _solve(family, data, source, guesses, _TOLERANCE * spread)
         spread = max(spread, data.span.size_of((estimate - centre) @ data.design))
         return Equations(
-            replace(source, has_one_root=self.family.is_concave and converged),
+            replace(source, has_one_root=family.is_concave and converged),
             estimate,
             coefficient_priors(data.span, centre, spread),
             notes=notes if converged else (*notes, _NO_ROOT),
+            attributes={"cluster_sums": cluster_sums(source, data, estimate)},
         )
 
     def check_estimate(self, data: RegressionData, equations: Equations) -> None:
@@ -88,7 +101,9 @@ class GeneralisedLinearModel(FormulaModel):
         if _NO_ROOT in equations.notes:
             return
         index = equations.estimate @ data.design + (data.offset if data.offset.size else 0.0)
-        degeneracy.refuse_exact_fit(data, self.family.fits_exactly(data.response, index, data.shares))
+        degeneracy.refuse_exact_fit(
+            data, self._family_of(data).fits_exactly(data.response, index, data.shares)
+        )
         if data.observations.rows.unit == "clusters":
             assert isinstance(equations.source, IndexSource)
             degeneracy.refuse_singleton_cluster(data, equations.source.residuals_at(index)[0])
@@ -96,6 +111,19 @@ class GeneralisedLinearModel(FormulaModel):
     def predicted(self, theta: Array, design: Array, offset: Array) -> Array:
         mean, (lower, upper) = self.family.mean(theta @ design + offset), self.family.bounds
         return np.where((mean < lower) | (mean > upper), np.nan, mean)
+
+    def replacing(self, **attributes: Any) -> Self:
+        is_stale = "source" in attributes or "observations" in attributes
+        return super().replacing(**attributes | ({"cluster_sums": None} if is_stale else {}))
+
+    def evaluator(self, unconstrained: bool = False, prior: Prior | None = None) -> Evaluator:
+        if (sums := self.cluster_sums) is None:
+            return super().evaluator(unconstrained, prior)
+        return self.replacing(source=sums, observations=sums.observations).evaluator(unconstrained, prior)
+
+    @property
+    def work(self) -> int:
+        return super().work if self.cluster_sums is None else self.cluster_sums.sums.size
 
 
 def _starting_values(family: Family, data: RegressionData) -> tuple[Array, float, list[Array]]:

@@ -81,6 +81,13 @@ def aligned(matrix: Array) -> Array:
     return copy
 
 
+def residuals_at(residual: str, response: Array, index: Array, quantile: float = 0.5) -> tuple[Array, Array]:
+    values, slopes = np.empty((2, len(index)))
+    block = RowBlock(response=response, index=index, residuals=values, slopes=slopes, quantile=quantile)
+    residual_routine(residual)(block)()
+    return values, slopes
+
+
 @dataclass(eq=False, repr=False)
 class IndexSource(Source):
     """Row i has the moments ``instruments[:, i] * residual(response[i], theta @ design[:, i] + offset[i])``.
@@ -150,11 +157,7 @@ class IndexSource(Source):
 
     def residuals_at(self, index: Array) -> tuple[Array, Array]:
         """Return each row's residual at its index, offset included, and the derivative in the index."""
-        values, slopes = np.empty((2, self.rows))
-        block = RowBlock(response=self.response, index=index, residuals=values, slopes=slopes)
-        block.quantile = self.quantile or 0.5
-        residual_routine(self.residual)(block)()
-        return values, slopes
+        return residuals_at(self.residual, self.response, index, self.quantile or 0.5)
 
     def identity(self) -> Iterable[Any]:
         instruments = None if self.instruments is self.design else self.instruments

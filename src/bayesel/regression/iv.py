@@ -9,6 +9,7 @@ from bayesel.calibration.designs import covariance_of_total
 from bayesel.models.observations import ModelKeywords
 from bayesel.models.priors import build_prior, with_jax_if_used
 from bayesel.posterior.marginals import Marginal
+from bayesel.regression.cluster_sums import cluster_sums
 from bayesel.regression.formula_model import Equations, FormulaModel
 from bayesel.regression.glm import GeneralisedLinearModel
 from bayesel.regression.index_source import IndexSource
@@ -55,12 +56,17 @@ class InstrumentedModel(GeneralisedLinearModel):
         spread = data.span.size_of(deviations)
         endogenous = ", ".join(name for name in data.frame.names if name not in data.frame.moment_names)
         note = f"Treated as endogenous, as they are not among the instruments: {endogenous}."
+        source = IndexSource(self.family.residual, data.design, data.instruments, data.response, data.offset)
+        estimate = centre + first_stage.regress(data.moment_span.coordinates(deviations))
         return Equations(
-            IndexSource(self.family.residual, data.design, data.instruments, data.response, data.offset),
-            centre + first_stage.regress(data.moment_span.coordinates(deviations)),
+            source,
+            estimate,
             coefficient_priors(data.span, centre, spread),
             notes=(note,) if endogenous else (),
-            attributes={"_textbook_priors": coefficient_priors(first_stage, centre, spread)},
+            attributes={
+                "_textbook_priors": coefficient_priors(first_stage, centre, spread),
+                "cluster_sums": cluster_sums(source, data, estimate),
+            },
         )
 
     @property
@@ -78,7 +84,8 @@ def _first_stage(data: RegressionData) -> Span:
     if len(data.instruments) < len(data.design):
         raise ValueError(
             f"there are {len(data.design)} coefficients but only {len(data.instruments)} instruments, "
-            "counting the intercept. The instruments must list the exogenous predictors too"
+            f"{'besides the effects' if data.effects else 'counting the intercept'}. "
+            "The instruments must list the exogenous predictors too"
         )
     fitted = data.moment_span.coordinates(data.design)
     _, correlations, directions = np.linalg.svd(fitted @ data.span.whitener.T)

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesel.arguments import Array
 from bayesel.models.observations import ModelKeywords, RowOptions
@@ -12,10 +14,24 @@ from bayesel.posterior.rows import Integers
 from bayesel.regression.cells import FactorCells
 from bayesel.regression.complete_rows import CompleteRows, complete_rows, numbers_by_row
 from bayesel.regression.design import Column, DesignSpec, in_order, labels_in, numeric
-from bayesel.regression.expressions import Expression
-from bayesel.regression.parsing import expressions_in, parse_formula, parse_instruments, parse_variable
+from bayesel.regression.effect_terms import (
+    Absorbed,
+    check_lags,
+    informative_rows,
+    refuse_dummies_for_clusters,
+    refuse_options,
+)
+from bayesel.regression.families import Family
+from bayesel.regression.parsing import (
+    INTERCEPT,
+    expressions_in,
+    parse_formula,
+    parse_instruments,
+    parse_variable,
+)
 from bayesel.regression.prediction import PredictionSpec, row_checks_of
 from bayesel.regression.table import Table, with_text_names
+from bayesel.regression.transforms import Mask
 from bayesel.tables.columns import as_pandas
 
 
@@ -33,6 +49,7 @@ class ModelFrame:
     moment_columns: list[Column]
     prediction: PredictionSpec
     cells: FactorCells
+    absorbed: Absorbed | None  # The first column of each matrix is then the intercept.
     omissions: tuple[str, ...] = ()  # notes on the rows and columns that were left out
 
     @property
@@ -60,37 +77,46 @@ class Reader:
         instruments: str | None,
         variables: Mapping[str, Any],
         may_be_labels: Collection[str],
+        absorbs_in: Family | None,
     ) -> None:
         frame = as_pandas(table)
         if not len(frame):
             raise ValueError("the table has no rows")
         self.options, self.may_be_labels = RowOptions.of(options, frame), may_be_labels
         self.frame = frame = with_text_names(frame)
-        written = {role: text for role, text in variables.items() if isinstance(text, str)}
+        texts = {role: text for role, text in variables.items() if isinstance(text, str)}
         # A dot in a formula stands for these.
-        free = [
-            name for name in frame if name not in (*self.options.column_names.values(), *written.values())
-        ]
-        response, predictors = parse_formula(formula, frame, scope, free)
+        taken = {*self.options.column_names.values(), *texts.values()}
+        response, predictors, self.effects = parse_formula(formula, frame, scope, _others(frame, taken))
         self.sides = [predictors]
         if instruments is not None:
-            free = [name for name in free if name not in response.columns]
-            self.sides.append(parse_instruments(instruments, frame, scope, free))
+            taken |= {name for each in (response, *expressions_in(self.effects)) for name in each.columns}
+            self.sides.append(parse_instruments(instruments, frame, scope, _others(frame, taken)))
+        self.absorbs_in, self.separated = absorbs_in, np.zeros(len(frame), bool)
+        if self.effects:
+            if absorbs_in is None:
+                raise ValueError(
+                    "only glm and iv can absorb effects with |. Write the factor as a term, as C(firm)"
+                )
+            refuse_options(self.options)
+            # Effects stand in for the intercept, so factors are coded as if there were one.
+            self.sides = [(INTERCEPT, *(term for term in side if term != INTERCEPT)) for side in self.sides]
         self.written = {"response": response}
-        self.written |= {role: parse_variable(role, text, frame, scope) for role, text in written.items()}
+        self.written |= {role: parse_variable(role, text, frame, scope) for role, text in texts.items()}
         self.given = {
             role: numbers_by_row(role, values, frame)
             for role, values in variables.items()
-            if role not in written and values is not None
+            if role not in texts and values is not None
         }
 
     def read(self, left_out: Integers | None = None) -> ModelFrame:
         """Build the matrices, without the rows that are incomplete or ``left_out``."""
         table, is_left_out = Table(self.frame), np.zeros(len(self.frame), bool)
         is_left_out[[] if left_out is None else left_out] = True
-        everything = dict.fromkeys([*self.written.values(), *expressions_in(sum(self.sides, ()))])
-        rows = complete_rows(list(everything), table, self.options, self.given, is_left_out)
+        rows, absorbed = self._rows(table, is_left_out)
         variables, levels = self._variables(rows)
+        if self.absorbs_in:
+            refuse_dummies_for_clusters(self.written["response"], self.sides[0], self.effects, rows)
         specs = [DesignSpec.learn(side, rows.values, rows.positions) for side in self.sides]
         for spec in specs if left_out is None else []:
             spec.refuse_single_levels()
@@ -104,9 +130,27 @@ class Reader:
             matrices[-1],
             columns[0],
             columns[-1],
-            self._prediction(specs[0], table, rows),
+            self._prediction(specs[0], table, rows, absorbed),
             FactorCells.of(specs, [*columns[0], *columns[-1]], rows.values, rows.positions),
+            absorbed,
         )
+
+    def _rows(self, table: Table, left_out: Mask) -> tuple[CompleteRows, Absorbed | None]:
+        expressions = [*self.written.values(), *expressions_in((*chain(*self.sides), *self.effects))]
+        expressions = list(dict.fromkeys(expressions))
+
+        def rows_without(dropped: Mask) -> CompleteRows:
+            return complete_rows(expressions, table, self.options, self.given, left_out | dropped)
+
+        def response_on(rows: CompleteRows) -> Array:
+            return self._variables(rows)[0]["response"]
+
+        if not self.effects or not self.absorbs_in:
+            return rows_without(self.separated), None
+        rows, absorbed = informative_rows(
+            self.effects, self.absorbs_in, rows_without, response_on, self.separated
+        )
+        return replace(rows, notes=(*rows.notes, *check_lags(expressions, rows, absorbed.effects))), absorbed
 
     def _variables(self, rows: CompleteRows) -> tuple[dict[str, Array], dict[str, list[Any]]]:
         variables, levels = {}, {}
@@ -120,9 +164,11 @@ class Reader:
             variables[role], levels[role] = found.get_indexer(labels).astype(float), found.tolist()
         return variables | {role: values[rows.positions] for role, values in self.given.items()}, levels
 
-    def _prediction(self, spec: DesignSpec, table: Table, rows: CompleteRows) -> PredictionSpec:
+    def _prediction(
+        self, spec: DesignSpec, table: Table, rows: CompleteRows, absorbed: Absorbed | None
+    ) -> PredictionSpec:
         offset = self.written.get("offset")
-        expressions: list[Expression] = [*spec.expressions, *([offset] if offset else [])]
+        expressions = [*spec.expressions, *expressions_in(self.effects), *([offset] if offset else [])]
         has_lags = any("lag" in expression.functions for expression in expressions)
         return PredictionSpec(
             spec,
@@ -132,4 +178,9 @@ class Reader:
             row_checks_of(expressions, table, rows.sample, rows.states),
             has_lags and "clusters" in self.options.columns,
             self.options.column_names.get("clusters"),
+            spec.levels_only_in(rows.values, absorbed.dropped) if absorbed else {},
         )
+
+
+def _others(frame: pd.DataFrame, taken: Collection[str]) -> list[str]:
+    return [name for name in frame.columns if name not in taken]

@@ -14,8 +14,15 @@ from formulaic.parser.types import ASTNode, Token
 from bayesel.regression.expressions import Expression
 from bayesel.regression.quoting import Quoted, backtick_hint
 
-# Each term is a product of expressions and of numbers, which are held as text. The intercept is ("1",).
+# Each term is a product of expressions and of numbers, which are held as text.
 Terms = tuple[tuple[Expression | str, ...], ...]
+INTERCEPT = ("1",)
+# After a bar, each term is a factor or the interaction of several.
+EffectTerms = tuple[tuple[Expression, ...], ...]
+_ON_BARS = (
+    " There are no random effects: give the groups as clusters, or absorb them as in 'y ~ x | firm + year'."
+    " Instruments are an argument of iv."
+)
 
 
 def expressions_in(terms: Terms) -> list[Expression]:
@@ -24,8 +31,8 @@ def expressions_in(terms: Terms) -> list[Expression]:
 
 def parse_formula(
     text: Any, frame: pd.DataFrame, variables: Mapping[str, Any], free_columns: Sequence[str]
-) -> tuple[Expression, Terms]:
-    """Return the response and the predictors. A dot stands for ``free_columns``, less the response's."""
+) -> tuple[Expression, Terms, EffectTerms]:
+    """Return the response, predictors and absorbed effects. A dot stands for the other ``free_columns``."""
     formula = _Formula("formula", text, frame, variables)
     if len(formula.sides) != 2:
         raise ValueError(f"formula must have the form 'y ~ x1 + x2', not {text!r}")
@@ -36,16 +43,20 @@ def parse_formula(
             f"Write arithmetic inside I(...).{formula.hint}"
         )
     response = formula.expression(left.to_factor())
-    terms = formula.terms(right, [name for name in free_columns if name not in response.columns])
-    if not terms:
+    effects = formula.effects()
+    taken = {name for expression in (response, *expressions_in(effects)) for name in expression.columns}
+    terms = formula.terms(right, [name for name in free_columns if name not in taken])
+    if not terms or (effects and terms == (INTERCEPT,)):
         raise ValueError(f"formula {text!r} has no coefficients")
-    return response, terms
+    return response, terms, effects
 
 
 def parse_instruments(
     text: Any, frame: pd.DataFrame, variables: Mapping[str, Any], free_columns: Sequence[str]
 ) -> Terms:
     formula = _Formula("instruments", text, frame, variables)
+    if formula.absorbed is not None:
+        raise ValueError("absorbed effects go after | in the formula alone, and not in the instruments")
     if len(formula.sides) != 1 or not (terms := formula.terms(formula.sides[0], free_columns)):
         raise ValueError(f"instruments must have the form 'z1 + z2', not {text!r}")
     return terms
@@ -56,6 +67,22 @@ def parse_variable(role: str, text: str, frame: pd.DataFrame, variables: Mapping
         return Expression.parse(text, "(" in text and text not in frame.columns, frame, variables)
     except SyntaxError:
         raise ValueError(f"{role} {text!r} is neither a column nor an expression such as 'log(t)'") from None
+
+
+def written(response: Expression, terms: Terms, effects: EffectTerms) -> str:
+    """Return a formula with these parts."""
+
+    def spelt(factor: Expression | str) -> str:
+        if isinstance(factor, str):
+            return factor
+        is_bare = factor.text.isidentifier() or factor.text not in factor.columns
+        return factor.text if is_bare else f"`{factor.text}`"
+
+    sides = [
+        " + ".join(":".join(map(spelt, term)) for term in side if term != INTERCEPT)
+        for side in (terms, effects)
+    ]
+    return f"{spelt(response)} ~ {' | '.join(sides)}"
 
 
 class _Formula:
@@ -74,7 +101,10 @@ class _Formula:
             elif isinstance(token, Token):
                 token.token = quoted.restored(token.token)
         self.sides = list(root.args) if _symbol(root) == "~" else [root]
-        if any(_symbol(node) in ("|", "~") for side in self.sides for node in _walk(side)):
+        self.absorbed = None
+        if _symbol(self.sides[-1]) == "|":
+            self.sides[-1], self.absorbed = self.sides[-1].args
+        if any(_symbol(node) in ("|", "~") for side in (*self.sides, self.absorbed) for node in _walk(side)):
             self.sides = []
 
     @property
@@ -87,7 +117,7 @@ class _Formula:
             yield
         except (FormulaicError, SyntaxError) as error:
             reason = self._quoted.restored(getattr(error, "msg", str(error)).splitlines()[0].rstrip("."))
-            hint = " There are no random effects: give the groups as clusters." if "|" in self.text else ""
+            hint = _ON_BARS if "|" in self.text else ""
             raise ValueError(
                 f"{self.what} {self.text!r} cannot be parsed: {reason}.{self.hint or hint}"
             ) from None
@@ -118,6 +148,38 @@ class _Formula:
             f: self._number(f) if f.eval_method.value == "literal" else self.expression(f) for f in factors
         }
         return _named_apart(tuple(tuple(found[f] for f in term.factors) for term in SimpleFormula(terms)))
+
+    def effects(self) -> EffectTerms:
+        if self.absorbed is None:
+            return ()
+        if not (terms := {frozenset(term): term for term in self._crossed(self.absorbed) if term}):
+            raise ValueError(f"in {self.text!r}, | must be followed by the factors to absorb")
+        return tuple(terms.values())
+
+    def _crossed(self, node: Any) -> list[tuple[Expression, ...]]:
+        """An interaction's effects include those of its margins, so every kind of product is the same."""
+        if _symbol(node) == "+":
+            return [term for part in node.args for term in self._crossed(part)]
+        if _symbol(node) in (":", "^", "*", "/"):
+            left, right = map(self._crossed, node.args)
+            return [tuple(dict.fromkeys(first + second)) for first in left for second in right]
+        if isinstance(node, Token) and node.token == "1":
+            return [()]
+        if not isinstance(node, Token) or node.kind is Token.Kind.VALUE or node.token.endswith("]"):
+            raise ValueError(
+                f"in {self.text!r}, only factors and their interactions can be absorbed, as in "
+                f"'| firm + state:year'. Give any slopes before the |.{self.hint}"
+            )
+        given = self.expression(node.to_factor())
+        if given.is_declared_factor:
+            return [(given,)]
+        return [
+            (
+                replace(
+                    Expression.parse(f"C({node.token})", True, self.frame, self.variables), text=given.text
+                ),
+            )
+        ]
 
     def _refuse_idle_operators(self, side: Any, context: dict[str, Any]) -> None:
         """Refuse an operator that leaves the terms as they are, since arithmetic was probably meant."""
@@ -191,7 +253,7 @@ def _named_apart(terms: Terms) -> Terms:
     """Keep the backticks on a column whose name is also another term's, such as 1 or log(x)."""
     texts = [[factor if isinstance(factor, str) else factor.text for factor in term] for term in terms]
     taken = {":".join(term) for term in texts if len(term) > 1} | (
-        {"Intercept"} if ("1",) in terms else set()
+        {"Intercept"} if INTERCEPT in terms else set()
     )
     taken |= {factor for term in terms for factor in term if isinstance(factor, str)}
     taken |= {expression.text for expression in expressions_in(terms) if expression.is_code}

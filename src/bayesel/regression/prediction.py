@@ -11,6 +11,7 @@ import pandas as pd
 from bayesel.arguments import Array
 from bayesel.posterior.rows import Integers
 from bayesel.regression.design import DesignSpec, States, column_gaps, evaluate, numeric, without
+from bayesel.regression.effect_levels import FittedEffects
 from bayesel.regression.expressions import Expression
 from bayesel.regression.row_independence import RowCheck
 from bayesel.regression.span import Dependences
@@ -31,6 +32,7 @@ class PredictionSpec:
     cluster_column: str | None
     left_out_levels: dict[Expression, list[Any]] = field(default_factory=dict)
     dependences: Dependences | None = None  # among the spec's columns, if some were left out
+    effects: FittedEffects | None = None
 
     def blocks(self, frame: pd.DataFrame) -> Iterator[tuple[Integers, Array, Array]]:
         """Yield the rows that can be predicted, a few at a time, with their design and offset."""
@@ -41,7 +43,8 @@ class PredictionSpec:
         for row_check in self.row_checks:
             row_check.require_repeatable()
         table = Table(with_text_names(frame))
-        expressions = [*self.spec.expressions, *([self.offset] if self.offset else [])]
+        factors = list(self.effects.levels.labels) if self.effects else []
+        expressions = [*self.spec.expressions, *factors, *([self.offset] if self.offset else [])]
         usable = without(np.ones(len(frame), bool), column_gaps(expressions, table))
         # These go first, since a spline would refuse such rows where they lie beyond its range.
         values, usable = self._evaluated(list(self.left_out_levels), table, usable)
@@ -51,12 +54,19 @@ class PredictionSpec:
         if not usable.any():
             return
         offset = numeric("the offset", values[self.offset]) if self.offset else np.zeros(len(frame))
+        if self.effects is not None:
+            places = np.zeros((len(self.effects.levels.terms), len(frame)), np.int64)
+            places[:, usable] = self.effects.places(values, np.flatnonzero(usable))
         for rows, design, _ in self.spec.blocks(values, np.flatnonzero(usable)):
             if self.dependences is not None:
                 # Any other row's mean would depend on a coefficient that was left out.
                 held = self.dependences.hold_in(design)
                 rows, design = rows[held], design[held][:, self.dependences.independent]
-            yield rows, design, offset[rows]
+            if self.effects is None:
+                yield rows, design, offset[rows]
+            else:
+                held, design, effects = self.effects.applied(places[:, rows], design)
+                yield rows[held], design[held], (offset[rows] + effects)[held]
 
     def _evaluated(
         self, expressions: Sequence[Expression], table: Table, usable: Mask

@@ -9,6 +9,7 @@ from bayesel.arguments import Array
 from bayesel.models.observations import arrange
 from bayesel.posterior.observations import Observations
 from bayesel.regression.cells import FactorCells
+from bayesel.regression.effect_levels import FittedEffects
 from bayesel.regression.index_source import aligned
 from bayesel.regression.model_frame import ModelFrame
 from bayesel.regression.span import Span, row_shares
@@ -25,6 +26,8 @@ class RegressionData:
     observations: Observations
     shares: Array  # each row's weight in a classical estimate, from its count and survey weight
     cells: FactorCells
+    effects: FittedEffects | None = None  # if those were partialled out of the arrays
+    absorbed_parameters: int = 0  # the effects that are not nested in clusters
 
     @staticmethod
     def of(frame: ModelFrame) -> "RegressionData":

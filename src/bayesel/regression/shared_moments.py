@@ -9,6 +9,7 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.models.model import Model
 from bayesel.models.observations import RowKeywords, arrange
+from bayesel.posterior.observations import Observations
 from bayesel.regression.design import require_room
 from bayesel.regression.families import Family
 from bayesel.regression.formula_model import FormulaModel
@@ -34,7 +35,11 @@ def on_shared_moments(models: Iterable[Model]) -> list[Model]:
     for model in checked:
         if isinstance(model, InstrumentedModel) and len(union) > len(model.moment_names):
             _require_same_instruments(model, checked)
-    return [_rebuilt(model, source, union, names) for model, source in zip(checked, sources, strict=True)]
+    # Effects give each unit a count, which must be the same in every model.
+    shared = checked[0].observations if checked[0].has_effects else None
+    return [
+        _rebuilt(model, source, union, names, shared) for model, source in zip(checked, sources, strict=True)
+    ]
 
 
 def _with_unmerged_source(model: Model) -> tuple[FormulaModel, IndexSource]:
@@ -42,6 +47,11 @@ def _with_unmerged_source(model: Model) -> tuple[FormulaModel, IndexSource]:
         raise TypeError(
             "only models from glm, iv or quantile_regression can be put on shared moments, "
             f"not a {type(model).__name__}"
+        )
+    if model.has_effects and not getattr(model, "family", Family()).is_linear:
+        raise ValueError(
+            f"the evidence of '{model.title}' cannot be compared, since its moments depend on its own fitted "
+            "effects. With absorbed effects, only linear models can be compared"
         )
     return model, model.source.on_rows(model.observations.merged_into)
 
@@ -56,6 +66,7 @@ def _traits(model: FormulaModel, source: IndexSource) -> dict[str, Any]:
         "quantile": source.quantile,
         "likelihood": model.likelihood,
         "calibrate": model.calibrate,
+        "absorbed effects": sorted(model.description.get("Absorbed effects", "").split(", ")),
         "rows": model.used_rows,
         "response": source.response,
         "offset": source.offset,
@@ -109,10 +120,12 @@ def _union(models: Sequence[FormulaModel], sources: Sequence[IndexSource]) -> tu
     return aligned(np.array([columns[j] for j in kept])), [names[j] for j in kept]
 
 
-def _rebuilt(model: FormulaModel, source: IndexSource, union: Array, names: list[str]) -> Model:
+def _rebuilt(
+    model: FormulaModel, source: IndexSource, union: Array, names: list[str], shared: Observations | None
+) -> Model:
     has_one_root = source.has_one_root and len(union) == len(source.design)
     source = replace(source, instruments=union, has_one_root=has_one_root)
     columns = [source.response, *source.design, *union, *([source.offset] if source.offset.size else [])]
-    observations = arrange(source.rows, model.row_options, columns)
+    observations = shared or arrange(source.rows, model.row_options, columns)
     source = source.on_rows(observations.kept)
     return model.replacing(source=source, observations=observations, moment_names=names)

@@ -26,10 +26,12 @@ def quoted_names(names: Sequence[Any], chosen: Any) -> str:
 
 
 def row_counts(rows: Rows, count: int) -> Array:
-    """Return how often each of ``count`` rows is an observation. In a cluster, its count is in its weight."""
+    """Return the count of each row's observation. Within a cluster, a row's own count is in its weight."""
     if not rows.counts.size:
         return np.ones(count)
-    return np.bincount(rows.members, rows.counts, count).astype(float) if rows.members.size else rows.counts
+    if not rows.members.size:
+        return rows.counts
+    return np.bincount(rows.members, np.repeat(rows.counts, rows.stops - rows.starts), count).astype(float)
 
 
 def row_shares(rows: Rows, count: int) -> Array:
