@@ -97,6 +97,7 @@ def without_clusters(firms: int, years: int, family: str = "gaussian") -> Design
 PANEL_DESIGNS: dict[str, Design] = {
     "panel: counts, 50 firms, 6 years": counts_with_effects(50, 6),
     "panel: event study, 40 states, 12 treated": event_study(40, 12),
+    "panel: event study, 10 states, 5 treated": event_study(10, 5),
     "panel: 30 firms of 2 rows, no clusters": without_clusters(30, 2),
     "panel: 30 firms of 3 rows, no clusters": without_clusters(30, 3),
     "panel: logistic, 10 groups of 50": without_clusters(10, 50, "binomial"),

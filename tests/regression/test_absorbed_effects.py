@@ -129,6 +129,25 @@ def test_absorbing_large_levels_is_the_regression_on_dummies(response, options):
     np.testing.assert_allclose(errors(model), errors(dummies)[-2:], rtol=0.04)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"clusters": "firm", "strata": "region", "survey_weights": "weight"},
+        {"strata": "region", "subset": "z > -1"},
+    ],
+)
+def test_surveys_allow_for_the_effects_as_they_do_for_dummies(options):
+    table = panel(firms=16, years=8, kept=1)
+    model = bel.glm("y ~ x + w | year + shift", table, **options)
+    dummies = bel.glm("y ~ C(year) + C(shift) + x + w", table, **options)
+    np.testing.assert_allclose(errors(model), errors(dummies)[-2:], rtol=0.05)
+
+
+def test_each_way_of_clusters_loses_what_the_other_ways_effects_take():
+    model = bel.glm("y ~ x + w | firm + year", panel(firms=16, years=8, kept=1), clusters=["firm", "year"])
+    assert model.design.residual_shares == pytest.approx((15 / 16, 7 / 8, 15 / 16 * 7 / 8), rel=0.01)
+
+
 def test_two_rows_to_a_firm_are_one_difference():
     table = panel(years=2, kept=1).sort_values("year")
     differences = table.groupby("firm")[["y", "x"]].diff().dropna()

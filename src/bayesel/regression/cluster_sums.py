@@ -15,7 +15,6 @@ from bayesel.posterior.callbacks import Callbacks
 from bayesel.posterior.observations import Observations
 from bayesel.posterior.rows import Integers, Rows
 from bayesel.posterior.source import MomentBuffers, Source
-from bayesel.regression.effect_leverage import cluster_codes
 from bayesel.regression.index_source import IndexSource
 from bayesel.regression.regression_data import RegressionData
 
@@ -63,7 +62,8 @@ class ClusterSums(Source):
     has_gradient = is_smooth = is_defined_everywhere = True
 
     def __init__(self, source: IndexSource, observations: Observations, centre: Array) -> None:
-        rows, clusters = observations.rows, cluster_codes(observations.rows)
+        rows, clusters = observations.rows, np.empty(source.rows, np.int64)
+        clusters[rows.members] = np.repeat(np.arange(rows.observations), rows.stops - rows.starts)
         summed = Rows(rows.observations, rows.unit, counts=rows.counts)
         self.observations = Observations(summed, np.zeros((0, rows.observations)), observations.text)
         self.rows, self.moments, self.centre = rows.observations, source.moments, centre.copy()

@@ -14,7 +14,7 @@ from scipy import sparse
 from bayesel.arguments import Array
 from bayesel.posterior.observations import Observations
 from bayesel.posterior.rows import Integers, Rows
-from bayesel.regression.effect_levels import is_nested
+from bayesel.regression.effect_levels import crossed, is_nested
 from bayesel.regression.effects import Effects
 from bayesel.regression.span import row_counts
 
@@ -33,31 +33,36 @@ def allowing_for_leverage(
     The moments' total is then unchanged, and their variance and degrees of freedom are those of the
     regression on dummies. ``x`` holds the demeaned instruments, orthonormal under ``weights``.
     """
-    rows, copies = observations.rows, row_counts(observations.rows, len(weights))
-    if rows.unit == "rows":
-        shares = by_row = _row_shares(effects, weights, copies)
-    else:
-        clusters = cluster_codes(rows)
-        shares, copies = _cluster_shares(effects, weights, x, clusters), np.ones(rows.observations)
-        by_row = shares[clusters]
+    rows, design = observations.rows, observations.design
+    if design is None or not design.clusters:
+        copies = row_counts(rows, len(weights))
+        shares = _row_shares(effects, weights, copies)
+        rows = _counted(rows, copies, shares, shares)
+        return replace(observations, rows=rows, design=design and replace(design, rows=rows))
+    # A design's variance takes one share for all the clusters of a way, or for the cells of two ways.
+    ways = design.clusters if len(design.clusters) == 1 else (*design.clusters, crossed(design.clusters))
+    found = [_cluster_shares(effects, weights, x, clusters) for clusters in ways]
+    design = replace(
+        design, residual_shares=tuple(float(shares @ sizes / sizes.sum()) for shares, sizes in found)
+    )
+    if rows.unit == "clusters":
+        by_row = found[0][0][ways[0]]
+        rows = _counted(rows, 1.0, by_row[rows.members[rows.starts]], by_row)
+    return replace(observations, rows=rows, design=design)
+
+
+def _counted(rows: Rows, copies: Array | float, shares: Array, by_row: Array) -> Rows:
     if shares.min() > _WHOLE_SHARE:
-        return observations
-    rows = replace(
+        return rows
+    return replace(
         rows, counts=copies * shares, weights=(rows.weights if rows.weights.size else 1.0) / by_row
     )
-    return replace(observations, rows=rows)
 
 
 def unnested_levels(effects: Effects, clusters: Integers | None) -> int:
     """Return the number of effects that more than one row or cluster determines."""
     pairs = zip(effects.factors, effects.sizes, strict=True)
     return sum(size for factor, size in pairs if clusters is None or not is_nested(factor, clusters))
-
-
-def cluster_codes(rows: Rows) -> Integers:
-    codes = np.empty(rows.members.size, np.int64)
-    codes[rows.members] = np.repeat(np.arange(rows.observations), rows.stops - rows.starts)
-    return codes
 
 
 def _row_shares(effects: Effects, weights: Array, copies: Array) -> Array:
@@ -69,8 +74,8 @@ def _row_shares(effects: Effects, weights: Array, copies: Array) -> Array:
     return np.maximum(1 - leverages * weights / copies, _LEAST_SHARE)
 
 
-def _cluster_shares(effects: Effects, weights: Array, x: Array, clusters: Integers) -> Array:
-    """A factor that is nested in the clusters takes nothing from their sums."""
+def _cluster_shares(effects: Effects, weights: Array, x: Array, clusters: Integers) -> tuple[Array, Array]:
+    """Return the shares, and each cluster's part of ``x``. A nested factor takes nothing from their sums."""
     nested = [is_nested(factor, clusters) for factor in effects.factors]
     order = sorted(range(len(nested)), key=lambda f: (nested[f], effects.sizes[f]), reverse=True)
     if nested[order[0]]:
@@ -82,13 +87,13 @@ def _cluster_shares(effects: Effects, weights: Array, x: Array, clusters: Intege
             (effects.factors[f], rank / effects.sizes[f] / np.bincount(effects.factors[f], weights))
             for f, rank in zip(order, ranks, strict=True)
         ]
-    sizes = np.bincount(clusters, weights * np.einsum("ji,ji->i", x, x))
+    sizes = np.bincount(clusters, weights * np.einsum("ji,ji->i", x, x)).astype(float)
     taken = np.zeros(len(sizes))
     for factor, inverse in inverses:
         for column in x:
             taken += _cell_totals(weights * column, clusters, factor).power(2) @ inverse
     # A cluster in which nothing varies has only rounding errors to compare.
-    return np.maximum(1 - taken / np.maximum(sizes, _ROUNDING * sizes.mean()), _LEAST_SHARE)
+    return np.maximum(1 - taken / np.maximum(sizes, _ROUNDING * sizes.mean()), _LEAST_SHARE), sizes
 
 
 def _other_factors(
