@@ -51,7 +51,7 @@ def informative_rows(
         raise ValueError(f"no row is left to estimate from: there are {parts}")
     dropped[rows.positions[is_dropped]] = True
     rows = rows_without(dropped)
-    rows = replace(rows, notes=(*rows.notes, f"Dropped {parts}. They say nothing about the coefficients."))
+    rows = replace(rows, notes=(*rows.notes, f"Dropped {parts}, since the effects fit such rows exactly."))
     return rows, Absorbed(*Levels.of(terms, rows.values, rows.positions), dropped)
 
 
