@@ -148,6 +148,17 @@ def test_each_way_of_clusters_loses_what_the_other_ways_effects_take():
     assert model.design.residual_shares == pytest.approx((15 / 16, 7 / 8, 15 / 16 * 7 / 8), rel=0.01)
 
 
+@pytest.mark.parametrize("firms", [3, 5, 8])
+def test_few_clusters_are_fitted_with_an_allowance_for_the_effects(firms):
+    table = panel(firms=firms, years=30, kept=1)
+    model = bel.glm("y ~ x + z + w + I(w**2) | firm + year", table, clusters="firm")
+    assert model.design.residual_shares == pytest.approx((1 - 1 / firms,))
+    assert np.isfinite(model.log_likelihood(model.initial * 1.001))
+    with warnings.catch_warnings(action="ignore", category=bel.FitWarning):
+        medians = np.median(bel.sample(model, seed=1).draws, axis=(0, 1))
+        assert (np.abs(medians - model.initial) < 0.3 * errors(model)).all()
+
+
 def test_two_rows_to_a_firm_are_one_difference():
     table = panel(years=2, kept=1).sort_values("year")
     differences = table.groupby("firm")[["y", "x"]].diff().dropna()
@@ -206,7 +217,7 @@ def test_counts_are_repeated_rows_in_any_order(response, family, clusters):
 
 def test_the_clusters_sums_give_the_rows_posterior():
     model = bel.iv("y ~ x + w | firm + year", panel(), "z + w + I(z**2)", clusters="firm", calibrate=False)
-    by_row, theta = model.replacing(source=model.source), model.initial * 1.05
+    by_row, theta = model.replacing(cluster_sums=None), model.initial * 1.05
     assert model.work < by_row.work
     assert model.log_posterior(theta) == pytest.approx(by_row.log_posterior(theta))
     np.testing.assert_allclose(model.gradient(theta), by_row.gradient(theta), rtol=1e-6)

@@ -64,6 +64,7 @@ class ClusterSums(Source):
     def __init__(self, source: IndexSource, observations: Observations, centre: Array) -> None:
         rows, clusters = observations.rows, np.empty(source.rows, np.int64)
         clusters[rows.members] = np.repeat(np.arange(rows.observations), rows.stops - rows.starts)
+        self.source, self.clusters = source, rows
         summed = Rows(rows.observations, rows.unit, counts=rows.counts)
         self.observations = Observations(summed, np.zeros((0, rows.observations)), observations.text)
         self.rows, self.moments, self.centre = rows.observations, source.moments, centre.copy()

@@ -1,7 +1,7 @@
 """`glm`: generalised linear models, by quasi-likelihood."""
 
 from dataclasses import replace
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -88,8 +88,9 @@ class GeneralisedLinearModel(FormulaModel):
             centre, spread, guesses = _starting_values(family, data)
             estimate, converged = _solve(family, data, source, guesses, _TOLERANCE * spread)
         spread = max(spread, data.span.size_of((estimate - centre) @ data.design))
+        source = replace(source, has_one_root=family.is_concave and converged)
         return Equations(
-            replace(source, has_one_root=family.is_concave and converged),
+            source,
             estimate,
             coefficient_priors(data.span, centre, spread),
             notes=notes if converged else (*notes, _NO_ROOT),
@@ -112,18 +113,22 @@ class GeneralisedLinearModel(FormulaModel):
         mean, (lower, upper) = self.family.mean(theta @ design + offset), self.family.bounds
         return np.where((mean < lower) | (mean > upper), np.nan, mean)
 
-    def replacing(self, **attributes: Any) -> Self:
-        is_stale = "source" in attributes or "observations" in attributes
-        return super().replacing(**attributes | ({"cluster_sums": None} if is_stale else {}))
+    @property
+    def _current_sums(self) -> ClusterSums | None:
+        """The sums, unless the model has since been given other moments or other units."""
+        sums = self.cluster_sums
+        return (
+            sums if sums and sums.source is self.source and sums.clusters is self.observations.rows else None
+        )
 
     def evaluator(self, unconstrained: bool = False, prior: Prior | None = None) -> Evaluator:
-        if (sums := self.cluster_sums) is None:
+        if (sums := self._current_sums) is None:
             return super().evaluator(unconstrained, prior)
         return self.replacing(source=sums, observations=sums.observations).evaluator(unconstrained, prior)
 
     @property
     def work(self) -> int:
-        return super().work if self.cluster_sums is None else self.cluster_sums.sums.size
+        return self._current_sums.sums.size if self._current_sums else super().work
 
 
 def _starting_values(family: Family, data: RegressionData) -> tuple[Array, float, list[Array]]:
