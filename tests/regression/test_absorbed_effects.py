@@ -151,7 +151,7 @@ def test_each_way_of_clusters_loses_what_the_other_ways_effects_take():
 @pytest.mark.parametrize("firms", [3, 5, 8])
 def test_few_clusters_are_fitted_with_an_allowance_for_the_effects(firms):
     table = panel(firms=firms, years=30, kept=1)
-    model = bel.glm("y ~ x + z + w + I(w**2) | firm + year", table, clusters="firm")
+    model = bel.glm("y ~ x + weight + w + I(w**2) | firm + year", table, clusters="firm")
     assert model.design.residual_shares == pytest.approx((1 - 1 / firms,))
     assert np.isfinite(model.log_likelihood(model.initial * 1.001))
     with warnings.catch_warnings(action="ignore", category=bel.FitWarning):

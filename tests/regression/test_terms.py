@@ -138,7 +138,7 @@ def test_a_level_is_itself_whatever_its_label(table, label):
         ("gaussian ~ x + x * x", "crosses a term with itself"),
         ("gaussian ~ z:x:x", "crosses a term with itself"),
         ("gaussian ~ (x)**2", r"I\(x\*\*2\)"),
-        ("gaussian ~ x | g", "must have the form"),
+        ("gaussian ~ x | g | count", "must have the form"),
         ("gaussian ~ log(weight, 2)", "log takes 1 argument, not 2"),
         ("gaussian ~ np.maximum(x, z, w)", "takes 2 arguments, not 3"),
         ("gaussian ~ scale(x, z)", "takes one column"),
