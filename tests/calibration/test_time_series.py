@@ -30,7 +30,8 @@ def chosen_length(x):
 
 def test_blocks_lengthen_with_the_dependence_even_beneath_noise():
     drift, noise = autoregression(0, 2000, 0.95), np.random.default_rng(1).normal(size=2000)
-    assert 3 * chosen_length(noise) < chosen_length(drift + 4 * noise) <= chosen_length(drift)
+    assert chosen_length(drift) > 5 * chosen_length(noise)
+    assert chosen_length(drift + 4 * noise) == pytest.approx(chosen_length(drift), rel=0.3)
 
 
 def test_the_chosen_length_repeats_the_fit_for_any_model():

@@ -26,6 +26,7 @@ CONFIDENCE = 0.95
 # Skewness is left whole only with this many degrees of freedom, or the hull would cut off Student's tails.
 _DEGREES_FOR_SKEWNESS = 25
 # It also needs this many for each other parameter. Their noise then adds little to an interval's error.
+# However many there are, d parameters keep at most 1 / sqrt(d) of it, so that the posterior is quick to fit.
 _DEGREES_FOR_NUISANCE = 200
 # Beyond this the cubic terms are of no account, and more damping would only magnify the solver's error.
 _STRONGEST_DAMPING = 0.04
@@ -149,7 +150,7 @@ class Assessment:
         nuisance = len(self.names) - 1 + self.maximum.model.absorbed_parameters
         noise = nuisance * np.mean(1 / uncertainty.degrees) * _DEGREES_FOR_NUISANCE
         within_hull = uncertainty.design_degrees.min() / _DEGREES_FOR_SKEWNESS
-        return float(np.clip(min(within_hull, max(noise, 1.0) ** -0.5), _STRONGEST_DAMPING, 1.0))
+        return float(np.clip(min(within_hull, max(noise, len(self.names)) ** -0.5), _STRONGEST_DAMPING, 1.0))
 
     @cached_property
     def scales(self) -> BoxCox:

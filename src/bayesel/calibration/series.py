@@ -1,13 +1,14 @@
 """The long-run variance of a time series, from its slowest cosines (Lazarus, Lewis, Stock and Watson 2018).
 
 Each cosine gives one degree of freedom. Faster ones see less of the dependence, so their number falls as
-the autocorrelation rises, and the bias that is left is taken out as if the series were autoregressive.
+the autocorrelation rises, and the bias that is left is taken out as for an autoregression beneath noise.
 """
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import fft
 
 from bayesel.arguments import Array
 from bayesel.calibration.groups import Groups, totals_by_group
@@ -24,32 +25,30 @@ _LEAST_AUTOCORRELATION = 0.3
 _FEWEST_COSINES, _MOST_COSINES = 3, 500
 # Rows are summed over stretches this many times shorter than the fastest cosine's half-wave.
 _BINS_FOR_A_COSINE = 4
-# A longer lag counts only as far as it exceeds this many of its standard errors.
+# Lags count until one falls short of this many of Bartlett's standard errors.
 _SIGNIFICANT = 2.0
 
 
-def autocorrelation(series: Array, lag: int = 1) -> float:
-    """Return that of a series whose mean is zero."""
-    return float(series[lag:] @ series[:-lag] / (series @ series + 1e-300))
+def persistence(series: Array) -> tuple[float, float]:
+    """Fit an autoregression beneath noise, and return its coefficient and its share of the variance.
 
-
-def persistence(series: Array) -> float:
-    """Return the least autoregressive coefficient whose powers are as high as the autocorrelations.
-
-    The first alone would miss a slow drift beneath noise.
+    The first autocorrelation alone would miss a slow drift, so the rate at which the others fall counts too.
     """
-    count, lag = series.size, 2
-    found = _unbiased(autocorrelation(series), count)
-    while lag < count:
-        error = math.sqrt((1 + max(found, 0.0) ** 2) / (1 - max(found, 0.0) ** 2) / count)
-        if (excess := autocorrelation(series, lag) - _SIGNIFICANT * error) <= 0:
-            break
-        found, lag = max(found, excess ** (1 / lag)), 2 * lag
-    return found
+    count, scale = series.size, series @ series + 1e-300
+    first = _unbiased(series[1:] @ series[:-1] / scale, count)
+    # Most series stop here, with no need of a transform.
+    if not (first > 0 and series[2:] @ series[:-2] / scale > _SIGNIFICANT / math.sqrt(count)):
+        return first, 1.0
+    size = fft.next_fast_len(2 * count, real=True)
+    correlations = fft.irfft(np.abs(fft.rfft(series, size)) ** 2, size)[1:count] / scale
+    errors = np.sqrt((1 + 2 * (np.cumsum(correlations**2) - correlations**2)) / count)
+    seen = correlations[: np.argmin(correlations > _SIGNIFICANT * errors)]
+    rate = max(_unbiased(seen[1:].sum() / seen[:-1].sum(), count), first) if seen.size > 1 else first
+    return rate, first / rate
 
 
 def _unbiased(correlation: float, count: int) -> float:
-    """Return a first autocorrelation less its usual bias, from 0 to as near 1 as so many rows can show."""
+    """Return an autocorrelation less its usual bias, from 0 to as near 1 as so many rows can show."""
     return float(np.clip(correlation + (1 + 3 * correlation) / count, 0.0, max(1 - 3 / count, 0.0)))
 
 
@@ -60,7 +59,7 @@ class Cosines:
         rows = design.rows
         times = rows.members - rows.members[0] if rows.members.size else np.arange(rows.observations)
         self.span = span = int(times[-1]) + 1
-        self.persistence = max(map(persistence, series))
+        self.persistence = max(persistence(each)[0] for each in series)
         assumed = max(self.persistence, _LEAST_AUTOCORRELATION)
         # This balances a test's size against its power. At 0.7 it is the authors' 0.4 span ** (2 / 3).
         best = (span**2 * (1 - assumed) ** 2 / (2 * assumed)) ** (1 / 3)
@@ -79,11 +78,11 @@ class Cosines:
         return projections @ projections.T / self.count
 
     def share_seen(self, series: Array) -> float:
-        """Return the share of its long-run variance that the cosines see in an autoregression like this."""
-        correlation = _unbiased(autocorrelation(series), series.size)
-        frequencies = np.pi * np.arange(1, self.count + 1) / self.span
-        spectrum = 1 / (1 - 2 * correlation * np.cos(frequencies) + correlation**2)
-        return float((1 - correlation) ** 2 * spectrum.mean())
+        """Return the share of its long-run variance that the cosines see in a series like this."""
+        rate, share = persistence(series)
+        frequencies = np.pi * np.arange(self.count + 1) / self.span
+        spectrum = 1 - share + share * (1 - rate**2) / (1 - 2 * rate * np.cos(frequencies) + rate**2)
+        return float(spectrum[1:].mean() / spectrum[0])
 
 
 class Series(DesignVariance):
@@ -100,7 +99,7 @@ class Series(DesignVariance):
         )
         self.scatter, self.rank = cosines.covariance(influence.values), cosines.count
         self.title = f"long-run variance, for blocks of {cosines.length:,} rows"
-        found = f"The moments' autocorrelation is about {cosines.persistence:.2f}"
+        found = f"The moments' autocorrelation falls by a factor of about {cosines.persistence:.2f} a row"
         if design.least_block == 0:
             self.notes = (f'{found}, so blocks="auto" chose blocks of {cosines.length:,} rows.',)
         elif cosines.length != design.least_block and cosines.persistence > _LEAST_AUTOCORRELATION:
