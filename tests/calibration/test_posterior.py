@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from cases import _truth_of_points, assert_matches, cauchy_score, centred, mean_variance, truth_of
+from cases import assert_matches, cauchy_score, centred, mean_variance, truth_of, truth_of_points
 from scipy import stats
 
 import bayesel as bel
@@ -19,7 +19,7 @@ def by_quadrature(model, centres, widths, size):
     places = np.stack([grid.ravel() for grid in grids], axis=1)
     points = centres + widths * np.sinh(places)
     volumes = np.log(widths * np.cosh(places) * (steps[1] - steps[0])).sum(axis=1)
-    return _truth_of_points(points, np.array([model.log_posterior(point) for point in points]) + volumes)
+    return truth_of_points(points, np.array([model.log_posterior(point) for point in points]) + volumes)
 
 
 def skewed_line():

@@ -35,7 +35,7 @@ def persistence(series: Array) -> tuple[float, float]:
     The first autocorrelation alone would miss a slow drift, so the rate at which the others fall counts too.
     """
     count, scale = series.size, series @ series + 1e-300
-    first = _unbiased(series[1:] @ series[:-1] / scale, count)
+    first = _unbiased(float(series[1:] @ series[:-1] / scale), count)
     # Most series stop here, with no need of a transform.
     if not (first > 0 and series[2:] @ series[:-2] / scale > _SIGNIFICANT / math.sqrt(count)):
         return first, 1.0
