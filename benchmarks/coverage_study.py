@@ -2,7 +2,7 @@
 
     python benchmarks/coverage_study.py [--replicates 1000] [--textbook-replicates 100] [--designs PATTERN]
 
-For the second table, give --designs "^design:" --textbook-replicates 0.
+For the second table, give --designs "^(design|panel):" --textbook-replicates 0.
 
 The data and the seeds are those of calibration.py, and so is the rule for whether a design is met.
 """
@@ -13,11 +13,12 @@ import warnings
 
 import numpy as np
 from calibration import DESIGNS, SHORTFALL, WIDENING
+from panel_designs import PANEL_DESIGNS
 from sampling_designs import SAMPLING_DESIGNS
 
 import bayesel as bel
 
-ALL_DESIGNS = DESIGNS | SAMPLING_DESIGNS
+ALL_DESIGNS = DESIGNS | SAMPLING_DESIGNS | PANEL_DESIGNS
 LEVELS = np.array([0.8, 0.95, 0.99])
 HEADINGS = "Design|Textbook|Reference|Calibrated|Width|80%, 99%|Difference|Prediction|Met"
 
@@ -37,14 +38,14 @@ def one_replicate(label, replicate, is_textbook):
     except ValueError:
         return [np.nan, high - low, low <= case.truth <= high, *[False] * len(LEVELS), *missing, *missing]
     # Only x1 has an effect, and the prediction is of the linear predictor with every x at 1.
-    intercept = -0.5 if label.startswith("logistic") else 1.0
+    intercept, has_extras = -0.5 if label.startswith("logistic") else 1.0, label not in PANEL_DESIGNS
     return [
         np.ptp(np.quantile(fit[case.name], [0.025, 0.975])),
         high - low,
         low <= case.truth <= high,
         *covers(fit[case.name], case.truth),
-        *(covers(fit["x1"] - fit["x2"], case.truth) if "x2" in fit else missing),
-        *(covers(fit.draws.sum(axis=2), intercept + case.truth) if "x1" in fit else missing),
+        *(covers(fit["x1"] - fit["x2"], case.truth) if has_extras and "x2" in fit else missing),
+        *(covers(fit.draws.sum(axis=2), intercept + case.truth) if has_extras and "x1" in fit else missing),
     ]
 
 
@@ -77,7 +78,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=1000)
     parser.add_argument("--textbook-replicates", type=int, default=100)
-    parser.add_argument("--designs", default="^(?!design:)")
+    parser.add_argument("--designs", default="^(?!design:|panel:)")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", bel.FitWarning)
     print(f"| {HEADINGS.replace('|', ' | ')} |\n|---{'|--:' * HEADINGS.count('|')}|")

@@ -40,6 +40,21 @@ def survey_mean(strata: int, units: int, domain: float = 1.0) -> Design:
     return simulate
 
 
+def survey_proportion(strata: int, units: int, truth: float) -> Design:
+    """The reference is formed on the logit scale."""
+
+    def simulate(rng):
+        table = survey_table(rng, strata, units, rows=15)
+        y, shares = 1.0 * (table["chance"] < special.ndtri(truth)), table["weight"] / table["weight"].sum()
+        mean = shares @ y
+        error = linearised_error(table, shares * (y - mean) / (mean * (1 - mean)))
+        reference = tuple(special.expit(around(special.logit(mean), *error)))
+        options = {option: table[name] for option, name in SURVEY.items()}
+        return Case(lambda: bel.mean(y, **options), "mean", truth, reference)
+
+    return simulate
+
+
 def survey_logistic(strata: int, units: int) -> Design:
     def simulate(rng):
         table = survey_table(rng, strata, units)
@@ -135,6 +150,7 @@ SAMPLING_DESIGNS: dict[str, Design] = {
     "design: two-way, no year effects": two_way(30, 10, 3, year_share=0.0),
     "design: 12 strata of 2 clusters": survey_mean(12, 2),
     "design: the same, a domain of 20%": survey_mean(12, 2, domain=0.2),
+    "design: the same, a proportion of 8%": survey_proportion(12, 2, 0.08),
     "design: the same, logistic": survey_logistic(12, 2),
     "design: the same, known shares": survey_shares(12, 2),
     "design: the same, a median": survey_median(12, 2),
