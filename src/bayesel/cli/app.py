@@ -1,5 +1,6 @@
 """The commands and their arguments. Each imports what it needs when it runs, so that help is instant."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -19,8 +20,13 @@ app = typer.Typer(
 
 
 def main() -> None:
-    # Typer would expand the ~ and * of a formula, as a shell does for a path.
-    app(prog_name="bayesel", windows_expand_args=False)
+    # Imports and the compiler make many objects that last, which the collector would search again and again.
+    gc.set_threshold(10_000, 100)
+    try:
+        # Typer would expand the ~ and * of a formula, as a shell does for a path.
+        app(prog_name="bayesel", windows_expand_args=False)
+    finally:
+        gc.freeze()  # Python would search them several times more as it exits.
 
 
 def _print_version(is_wanted: bool) -> None:

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
+
+from bayesel.cli.calls import parse_call
 
 # A name may hold a semicolon, but not directly after a distribution.
 _BETWEEN_STATEMENTS = re.compile(r"(?<=\))\s*;")
@@ -15,13 +18,11 @@ class Priors:
         self._named: list[tuple[str, Any]] = []
         self._general = None
         for statement in (part for text in texts for part in _BETWEEN_STATEMENTS.split(text.rstrip("; "))):
-            from bayesel.cli.distributions import distribution
-
             names, tilde, right = statement.rpartition("~")
             if not tilde and not re.match(r"\s*[\w-]+\s*\(", right):
                 raise ValueError(f"--prior must look like 'x ~ normal(0, 1)', not {statement!r}")
             try:
-                frozen = distribution(right)
+                frozen = _distribution(right)
             except ValueError as error:
                 raise ValueError(f"--prior: {error}") from None
             if tilde:
@@ -42,6 +43,20 @@ class Priors:
                     raise ValueError(f"--prior is given twice for {name!r}")
                 priors[name] = frozen
         return priors if self._general is None else dict.fromkeys(known, self._general) | priors
+
+
+def _distribution(text: str) -> Any:
+    """Return the prior that ``text`` names. The usual one does without scipy.stats, a slow import."""
+    from bayesel.posterior.marginals import Marginal
+
+    call = parse_call(text, "normal(0, 1)")
+    if call.name == "normal" and len(call.values) == 2 and not call.keywords:
+        mean, sd = call.values
+        if abs(mean) < 1e100 and 1e-100 < sd < 1e100 and mean - sd < mean + sd:
+            return replace(Marginal.normal(mean, sd), text=f"normal({mean:.6g}, {sd:.6g})")
+    from bayesel.cli.distributions import distribution
+
+    return distribution(text)
 
 
 def _separated(text: str, known: list[str]) -> list[str]:
