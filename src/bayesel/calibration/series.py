@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import fft
 
 from bayesel.arguments import Array
 from bayesel.calibration.groups import Groups, totals_by_group
@@ -39,8 +38,8 @@ def persistence(series: Array) -> tuple[float, float]:
     # Most series stop here, with no need of a transform.
     if not (first > 0 and series[2:] @ series[:-2] / scale > _SIGNIFICANT / math.sqrt(count)):
         return first, 1.0
-    size = fft.next_fast_len(2 * count, real=True)
-    correlations = fft.irfft(np.abs(fft.rfft(series, size)) ** 2, size)[1:count] / scale
+    size = 2 << count.bit_length()
+    correlations = np.fft.irfft(np.abs(np.fft.rfft(series, size)) ** 2, size)[1:count] / scale
     errors = np.sqrt((1 + 2 * (np.cumsum(correlations**2) - correlations**2)) / count)
     seen = correlations[: np.argmin(correlations > _SIGNIFICANT * errors)]
     rate = max(_unbiased(seen[1:].sum() / seen[:-1].sum(), count), first) if seen.size > 1 else first
