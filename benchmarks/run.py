@@ -15,6 +15,7 @@ from pathlib import Path
 CORES_BY_SCRIPT = {
     "features": 1,
     "samplers": 1,
+    "point_estimates": 1,
     "solver": 1,
     "metropolis": 1,
     "profile_intervals": 1,

@@ -47,11 +47,15 @@ CHECKPOINT_VERIFYING_SECONDS = 2.0
 # The chord method pays from this many moments and this much work.
 CHORD_MOMENTS, CHORD_WORK = 4, 4000
 
+# A polynomial may stand in for a compiled likelihood from this work, and up to so many parameters.
+APPROXIMATED_WORK, MOST_APPROXIMATED_PARAMETERS = 4000, 200
+
 # The search for modes: the lines through one mode, and the whole search.
 SCAN_WORK = 3e6
+LINES_WORK = 6e5  # over the work of an evaluation, this is the most lines
 STARTS_WORK = 6e4  # over the work of an evaluation, this is the number of starts for a cheap model
 SEARCH_WORK, SEARCH_EVALUATIONS = 1e8, (1000, 150_000)
-# Above this work, few random points are tried in search of the support.
+# From this work, few random starts and points are tried.
 DEAR_WORK = 100_000
 # One step of a warm-up, which then lasts some tenths of a second between looks at Ctrl-C.
 WARMUP_STEP_WORK = 50_000_000

@@ -168,7 +168,7 @@ def test_a_limit_that_belongs_to_a_thread_is_set_on_each(monkeypatch):
         seen.setdefault(threading.current_thread(), set()).add(library.threads)
         return x - theta
 
-    model = model_of(moments)
+    model = model_of(moments).textbook()
     seen.clear()
     monkeypatch.setattr(blas, "blas_libraries", lambda: library)
     bel.sample(model, cores=2, **SHORT)

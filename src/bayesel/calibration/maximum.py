@@ -162,27 +162,31 @@ class Maximum:
         sideways = bend - change * (change @ bend) / (change @ change)
         return bool(np.linalg.norm(sideways) > _MILD_CURVATURE * np.linalg.norm(change))
 
-    @cached_property
-    def _tails(self) -> Array:
-        """Far out on each side of each parameter, with the others following: the drop, and any refusal."""
-        evaluator, mode = self.objective.evaluator, self.mode
-        moves = self.distant * (mode.factor / self.objective.errors[:, None]) @ mode.factor.T
-        outcomes = np.full((2, len(moves), 2), [math.inf, False])
-        for index in np.ndindex(2, len(moves)):
-            point = mode.point + (-1) ** index[0] * moves[index[1]]
-            with suppress(*OUT_OF_DOMAIN):
-                value = evaluator.values(point[None], np.array([self._floor]))[0]
-                outcomes[index] = mode.value - value, evaluator.is_out_of_range
-        return outcomes
+    def _distant_points(self) -> Array:
+        """Return points far out on each side of each parameter, with the others following."""
+        factor = self.mode.factor
+        moves = self.distant * (factor / self.objective.errors[:, None]) @ factor.T
+        return self.mode.point + np.vstack([moves, -moves])
 
-    @property
+    @cached_property
     def tail_drops(self) -> Array:
         """The least that the log likelihood has fallen, far out along each parameter."""
-        return self._tails[..., 0].min(axis=0)
+        points = self._distant_points()
+        values = np.full(len(points), -math.inf)
+        for k, point in enumerate(points):
+            with suppress(*OUT_OF_DOMAIN):
+                values[k] = self.objective.evaluator.values(point[None], np.array([self._floor]))[0]
+        return self.mode.value - values.reshape(2, -1).max(axis=0)
 
     @property
     def has_limited_range(self) -> bool:
-        return bool(self._tails[..., 1].any())
+        """Whether the moments themselves rule out some distant parameters."""
+        evaluator = self.objective.evaluator
+        for point in self._distant_points():
+            with suppress(*OUT_OF_DOMAIN):
+                if evaluator.moment_totals(point) is None and evaluator.outcome != "outside_prior":
+                    return True
+        return False
 
     def irregularity(self) -> str | None:
         """Return why the likelihood is not unimodal with straight axes, or None if it is."""

@@ -10,7 +10,9 @@ from bayesel.arguments import Array
 from bayesel.calibration.assessment import CONFIDENCE, Assessment, student_ratio, unbounded_problem
 from bayesel.calibration.axes import symmetric_root
 from bayesel.calibration.maximum import DISTANT, Maximum
+from bayesel.calibration.unit_moments import ROOT
 from bayesel.calibration.weak import growth, log_cauchy, typical_coordinates, weak_axes, weakest_direction
+from bayesel.likelihood.empirical import LOGARITHMIC
 from bayesel.posterior.calibrated_term import BoxCox, Calibration, Stretch, WeakAxes
 from bayesel.posterior.prior import flat_prior
 from bayesel.profiles.objective import FAR
@@ -68,9 +70,13 @@ def stretched_steps(assessment: Assessment) -> Calibration:
 def _widths(maximum: Maximum, axes: Array) -> Array:
     """Return the likelihood's own standard deviation along each axis.
 
-    The jackknife's equations give it only roughly for the tilted and adjusted likelihoods.
+    The jackknife's equations give it exactly at a root of the empirical likelihood, and otherwise roughly.
     """
     mode, steps = maximum.mode, _CURVATURE_STEP * axes.T
+    record = maximum.model.likelihood_record
+    is_empirical = record.objective is LOGARITHMIC and record.has_hull
+    if mode.value > ROOT and is_empirical:
+        return np.ones(len(steps))
     values = maximum.objective.evaluator.values(mode.point + np.vstack([steps, -steps]))
     falls = 2 * mode.value - values.reshape(2, -1).sum(axis=0)
     return np.where((falls > 0) & (falls < math.inf), _CURVATURE_STEP / np.sqrt(falls), 1.0)

@@ -12,7 +12,7 @@ from bayesel.optimize.ascent import Mode
 from bayesel.profiles.objective import Objective
 
 _DIFFERENCE_STEP = 1e-3  # standard errors: above rounding, and below curvature
-_ROOT = -1e-8  # a log likelihood above this is zero, but for the solver's error
+ROOT = -1e-8  # a log likelihood above this is zero, but for the solver's error
 _CHUNK_ENTRIES = 2**16  # so that temporary arrays stay in the cache
 
 
@@ -83,7 +83,7 @@ class UnitMoments(Units):
             else UnitMatrix(values.copy(), np.broadcast_to(1.0, rows.observations))
         )
         self.weights, self.multiplier = self._evaluator.weights(mode.point)[0], self._evaluator.multiplier
-        self.has_multiplier = mode.value < _ROOT
+        self.has_multiplier = mode.value < ROOT
 
     def slopes(self, direction: Array) -> UnitMatrix:
         """Take differences, on a side where the moments are defined."""

@@ -22,6 +22,7 @@ from bayesel.results.fit import Fit
 from bayesel.samplers.base import lower_triangular
 from bayesel.samplers.mixture import Mixture
 from bayesel.samplers.product import Product
+from bayesel.sampling.approximate import approximated
 from bayesel.sampling.checks.propriety import impropriety
 from bayesel.sampling.choice import fitting_rounds
 from bayesel.sampling.proposal.coordinates import fit_coordinates
@@ -32,6 +33,8 @@ from bayesel.sampling.seeds import checked_seed, fresh_seed, stream
 
 _WANTED_ERROR = 0.005
 _BATCH = 4000
+# A polynomial that would serve so many draws errs by less than half the wanted error.
+_DRAWS_AS_ACCURATE = 25_000
 _PRODUCT_SHARE = 0.8
 # With fewer effective points than this, the standard error is itself in doubt.
 _FEWEST_EFFECTIVE = 200
@@ -91,13 +94,14 @@ def evidence(fit: Fit | Target, *, seed: Any = None, cores: int | None = None) -
 def _integral(
     target: Target, draws: Array | None, seed: int, cores: int | None, must_converge: bool = False
 ) -> Evidence:
-    most = int(min(max(costs.EVIDENCE_WORK / (target.work + costs.PYTHON_CALL), 2 * _BATCH), 500_000))
     target = calibrated(target.for_run(5 * _BATCH, target.initial))
     if target.calibration and not target.calibration.is_full_rank:
         raise ValueError(
             "evidence needs the joint uncertainty of all the parameters, and the clusters or blocks are too "
             "few to show it. Judge each parameter by its interval, or use fewer"
         )
+    target = found.model if (found := approximated(target, _DRAWS_AS_ACCURATE)) else target
+    most = int(min(max(costs.EVIDENCE_WORK / (target.work + costs.PYTHON_CALL), 2 * _BATCH), 500_000))
     with Workers(target, cores) as workers:
         explorer = Explorer(workers, stream(seed, 0))
         initialisation = initialise(explorer)

@@ -16,7 +16,7 @@ from bayesel.compiled.struct import Matrix, Struct, Vector, segment
 SOLVED, OUTSIDE_HULL, NOT_CONVERGED, UNDEFINED, BELOW_FLOOR = range(5)
 
 # Tasks. Each of the first three includes the one before it.
-VALUE, WEIGHTS, COTANGENT, TOTALS, WHITENING, RELAXED = range(6)
+VALUE, WEIGHTS, COTANGENT, TOTALS, CURVATURE, WHITENING, RELAXED = range(7)
 
 # Each workspace keeps three square matrices, which at this size take 100 MB.
 MAX_MOMENTS = 2000

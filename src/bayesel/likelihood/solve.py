@@ -10,6 +10,7 @@ from bayesel.likelihood.chord import chord
 from bayesel.likelihood.dual import (
     BELOW_FLOOR,
     COTANGENT,
+    CURVATURE,
     NOT_CONVERGED,
     OUTSIDE_HULL,
     RELAXED,
@@ -24,7 +25,7 @@ from bayesel.likelihood.dual import (
 from bayesel.likelihood.empirical import LOGARITHMIC
 from bayesel.likelihood.newton import begin, maximise
 from bayesel.likelihood.record import DualObjective
-from bayesel.likelihood.sweep import project_all, sum_observations
+from bayesel.likelihood.sweep import project_all, sum_observations, sweep
 
 
 def new_dual(moments: int, objective: DualObjective) -> Dual:
@@ -49,6 +50,10 @@ def solver(dual: Dual) -> None:
     """Carry out ``dual.task``."""
     if dual.adjustment or dual.objective.review.code or dual.task >= TOTALS:
         sum_observations(dual)
+    if dual.task == CURVATURE:
+        dual.tests_hull, dual.rebased, dual.wants_curvature = True, False, True
+        copy(dual.multiplier, dual.point)
+        sweep(dual)
     if dual.task >= WHITENING:
         _find_whitening(dual)
     if dual.task == RELAXED:

@@ -1,7 +1,7 @@
 """`Model`: estimating equations, a prior, and a likelihood that joins them."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self, Unpack
@@ -145,6 +145,13 @@ class Model(MomentTarget):
 
     def _posterior_evaluator(self) -> Evaluator:
         return self._calibrated.evaluator() if self.calibrate else self.evaluator()
+
+    def approximate_densities(self) -> Iterator[Callable[[Array], Array]]:
+        """Yield the log posterior, of rows of parameters, with each polynomial that a fit may sample."""
+        from bayesel.calibration.approximation import candidates, may_approximate
+
+        for model in candidates(self._calibrated) if may_approximate(self._calibrated) else ():
+            yield model.evaluator().values
 
     @cached_property
     def _calibrated(self) -> "Model":

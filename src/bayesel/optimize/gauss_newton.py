@@ -20,7 +20,7 @@ _SUFFICIENT_GAIN = 0.15
 _SHORTEST_STEP = 1e-5  # as a share of the whole one
 # A step cut to less than this share, with this much still to gain, is damped instead.
 _SHORT_STEP, _FAR_GAIN = 0.25, 30.0
-_DAMPINGS = np.geomspace(1e-8, 1e3, 12)
+_DAMPINGS = np.geomspace(1e-7, 1e1, 6)
 # A secant aims to move the whitened totals this far, and may miss by this factor.
 _SECANT_CHANGE, _SECANT_SLACK = 0.6, 4.5
 

@@ -10,7 +10,7 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.errors import SupportError
 from bayesel.optimize.ascent import Mode, conditional_widths, difference_steps
-from bayesel.optimize.calibrated_modes import at_estimate
+from bayesel.optimize.calibrated_modes import at_estimate, is_prior_mild
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.gauss_newton import linearise, smoothed_factor
 from bayesel.optimize.laplace import local_maximum, with_local_shape
@@ -52,7 +52,9 @@ def initialise(explorer: Explorer) -> Initialisation:
     target = explorer.workers.target
     centre, spread = _search_region(explorer, target)
     start, feasible, smooth = _find_support(explorer, target, centre, spread)
-    mode = explorer.mode(lambda evaluator: local_maximum(evaluator, feasible, smooth))
+    # The calibration has already found the place and the shape, unless the prior changes them.
+    is_known = target.stretch and not target.stretch.weak and is_prior_mild(target)
+    mode = feasible if is_known else explorer.mode(lambda at: local_maximum(at, feasible, smooth))
     _require_proper(mode, target)
     if not smooth:
         (factor,) = explorer.step(
@@ -62,7 +64,7 @@ def initialise(explorer: Explorer) -> Initialisation:
     near_normal = _is_near_normal(explorer, mode)
     if not near_normal and isinstance(target, MomentTarget) and not target.stretch:
         explorer.step(partial(_require_data_in_moments, mode))
-    if not near_normal:
+    if not near_normal and not is_known:
         # A funnel's density is highest in its neck, where there is no mass.
         other = explorer.mode(lambda evaluator: with_local_shape(evaluator, feasible, False))
         if np.isfinite(other.factor).all() and other.log_mass > mode.log_mass + _CLEARLY_HEAVIER:
@@ -70,7 +72,7 @@ def initialise(explorer: Explorer) -> Initialisation:
     # A stretch brings its own.
     predictor = [] if target.stretch else explorer.step(partial(_multiplier_predictor, mode, spread))
     tuning = Tuning(difference_steps(mode.factor), predictor=tuple(predictor))
-    if isinstance(target, MomentTarget):
+    if isinstance(target, MomentTarget) and not target.stand_in:
         (root,) = explorer.step(lambda evaluator: [evaluator.curvature_root(mode.point)])
         tuning = replace(tuning, curvature_root=root)
     explorer.workers.tune(tuning)

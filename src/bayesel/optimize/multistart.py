@@ -16,6 +16,8 @@ _STARTS_FOR_A_MAXIMUM = 8
 # A peak on a line must rise this far above the valley between it and any higher one.
 _PROMINENCE = 0.5
 _POINTS_ON_A_SIDE = (10, 300)  # of a maximum, on one line
+# A mirror image this many standard deviations away would be far lower, if it were on the same peak.
+_CLEARLY_APART = 8.0
 _MOST_LINES, _RANDOM_LINES = 44, 8
 
 
@@ -44,7 +46,7 @@ class Multistart(ABC):
         Return False if ``is_done`` cut the search short.
         """
         scans = tries = fruitless = 0
-        starts, fewest = self._starts(), costs.STARTS_WORK / (self.work + costs.PYTHON_CALL)
+        starts, fewest = self._starts(), self._first_starts()
         while not is_done():
             known = len(self.peaks)
             # Scans and starts take turns, so that neither uses up a budget.
@@ -53,12 +55,24 @@ class Multistart(ABC):
                     if not is_done():
                         self.visit(peak)
                 scans += 1
-            elif scans < known or fruitless < max(_STARTS_FOR_A_MAXIMUM * known, fewest):
+            elif scans < known or fruitless < (_STARTS_FOR_A_MAXIMUM * known if known > 1 else fewest):
                 self.visit(next(starts))
                 tries, fruitless = tries + 1, fruitless + 1 if len(self.peaks) == known else 0
             else:
                 return True
         return False
+
+    def _first_starts(self) -> float:
+        """Return the starts to try while only one maximum is known. The dearest model gets two pairs."""
+        affordable = costs.STARTS_WORK / (self.work + costs.PYTHON_CALL)
+        return max(affordable, _STARTS_FOR_A_MAXIMUM / (2 if self.work >= costs.DEAR_WORK else 1))
+
+    def _mirror_images(self, maximum: Mode) -> list[Array]:
+        """Return the maximum with one parameter negated, wherever that leaves its value much the same."""
+        images = maximum.point * (1 - 2 * np.eye(maximum.point.size))
+        images = images[maximum.distances(images) > _CLEARLY_APART]
+        values = self.rough_values(np.vstack([maximum.point, images]))
+        return list(images[values[1:] > values[0] - _CLEARLY_APART**2 / 4])
 
     def _reach(self, maximum: Mode) -> Array:
         """Return how far from a maximum to look, in each parameter."""
@@ -85,7 +99,7 @@ class Multistart(ABC):
 
     def scanned(self, maximum: Mode) -> list[Array]:
         """Return the highest of the other peaks on lines through a maximum."""
-        lines = self._lines(maximum)
+        lines = self._lines(maximum)[: max(2, int(costs.LINES_WORK / (self.work + costs.PYTHON_CALL)))]
         affordable = costs.SCAN_WORK / (self.work + costs.PYTHON_CALL) / (len(lines) * maximum.point.size)
         count = int(np.clip(affordable, *_POINTS_ON_A_SIDE))
         near = 1 / np.linalg.norm(lines @ maximum.inverse.T, axis=1)
@@ -95,9 +109,8 @@ class Multistart(ABC):
         points = maximum.point + offsets[:, :, None] * lines[:, None, :]
         values = self.rough_values(points.reshape(-1, maximum.point.size)).reshape(offsets.shape)
         peaks = [(row[k], j, k) for j, row in enumerate(values) for k in peaks_of(row) if k != count]
-        return [
-            points[j, k] for _, j, k in sorted(peaks, reverse=True)[: _STARTS_FOR_A_MAXIMUM + len(lines) // 2]
-        ]
+        highest = sorted(peaks, reverse=True)[: _STARTS_FOR_A_MAXIMUM + len(lines) // 2]
+        return [*self._mirror_images(maximum), *(points[j, k] for _, j, k in highest)]
 
 
 def peaks_of(values: Array) -> list[int]:

@@ -17,6 +17,7 @@ from bayesel.compiled.struct import Matrix, Struct, Vector
 from bayesel.likelihood.dual import OUTSIDE_HULL, SOLVED, UNDEFINED
 from bayesel.posterior.callbacks import attempt
 from bayesel.posterior.likelihood_term import LikelihoodTerm, log_likelihood
+from bayesel.posterior.polynomial import Polynomial, Spline
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ class Calibration:
     power: float = 1.0
     offset: float = 0.0
     stretch: Stretch | None = None
+    stand_in: Polynomial | Spline | None = None  # for the textbook log likelihood
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_full_rank: bool = True  # if not, few units leave the likelihood's volume arbitrary
@@ -146,7 +148,8 @@ class _Stretched(Struct):
 def calibrated_likelihood(term: LikelihoodTerm, calibration: Calibration) -> Routine:
     """Return a stand-in for ``log_likelihood(term)``."""
     term.inverse_temperature *= calibration.power
-    tempered = _Tempered(term=term, textbook=log_likelihood(term), offset=calibration.offset)
+    textbook = calibration.stand_in.bind(term) if calibration.stand_in else log_likelihood(term)
+    tempered = _Tempered(term=term, textbook=textbook, offset=calibration.offset)
     if (stretch := calibration.stretch) is None:
         return _tempered_likelihood(tempered)
     term.anchor[:], term.anchor_multiplier[:], term.multiplier_slopes[:] = stretch.predictor

@@ -12,6 +12,7 @@ from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.compiled.routine import Routine
 from bayesel.likelihood.dual import (
+    CURVATURE,
     NOT_CONVERGED,
     RELAXED,
     SOLVED,
@@ -284,6 +285,14 @@ class Evaluator:
             return None
         dual = self._likelihood.dual
         return dual.totals.copy(), dual.basis * math.sqrt(self.inverse_temperature)
+
+    def dual_curvature(self, point: Array, multiplier: Array) -> Array:
+        """Return the sum of the outer products of g / (1 + multiplier @ g), which is NaN if there is none."""
+        term = self._likelihood
+        kept, term.anchor_multiplier[:] = term.anchor_multiplier.copy(), multiplier
+        is_defined = self._inspect(point, CURVATURE)
+        term.anchor_multiplier[:], lower = kept, np.tril(term.dual.curvature)
+        return lower + np.tril(lower, -1).T if is_defined else np.full(lower.shape, math.nan)
 
     def _inspect(self, point: Array, task: int) -> bool:
         with self._doing(task):

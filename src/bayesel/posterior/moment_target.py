@@ -15,6 +15,7 @@ from bayesel.posterior.design import Design
 from bayesel.posterior.evaluator import Evaluator, new_callbacks
 from bayesel.posterior.likelihood_term import new_likelihood_term
 from bayesel.posterior.observations import Observations
+from bayesel.posterior.polynomial import Polynomial, Spline
 from bayesel.posterior.prior import Prior, flat_prior
 from bayesel.posterior.projected_source import ProjectedSource
 from bayesel.posterior.source import Source
@@ -133,26 +134,38 @@ class MomentTarget(Target):
         return dict(zip(self.names, self.prior.texts, strict=True))
 
     @property
+    def stand_in(self) -> Polynomial | Spline | None:
+        return self.calibration.stand_in if self.calibration else None
+
+    @property
     def calls_python(self) -> bool:
-        return super().calls_python or self.source.calls_python
+        return super().calls_python or (self.source.calls_python and not self.stand_in)
 
     @property
     def releases_gil(self) -> bool:
-        return self.source.releases_gil
+        return self.source.releases_gil and not self.stand_in
 
     @property
     def has_gradient(self) -> bool:
-        return super().has_gradient and self.source.has_gradient
+        return super().has_gradient and (self.source.has_gradient or bool(self.stand_in))
 
     @property
     def work(self) -> int:
-        return self.source.rows * self.source.work_per_row
+        return self.stand_in.work if self.stand_in else self.source.rows * self.source.work_per_row
+
+    @property
+    def solved_source(self) -> Source:
+        """The moments that reach the solver, from which the calibration may have partialled some out."""
+        weak = self.stretch and self.stretch.weak
+        return ProjectedSource(self.source, weak.projection) if weak else self.source
 
     def evaluator(self, unconstrained: bool = False, prior: Prior | None = None) -> Evaluator:
         """Join the prior, the source, the solver and any calibration into one compiled density."""
-        callbacks, observations = new_callbacks(len(self.names)), self.observations
-        weak = self.stretch and self.stretch.weak
-        source = ProjectedSource(self.source, weak.projection) if weak else self.source
+        callbacks, observations, source = (
+            new_callbacks(len(self.names)),
+            self.observations,
+            self.solved_source,
+        )
         term = new_likelihood_term(
             source, observations.rows, observations.known, self.likelihood_record, callbacks
         )
@@ -163,7 +176,8 @@ class MomentTarget(Target):
         return self.replacing(calibration=None).evaluator(prior=flat_prior(len(self.names)))
 
     def for_run(self, evaluations: int, theta: Array) -> Self:
-        source, prior = self.source.for_run(evaluations, theta), self.prior.for_run(evaluations, theta)
+        source = self.source if self.stand_in else self.source.for_run(evaluations, theta)
+        prior = self.prior.for_run(evaluations, theta)
         return (
             self
             if source is self.source and prior is self.prior

@@ -71,10 +71,11 @@ def is_model_of(fit: Fit, model: Any) -> bool:
     if not saved.size or not (is_identical or _is_described_alike(fit, model)):
         return is_identical
     draws = fit.draws[..., [fit.names.index(name) for name in model.names]].reshape(saved.size, -1)
-    return all(
-        np.allclose([model.log_posterior(theta) for theta in draws[rows]], saved[rows], *_TOLERANCES)
-        for rows in rows_to_compare(draws, saved, seconds=0.0)
-    )
+    rows = np.concatenate(list(rows_to_compare(draws, saved, seconds=0.0)))
+    if "Approximation" in fit.description:
+        densities = model.approximate_densities() if hasattr(model, "approximate_densities") else ()
+        return any(np.allclose(density(draws[rows]), saved[rows], *_TOLERANCES) for density in densities)
+    return np.allclose([model.log_posterior(theta) for theta in draws[rows]], saved[rows], *_TOLERANCES)
 
 
 def rows_to_compare(draws: Array, log_densities: Array, seconds: float) -> Iterator[Any]:

@@ -93,6 +93,7 @@ class Checkpoint:
         }
         self.header: dict[str, Any] = {}
         self._arrays: dict[str, Any] = {}
+        self._done_in_file = -1
         self._due, self._is_hurried, self._has_warned = 0.0, False, False
         if self._path.exists():
             self.header, self._arrays = read_archive(self._path, KIND)
@@ -156,6 +157,11 @@ class Checkpoint:
                 if not _are_close(evaluator.values(draws[rows]), saved[rows]):
                     raise self._other_run(_OTHER_DENSITY)
 
+    def forget_run(self) -> None:
+        """Begin again. The file keeps the old draws until the new run has as many."""
+        self._done_in_file = self.header.pop("done", -1)
+        self.header["journal"], self.header["tallies"] = [], {}
+
     def journal(self) -> list[list[Array]]:
         shapes = self.header.get("journal", [])
         ends = np.cumsum([math.prod(shape) for entry in shapes for shape in entry], dtype=int)
@@ -184,7 +190,7 @@ class Checkpoint:
 
     def is_due(self, run: Run | None, hurried: bool) -> bool:
         """Return whether to save now: never a run that is behind the file."""
-        is_ahead = (0 if run is None else run.done) > self.header.get("done", -1)
+        is_ahead = (0 if run is None else run.done) > self.header.get("done", self._done_in_file)
         self._is_hurried = hurried
         return is_ahead and (hurried or time.monotonic() >= self._due)
 

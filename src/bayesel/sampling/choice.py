@@ -20,6 +20,7 @@ from bayesel.sampling.proposal.coordinates import fit_coordinates
 from bayesel.sampling.proposal.fitting import FittedProposal, fit_proposal
 from bayesel.sampling.proposal.innovation import fit_autoregressive
 from bayesel.sampling.proposal.mass import Mass, search_for_mass, with_second_opinion
+from bayesel.sampling.proposal.student_axes import try_student_axes
 
 # Up to so many parameters a mixture can fit any shape, and up to so many it can still beat NUTS.
 _FEW_PARAMETERS, _MANY_PARAMETERS = 6, 20
@@ -47,8 +48,14 @@ def choose_sampler(explorer: Explorer, initialisation: Initialisation) -> Choice
     if _is_improper(explorer, initialisation.mode):
         sampler = RobustAdaptiveMetropolis()
         return Choice(sampler, "No proposal can be fitted to an improper density.", [initialisation.mode])
-    mass = search_for_mass(explorer, initialisation)
+    mass, stretch = search_for_mass(explorer, initialisation), explorer.workers.target.stretch
     modes = mass.modes.by_mass
+    is_one_mode = len(mass.places) == 1 and not len(mass.leads) and not mass.modes.spikes
+    if stretch and not stretch.weak and is_one_mode and (tried := try_student_axes(explorer, stretch)):
+        reason = (
+            f"In warm-up, the calibration's Student t's had importance weights with an sd of {tried[2]:.2f}."
+        )
+        return Choice(tried[0], reason, modes, tried[1])
     if mass.is_combinatorial and (fitted := fit_coordinates(explorer, initialisation, mass)):
         reason = "There are too many modes to list, and in warm-up it crossed them one parameter at a time."
         return Choice(fitted.sampler, reason, modes, explorer.rng.permutation(fitted.particles.points))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesel import costs
+from bayesel.calibration.approximation import Approximation
 from bayesel.calibration.calibrate import calibrated
 from bayesel.errors import FitWarning
 from bayesel.optimize.explorer import Explorer
@@ -18,6 +19,7 @@ from bayesel.posterior.evaluator import Tally
 from bayesel.posterior.target import Target
 from bayesel.results.fit import Fit
 from bayesel.samplers.base import Sampler, Walker
+from bayesel.sampling.approximate import approximated
 from bayesel.sampling.checkpoint import Checkpoint
 from bayesel.sampling.checks.examination import examined
 from bayesel.sampling.planning import Plan, plan_run
@@ -67,6 +69,7 @@ class Session:
         self.progress, self.interruption = progress, interruption
         self.plan: Plan | None = None
         self.run: Run | None = None
+        self.approximation: Approximation | None = None
         self.expected_evaluations = settings.expected_evaluations(self.target)
         self.checkpoint = (
             None if checkpoint is None else Checkpoint(checkpoint, self.target, settings.fixed())
@@ -115,7 +118,13 @@ class Session:
     def _calibrate_and_initialise(self) -> Initialisation:
         workers = self.workers
         self._suit_target_to(self.expected_evaluations)
-        if (target := calibrated(workers.target)) is not workers.target:
+        target, settings = calibrated(workers.target), self.settings
+        self.approximation = (
+            None if settings.sampler else approximated(target, settings.chains * settings.draws)
+        )
+        if self.checkpoint:
+            self._match_checkpoint(self.checkpoint, target)
+        if (target := self.approximation.model if self.approximation else target) is not workers.target:
             workers.use(target)
         initialisation = initialise(self.explorer)
         nearby = initialisation.nearby_points()
@@ -125,6 +134,19 @@ class Session:
         if self.checkpoint:
             self.checkpoint.probe_at(thetas)
         return initialisation
+
+    def _match_checkpoint(self, checkpoint: Checkpoint, target: Target) -> None:
+        """Go on with the saved run's density, unless the draws now asked for need a better one."""
+        if "accuracy" not in checkpoint.header:
+            return
+        saved = checkpoint.header["accuracy"]
+        before = approximated(target, saved) if saved else None
+        if before is None or before.is_enough_for(self.settings.chains * self.settings.draws):
+            self.approximation = before
+        else:
+            checkpoint.forget_run()
+            self.explorer.journal, self.workers.tally = [], Tally()
+            self.search_tally = self.workers.tally
 
     def _start(self, plan: Plan) -> Run:
         chains = [
@@ -168,6 +190,7 @@ class Session:
             {"search": self.search_tally} | ({"chains": self.workers.tally} if self.run else {}),
             expected_evaluations=self.expected_evaluations,
             draws=self.settings.draws,
+            accuracy=self.approximation.draws if self.approximation else 0,
         )
 
     def _fit_so_far(self) -> Fit:
@@ -181,4 +204,6 @@ class Session:
             reason=plan.choice.reason if plan else "",
             seed=self.seed,
         )
+        if self.approximation:
+            fit = replace(fit, description=fit.description | {"Approximation": self.approximation.text})
         return replace(fit, model=self.target, fingerprint=self.target.fingerprint)

@@ -81,7 +81,7 @@ def _examine_target(
     # A fitted sampler reaches every known mode, and weighs it better than Laplace's method can.
     if plan.choice.starts is None:
         report_missed_modes(findings, modes, evaluator, fit.draws, was_named=not plan.choice.modes)
-    if isinstance(plan.sampler, Independence):
+    if isinstance(plan.sampler, Independence) and not plan.choice.modes:
         probe = TailProbe(evaluator, modes[0], target.names)
         if shortfall := probe.shortfall(Proposal(plan.sampler.proposal, len(target.names))):
             findings.problems.append(str(shortfall))

@@ -1,0 +1,35 @@
+"""Decides whether a run may sample a polynomial in place of the likelihood."""
+
+import numpy as np
+
+from bayesel.calibration.approximation import Approximation, Check, may_approximate
+from bayesel.optimize.calibrated_modes import is_prior_mild
+from bayesel.optimize.explorer import Explorer
+from bayesel.optimize.initialisation import initialise
+from bayesel.optimize.modes import search_for_modes
+from bayesel.parallel.workers import Workers
+from bayesel.posterior.moment_target import MomentTarget
+from bayesel.posterior.target import Target
+
+# A mode of the posterior is checked too if it is this many standard errors out, and is not this light.
+_ELSEWHERE, _LOG_MASS_RANGE = 1.5, 4.0
+_MOST_MODES = 8
+
+
+@np.errstate(all="ignore")
+def approximated(target: Target, draws: int) -> Approximation | None:
+    """Return a stand-in whose error is well under the Monte Carlo error of so many draws. It uses no seed."""
+    if not may_approximate(target):
+        return None
+    assert isinstance(target, MomentTarget)
+    check = Check(target, draws)
+    if (found := check.first_to_pass()) is None or is_prior_mild(target):
+        return found
+    with Workers(found.model) as workers:
+        explorer = Explorer(workers, np.random.default_rng(0))
+        modes = search_for_modes(explorer, initialise(explorer)).by_mass
+        heavy = [mode.point for mode in modes if mode.log_mass > modes[0].log_mass - _LOG_MASS_RANGE]
+        thetas = workers.evaluator.to_parameters(np.array(heavy))
+    distances = np.linalg.norm((thetas - check.stretch.typical) @ check.stretch.inverse.T, axis=1)
+    farthest = np.argsort(-distances)[:_MOST_MODES]
+    return found if check.holds_at(found, thetas[farthest[distances[farthest] > _ELSEWHERE]]) else None
