@@ -11,6 +11,7 @@ from typing import Any
 
 from numba.core import event
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 
 _PACKAGES_WITH_KERNELS = ("compiled", "likelihood", "samplers", "posterior", "functions", "regression")
 
@@ -32,7 +33,11 @@ def disk_cache(function: Callable[..., Any]) -> Any:
 class _TolerantCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            if not self._py_func.__module__.startswith("bayesel."):
+                return super().load_overload(signature, context)
+            # Numba would first import all that it needs to compile. Our machine code needs only its runtime.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:
             # A damaged pickle raises errors of many types. Saving reads the index too, so it is emptied.
             with suppress(OSError):

@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from bayesel.compiled.cache import disk_cache
 from bayesel.compiled.generator import LentGenerator
+from bayesel.compiled.pipeline import Pipeline
 from bayesel.signals import pending, raise_pending, uninterrupted
 
 if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
@@ -22,7 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Reassociation lets sums vectorise. The flags that assume away NaN and infinity must stay off,
 # because both carry meaning here.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
 
 
 def kernel(function: Function) -> Function:
@@ -56,7 +57,7 @@ def _once_for_all_constants(dispatcher: Any) -> Any:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(**OPTIONS, nogil=True, no_cfunc_wrapper=True)(function)
+    dispatcher = numba.njit(**OPTIONS, nogil=True, no_cfunc_wrapper=True, pipeline_class=Pipeline)(function)
     dispatcher._cache = disk_cache(function)
     compile_for = dispatcher._compile_for_args
     dispatcher._compile_for_args = lambda *arguments: uninterrupted(lambda: compile_for(*arguments))

@@ -9,10 +9,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core.ccallback import CFunc
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 from bayesel.compiled.cache import disk_cache
 from bayesel.compiled.jit import OPTIONS, kernel
+from bayesel.compiled.pipeline import Pipeline
 from bayesel.compiled.struct import Struct, address_of
 from bayesel.signals import pending, raise_pending, uninterrupted
 
@@ -60,7 +62,9 @@ class routine:
     def _compile(self, context: Struct) -> None:
         with self._lock:
             if self._compiled is None:
-                compiled = CFunc(self._function, ((context._numba_type_,), types.void), {}, OPTIONS)
+                # A user's function may count references, and needs all of Numba's passes to be rid of that.
+                pipeline = Pipeline if self._keep else Compiler
+                compiled = CFunc(self._function, ((context._numba_type_,), types.void), {}, OPTIONS, pipeline)
                 if self._keep:
                     compiled._cache = disk_cache(self._function)
                 compiled.compile()
