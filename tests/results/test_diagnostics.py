@@ -9,6 +9,7 @@ from synthetic_chains import autoregressive, holding, with_margin
 
 import bayesel as bel
 from bayesel import diagnostics
+from bayesel.results.diagnostics.variances import effective_size
 
 MEASURES = [
     diagnostics.ess,
@@ -38,6 +39,14 @@ def test_figures_equal_those_of_arviz(generator, shape, correlation, stay):
         (diagnostics.mcse(draws, 0.9), array_stats.mcse(draws, method="quantile", prob=0.9)),
     ]
     np.testing.assert_allclose(*zip(*pairs, strict=True), rtol=1e-9)
+
+
+@pytest.mark.parametrize("length", [4, 5, 6, 7, 24, 25, 26, 27, 300])
+@pytest.mark.parametrize("correlation", [-0.95, 0.0, 0.99])
+def test_the_sum_of_autocorrelations_ends_where_that_of_arviz_does(generator, length, correlation):
+    for _ in range(20):
+        series = autoregressive(generator, correlation, 2, length)
+        assert effective_size(series) == pytest.approx(array_stats.ess(series, method="identity"), rel=1e-9)
 
 
 def test_autoregressive_chain_has_its_known_answers(generator):

@@ -44,7 +44,7 @@ def _mixing_problems(draws: Array, names: Sequence[str]) -> list[str]:
     undefined, stuck, r_hats, sizes = [], {}, {}, {}
     stride = max(1, length // costs.AMPLE_CHAIN_LENGTH)
     for j, name in enumerate(names):
-        values = draws[:, :, j]
+        values = np.ascontiguousarray(draws[:, :, j])
         still = (values == values[:, :1]).all(axis=1)
         if not np.isfinite(values).all():
             undefined.append(name)

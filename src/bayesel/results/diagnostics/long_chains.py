@@ -10,11 +10,12 @@ from bayesel.arguments import Array
 from bayesel.results.diagnostics.mixing import (
     TAIL_PROBABILITY,
     Mixing,
-    array_stats,
     normal_scores,
+    shares_around,
     split,
     standardised,
 )
+from bayesel.results.diagnostics.variances import effective_size
 
 # `Mixing` needs ten times the memory of its draws.
 MOST_DRAWS_AT_ONCE = 2**20
@@ -69,7 +70,7 @@ class LongMixing(Mixing):
         spread = means.var(ddof=1)
         if not spread:
             return float(self.chains.size)
-        estimate = array_stats().ess(split(standardised(means)[0]), method="identity") * variance / spread
+        estimate = effective_size(split(standardised(means)[0])) * variance / spread
         return float(min(estimate, self._most_ess(self.chains.size)))
 
     @cached_property
@@ -117,9 +118,6 @@ class LongMixing(Mixing):
         return found
 
     def _quantile_error(self, probability: float) -> float:
-        from scipy.special import betaincinv, ndtr
-
         ess = self._ess_below(*self.thinned.quantiles([probability]))
-        shares = betaincinv(ess * probability + 1, ess * (1 - probability) + 1, ndtr([-1, 1]))
-        low, high = self.quantiles(shares)
+        low, high = self.quantiles(shares_around(probability, ess).tolist())
         return (high - low) / 2

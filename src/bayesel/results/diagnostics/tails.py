@@ -27,7 +27,7 @@ def _log_excess(chains: Array, count: int) -> Array:
 
 def _no_heavier_than_lognormal(chains: Array, count: int, margin: float) -> bool:
     """Say whether a lognormal explains the tail: a wide one resembles a power law, yet has every moment."""
-    from scipy.stats import norm
+    from scipy.special import ndtri
 
     if not ((chains > 0).all() or (chains < 0).all()):
         return False
@@ -35,8 +35,9 @@ def _no_heavier_than_lognormal(chains: Array, count: int, margin: float) -> bool
     upper_half = logs[logs.size // 2 :]
     log_sd = (upper_half.mean() - upper_half[0]) * np.sqrt(np.pi / 2)
     share = count / logs.size
-    start = norm.isf(share)
-    expected_excess = log_sd * (norm.pdf(start) / share - start)
+    start = -ndtri(share)
+    density = np.exp(-(start**2) / 2) / np.sqrt(2 * np.pi)
+    expected_excess = log_sd * (density / share - start)
     return bool(logs[-count:].mean() - logs[-count - 1] <= margin * expected_excess)
 
 
