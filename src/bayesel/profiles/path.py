@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from scipy import optimize
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
@@ -131,6 +130,8 @@ class ProfilePath:
 
     def end_at_local_minimum(self, floor: float) -> None:
         """If the last steps passed a local minimum that is below ``floor``, end the path there."""
+        from scipy.optimize import minimize_scalar
+
         values = [mode.value for mode in self.modes[-3:]]
         if len(values) < 3 or not values[1] < min(values[0], values[2], floor + 1) - SAME_VALUE:
             return
@@ -140,7 +141,7 @@ class ProfilePath:
             guess = np.array([np.interp(place, places, column) for column in points.T])
             return ascend(self.objective, self._best_guess([guess], place))
 
-        place = optimize.minimize_scalar(
+        place = minimize_scalar(
             lambda place: max(between(place).value, floor - 1e3),
             bounds=places[::2],
             options={"xatol": 1e-3 * (places[2] - places[0])},
@@ -153,6 +154,8 @@ class ProfilePath:
 
     def end_at_crossing(self, floor: float) -> None:
         """Replace the last maximum, which is below ``floor``, by the one at which the profile meets it."""
+        from scipy.optimize import brentq
+
         top, outside = self.objective.estimate.value, (self.places.pop(), self.modes.pop())
         tried = {self.places[-1]: self.last, outside[0]: outside[1]}
 
@@ -171,7 +174,7 @@ class ProfilePath:
 
         place = self.places[-1]
         if excess(place) < 0:
-            place = optimize.brentq(excess, place, outside[0], xtol=1e-11 * (outside[0] - place))
+            place = brentq(excess, place, outside[0], xtol=1e-11 * (outside[0] - place))
         if tried[place].value < floor - self.profiler.resolution:
             # The profile jumps here, so the last place above the floor is the one to go on from.
             place = max(at for at, mode in tried.items() if mode.value >= floor or at == self.places[-1])
