@@ -14,7 +14,7 @@ PAGE = Path(__file__).with_name("api.md")
 TOPICS = {
     "Models": "mean glm iv quantile_regression Model Density from_delicatessen empirical_likelihood",
     "Sampling": "sample NUTS HMC Independence RandomWalk AdaptiveMetropolis RobustAdaptiveMetropolis",
-    "Fits": "Fit load",
+    "Fits": "Fit load table",
     "Inference": "estimate evidence compare free_moments sample_many coverage proposal_study elhmc",
     "Data": "read_table datasets.load datasets.path",
     "Diagnostics": " ".join(f"diagnostics.{name}" for name in bel.diagnostics.__all__),

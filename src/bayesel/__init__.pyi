@@ -19,6 +19,7 @@ from .regression.means import mean as mean
 from .regression.quantile import quantile_regression as quantile_regression
 from .results.fit import Fit as Fit
 from .results.loading import load as load
+from .results.side_by_side import table as table
 from .samplers.hmc import HMC as HMC
 from .samplers.independence import Independence as Independence
 from .samplers.nuts import NUTS as NUTS

@@ -20,10 +20,12 @@ from bayesel.posterior.rows import Integers
 from bayesel.posterior.source import Source
 from bayesel.regression import degeneracy
 from bayesel.regression.absorption import partialled_out
+from bayesel.regression.averages import Averages
 from bayesel.regression.classical import raked
 from bayesel.regression.estimable import estimable_part
 from bayesel.regression.expressions import callers_variables
 from bayesel.regression.families import Family
+from bayesel.regression.fitted_table import FittedTable
 from bayesel.regression.model_frame import ModelFrame, Reader
 from bayesel.regression.prediction import PredictionSpec
 from bayesel.regression.priors import with_default_priors
@@ -67,6 +69,8 @@ class FormulaModel(Model):
     row_options: RowOptions
     may_be_labels: Collection[str] = ()  # "response", or the roles of further variables
     prediction_shape: tuple[int, ...] = ()  # of one row's prediction
+    predicts_response = True  # If not, effects and contrasts are given only on the linear predictor.
+    fitted_table: FittedTable
     _prediction: PredictionSpec
 
     @abstractmethod
@@ -127,6 +131,7 @@ class FormulaModel(Model):
                 **with_default_priors(options, names, equations.priors),
                 notes=(*data.frame.rows.notes, *equations.notes, *frame.omissions),
                 absorbed_parameters=data.absorbed_parameters,
+                fitted_table=FittedTable.of(reader, data.frame),
                 used_rows=frame.rows.positions,
                 moment_names=data.frame.moment_names,
                 row_options=frame.rows.options,
@@ -159,6 +164,10 @@ class FormulaModel(Model):
     def description(self) -> dict[str, str]:
         effects = self._prediction.effects
         return super().description | ({"Absorbed effects": str(effects.levels)} if effects else {})
+
+    def averages(self, draws: Array, table: Any, scale: str) -> Averages:
+        """Return what `Fit.effects` and `Fit.contrasts` are made from."""
+        return Averages(self, self._prediction, draws, table, scale)
 
     def predict(self, draws: ArrayLike, table: Any) -> Array:
         """Return the conditional mean, or quantile, of the response.

@@ -1,5 +1,6 @@
 """The numbers and sentences of a summary, without pandas."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +25,33 @@ class Estimates(NamedTuple):
     notes: list[str]
 
 
-def estimates(fit: FitRecord, level: float) -> Estimates:
+def estimates(
+    fit: FitRecord, level: float, exponentiate: bool = False, prob_positive: bool = False
+) -> Estimates:
     """Summarise each parameter. Quantiles come first if any parameter lacks a mean or a variance."""
     level = probability("level", level)
+    rows, columns, notes = _of_ratios(fit, level) if exponentiate else _of_draws(fit, level)
+    if not prob_positive:
+        return Estimates(rows, columns, notes)
+    place = columns.index("upper") + 1
+    columns = (*columns[:place], "prob_positive", *columns[place:])
+    for name, row in rows.items():
+        row["prob_positive"] = np.nan if np.isnan(row["median"]) else float((fit[name] > 0).mean())
+    return Estimates({name: {key: row[key] for key in columns} for name, row in rows.items()}, columns, notes)
+
+
+@np.errstate(over="ignore", under="ignore")
+def _of_ratios(fit: FitRecord, level: float) -> Estimates:
+    """Summarise the exponentials. Ranks carry over, so only the moments need the new draws."""
+    logs = _of_draws(fit, level)
+    ratios = _of_draws(replace(fit, draws=np.exp(fit.draws), tail_indices=None), level)
+    for name, row in ratios.rows.items():
+        row |= {key: float(np.exp(logs.rows[name][key])) for key in ("lower", "median", "upper")}
+        row |= {key: logs.rows[name][key] for key in DIAGNOSTICS}
+    return ratios
+
+
+def _of_draws(fit: FitRecord, level: float) -> Estimates:
     rows, moments = {}, {}
     for j, name in enumerate(fit.names):
         if fit.draws.size and np.isfinite(fit.draws[:, :, j]).all():
@@ -74,14 +99,17 @@ def _tail_notes(moments: dict[str, int]) -> list[str]:
     return notes
 
 
-def summary_record(fit: FitRecord, level: float = 0.95) -> dict[str, Any]:
+def summary_record(
+    fit: FitRecord, level: float = 0.95, exponentiate: bool = False, prob_positive: bool = False
+) -> dict[str, Any]:
     """Return the summary and the facts of the run as JSON values, with None for NaN and infinity."""
-    rows, _, notes = estimates(fit, level)
+    rows, _, notes = estimates(fit, level, exponentiate, prob_positive)
     return {
         "parameters": {name: {key: _finite(row[key]) for key in row} for name, row in rows.items()},
         "problems": list(fit.problems),
         "notes": notes,
         "level": float(level),
+        **({"exponentiated": True} if exponentiate else {}),
         "model": dict(fit.description),
         "priors": dict(fit.priors),
         "method": fit.method,

@@ -62,9 +62,9 @@ def _png(figure: "Figure") -> str:
     return base64.b64encode(image.getvalue()).decode("ascii")
 
 
-def write_fit_report(fit: FitRecord, path: FilePath, level: float = 0.95) -> Path:
+def write_fit_report(fit: FitRecord, path: FilePath, level: float = 0.95, exponentiate: bool = False) -> Path:
     """Write a fit's verdict, summary, plots, model, priors, seed and versions. This is `Fit.report`."""
-    summary = summarise(fit, level)
+    summary = summarise(fit, level, exponentiate)
     report = replace(
         _brief_report(fit, summary),
         notes=[f"Lower and upper bound the central {100 * level:.10g}% interval.", *summary.notes],

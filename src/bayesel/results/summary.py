@@ -3,7 +3,7 @@
 import html
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -14,6 +14,7 @@ from bayesel.signals import relayed_signals
 from bayesel.wording import counted, listed
 
 WIDTH = 100
+EXPONENTIATED = "Each parameter is exponentiated, which makes a log odds, rate or hazard ratio a ratio."
 
 
 class Summary(pd.DataFrame):
@@ -22,14 +23,15 @@ class Summary(pd.DataFrame):
     Anything derived from it, such as a selection of rows, is a plain data frame.
     """
 
-    _metadata: ClassVar[list[str]] = ["heading", "findings", "notes"]
+    _metadata: ClassVar[list[str]] = ["heading", "findings", "notes", "holds_ratios"]
     heading: tuple[str, ...] = ()
     findings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    holds_ratios: bool = False
 
     def formatted(self) -> pd.DataFrame:
         """Return the table as text, each row to the digits that its spread warrants."""
-        rows = [_format_row(row) for row in self.to_dict("records")]
+        rows = [_format_row(row, self.holds_ratios) for row in self.to_dict("records")]
         return pd.DataFrame(rows, index=self.index, columns=self.columns).rename_axis(None)
 
     def __repr__(self) -> str:
@@ -46,19 +48,30 @@ class Summary(pd.DataFrame):
 
 
 @relayed_signals()
-def summarise(fit: FitRecord, level: float = 0.95) -> Summary:
+def summarise(
+    fit: FitRecord, level: float = 0.95, exponentiate: bool = False, prob_positive: bool = False
+) -> Summary:
     """Return the summary of ``fit``, with equal-tailed intervals of probability ``level``."""
-    rows, columns, notes = estimates(fit, level)
+    rows, columns, notes = estimates(fit, level, exponentiate, prob_positive)
     summary = Summary(list(rows.values()), index=pd.Index(fit.names, name="parameter"), columns=list(columns))
-    summary.notes = tuple(notes)
+    summary.notes, summary.holds_ratios = tuple(notes), bool(exponentiate)
     facts = [*fit.description.items(), ("Priors", _priors(fit.priors)), *run_facts(fit).items()]
     summary.heading = tuple(f"{label}: {text}" for label, text in facts if text)
-    summary.findings = (
-        f"lower and upper bound the central {100 * level:.10g}% interval.",
-        *(f"Note: {note}" for note in notes),
-        *([f"Problem: {problem}" for problem in fit.problems] or ["No problems were reported."]),
-    )
+    remarks = [f"lower and upper bound the central {100 * level:.10g}% interval."]
+    if exponentiate:
+        remarks.append(EXPONENTIATED)
+    if prob_positive:
+        remarks.append(f"prob_positive is the probability of a value above {1 if exponentiate else 0}.")
+    summary.findings = (*remarks, *findings(notes, fit.problems))
     return summary
+
+
+def findings(notes: Sequence[str], problems: Sequence[str]) -> list[str]:
+    """Return the lines that end a summary."""
+    return [
+        *(f"Note: {note}" for note in notes),
+        *([f"Problem: {problem}" for problem in problems] or ["No problems were reported."]),
+    ]
 
 
 def run_facts(fit: FitRecord) -> dict[str, str]:
@@ -91,31 +104,37 @@ def _wrapped(lines: tuple[str, ...]) -> str:
     )
 
 
-def _format_row(row: Mapping[Any, Any]) -> list[str]:
+def _format_row(row: Mapping[Any, Any], is_ratio: bool) -> list[str]:
     try:
-        spread = float(row["upper"] - row["lower"]) / 4
-    except (KeyError, TypeError):  # The user has changed the columns.
+        lower, upper = (math.log(row[end]) if is_ratio else row[end] for end in ("lower", "upper"))
+        spread = float(upper - lower) / 4
+    except (KeyError, TypeError, ValueError):  # The user has changed the columns, or a ratio is zero.
         spread = math.nan
-    return [_format_cell(str(column), value, spread) for column, value in row.items()]
+    return [_format_cell(str(column), value, spread, is_ratio) for column, value in row.items()]
 
 
-def _format_cell(column: str, value: Any, spread: float) -> str:
+def _format_cell(column: str, value: Any, spread: float, is_ratio: bool) -> str:
     if not isinstance(value, float):
         return str(value)
     if not math.isfinite(value):
         return "-" if math.isnan(value) else str(value)
     if column.startswith("ess_"):
         return str(int(value))
-    if column == "r_hat":
+    if column in ("r_hat", "prob_positive"):
         return f"{value:.3f}" if value < 1000 else f"{value:.3g}"
     if column.startswith("mcse_"):
-        return _to_precision(value, value, digits=2)
+        return to_precision(value, value, digits=2)
     if column in ("estimate", "mean", "lower", "median", "upper"):
-        return _to_precision(value, spread, digits=3)
-    return _to_precision(value, value, digits=3)
+        return (ratio_text if is_ratio else to_precision)(value, spread, digits=3)
+    return to_precision(value, value, digits=3)
 
 
-def _to_precision(value: float, scale: float, digits: int) -> str:
+def ratio_text(value: float, log_scale: float, digits: int) -> str:
+    """Write a ratio whose logarithm has this spread. The ends of its interval can differ by powers of ten."""
+    return to_precision(value, value * min(log_scale, 1.0), digits)
+
+
+def to_precision(value: float, scale: float, digits: int) -> str:
     """Write ``value`` down to the decimal place of the last of ``digits`` significant digits of ``scale``."""
     if not 0 < scale < math.inf:
         return f"{value:.6g}"

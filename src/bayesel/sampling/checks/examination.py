@@ -11,9 +11,10 @@ from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.initialisation import Initialisation
 from bayesel.optimize.modes import find_modes
 from bayesel.parallel.workers import Workers
-from bayesel.posterior.evaluator import Tally
+from bayesel.posterior.evaluator import Tally, prior_evaluator
 from bayesel.results.checks import convergence_problems
 from bayesel.results.fit import Fit
+from bayesel.results.prior_sensitivity import with_log_prior
 from bayesel.samplers.distribution import Proposal
 from bayesel.samplers.independence import Independence
 from bayesel.sampling.checks.findings import (
@@ -53,7 +54,12 @@ def examined(
     # The evaluations of a check are not counted, so without checks a user's function is left alone.
     may_probe = not fit.interrupted and (diagnose or target.prior.is_normalised)
     tails = tail_indices(target, initialisation.mode) if initialisation and may_probe else None
-    return replace(fit, problems=findings.problems, notes=findings.notes, tail_indices=tails)
+    fit = replace(fit, problems=findings.problems, notes=findings.notes, tail_indices=tails)
+    if diagnose and isinstance(target, Model) and fit.draws.size and not fit.interrupted:
+        with np.errstate(all="ignore"):
+            draws = fit.draws.reshape(-1, len(fit.names))
+            fit = with_log_prior(fit, prior_evaluator(target.prior).values(draws))
+    return fit
 
 
 def _examine_target(

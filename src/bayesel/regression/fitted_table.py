@@ -1,0 +1,39 @@
+"""What a formula model keeps of its table, in order to average predictions over it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesel.arguments import Array
+from bayesel.regression.model_frame import ModelFrame, Reader
+
+
+@dataclass(frozen=True)
+class FittedTable:
+    frame: pd.DataFrame  # all the rows, since a lag may look at one that is not used
+    offset: Array | None  # if it was given as values
+    design_names: list[str]
+    response: Array
+    response_levels: list[Any]  # if it holds labels
+
+    @staticmethod
+    def of(reader: Reader, frame: ModelFrame) -> "FittedTable":
+        """Copy the columns that predictions need, so that a later change to the table alters no result."""
+        prediction, offset = frame.prediction, reader.given.get("offset")
+        names = [name for expression in prediction.states for name in expression.columns]
+        if prediction.lags_within_clusters and prediction.cluster_column is not None:
+            names.append(prediction.cluster_column)
+        return FittedTable(
+            reader.frame[list(dict.fromkeys(names))].copy(),
+            None if offset is None else offset.copy(),
+            frame.names,
+            frame.variables["response"],
+            frame.levels.get("response", []),
+        )
+
+    @property
+    def outcomes(self) -> list[Any]:
+        """The response's values, in the order in which a model predicts their chances."""
+        return self.response_levels or [f"{value:.15g}" for value in np.unique(self.response)]
