@@ -74,10 +74,10 @@ def sensitivities(draws: Array, log_factor: Array) -> Array:
     stride = -(-log_factor.size // _MOST_DRAWS)
     columns, logs = draws.reshape(log_factor.size, -1)[::stride].T, log_factor.ravel()[::stride]
     # So near a power of 1 the weights are all but equal, and need no smoothing.
-    weights = [np.exp((power - 1) * (logs - np.median(logs)))[None] for power in _POWERS]
+    weaker, stronger = [np.exp((power - 1) * (logs - np.median(logs)))[None] for power in _POWERS]
     return np.array(
         [
-            float(array_stats.power_scale_sense(column[None], *weights, *_POWERS))
+            float(array_stats.power_scale_sense(column[None], weaker, stronger, *_POWERS))
             if np.ptp(column) and np.ptp(logs)
             else 0.0
             for column in columns

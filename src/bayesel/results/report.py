@@ -14,6 +14,9 @@ import pandas as pd
 
 from bayesel.results.archive import FilePath, atomic_file
 from bayesel.results.checks import convergence_problems
+from bayesel.results.interval_rows import interval_rows
+from bayesel.results.prior_sensitivity import SENSITIVE, can_measure, sensitivities
+from bayesel.results.quantities import QUANTITIES
 from bayesel.results.record import FitRecord
 from bayesel.results.summary import Summary, run_facts, summarise
 from bayesel.wording import counted
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DOTS_PER_INCH = 130
+_MOST_PLOTTED = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +42,10 @@ class Report:
     figures: Mapping[str, "Figure"] = field(default_factory=dict)
     facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
-    def write(self, path: FilePath) -> Path:
-        """Replace the file at ``path`` atomically, and return that path."""
+    def write(self, path: FilePath, template: str = "report.html", **content: Any) -> Path:
+        """Replace the file at ``path`` atomically, and return that path. A template may add ``content``."""
         with atomic_file(path) as file:
-            page = _template("report.html").render(vars(self), png=_png)
+            page = _template(template).render(vars(self), png=_png, **content)
             file.write(page.encode("utf-8", errors="replace"))
         return Path(path).expanduser()
 
@@ -63,15 +67,37 @@ def _png(figure: "Figure") -> str:
 
 
 def write_fit_report(fit: FitRecord, path: FilePath, level: float = 0.95, exponentiate: bool = False) -> Path:
-    """Write a fit's verdict, summary, plots, model, priors, seed and versions. This is `Fit.report`."""
-    summary = summarise(fit, level, exponentiate)
+    """Write the model, its data, what needs attention, the estimates, and then the diagnostics."""
+    summary, data = summarise(fit, level, exponentiate), dict(fit.description)
+    shown = summary.formatted()
     report = replace(
         _brief_report(fit, summary),
-        notes=[f"Lower and upper bound the central {100 * level:.10g}% interval.", *summary.notes],
+        title=data.pop("Model", "Posterior report"),
+        subtitle="",
+        notes=[f"Note: {note}" for note in summary.notes],
+        tables={**_priors(fit), "Diagnostics": shown.drop(columns=["lower", "median", "upper"])},
         figures=_figures(fit, summary),
-        facts={"Model": fit.description, "Priors": fit.priors, "Run": _run(fit), "Versions": fit.versions},
+        facts={"Run": _run(fit), "Versions": fit.versions},
     )
-    return report.write(path)
+    return report.write(
+        path,
+        "fit.html",
+        data={name: data[name] for name in sorted(data, key=lambda name: name not in (QUANTITIES, "Rows"))},
+        intervals=interval_rows(summary),
+        level=f"{100 * level:.10g}%",
+        holds_ratios=summary.holds_ratios,
+    )
+
+
+def _priors(fit: FitRecord) -> dict[str, pd.DataFrame]:
+    """Return each parameter's prior and its sensitivity to it, by heading, as far as they are known."""
+    table = pd.DataFrame(index=fit.names)
+    if fit.priors:
+        table["prior"] = [fit.priors.get(name, "") for name in fit.names]
+    if can_measure(fit):
+        values = sensitivities(fit.draws, fit.statistics["log_prior"])
+        table[f"sensitivity (high from {SENSITIVE})"] = [f"{value:.3f}" for value in values]
+    return {} if table.empty else {"Priors": table}
 
 
 def fit_html(fit: FitRecord) -> str:
@@ -81,7 +107,12 @@ def fit_html(fit: FitRecord) -> str:
 
 def _brief_report(fit: FitRecord, summary: Summary) -> Report:
     # A fit made with diagnose=False has no problems only because nobody looked.
-    problems = fit.problems or convergence_problems(fit.draws, fit.names, fit.statistics)
+    # A derived quantity may rightly be constant, as an event that every draw meets is.
+    checked = (
+        (fit.draws != fit.draws[:1, :1]).any(axis=(0, 1)) if QUANTITIES in fit.description else slice(None)
+    )
+    names = np.array(fit.names, object)[checked].tolist()
+    problems = fit.problems or convergence_problems(fit.draws[..., checked], names, fit.statistics)
     if problems:
         verdict = f"{counted(len(problems), 'problem')} found. Do not rely on these results yet."
     else:
@@ -111,26 +142,20 @@ def _run(fit: FitRecord) -> dict[str, str]:
 
 def _figures(fit: FitRecord, summary: Summary) -> dict[str, "Figure"]:
     from bayesel.results import plots
-    from bayesel.results.plots.selection import SHOWN_BY_DEFAULT
 
     if not fit.draws.size or not np.isfinite(fit.draws).all():
         return {}
 
-    def worst(count: int) -> tuple[str, list[int]]:
-        """Return the end of a heading, and the parameters that mix worst."""
-        positions = sorted(np.argsort(summary["ess_bulk"].to_numpy(), kind="stable")[:count].tolist())
-        return f": the {count} parameters with the least ESS" * (count < len(fit.names)), positions
-
+    positions = sorted(np.argsort(summary["ess_bulk"].to_numpy(), kind="stable")[:_MOST_PLOTTED].tolist())
+    ending = f": the {_MOST_PLOTTED} parameters with the least ESS" * (len(positions) < len(fit.names))
     figures = {}
     with plots.style.detached():
         if (known := plots.known_distribution(fit)) is not None:
             figures["Draws against the true density"] = plots.density(fit, known)
             figures["Draws against the true quantiles"] = plots.qq(fit, known)
-        ending, positions = worst(SHOWN_BY_DEFAULT)
         figures[f"Densities and traces{ending}"] = plots.overview(fit, parameters=positions)
         if len(fit.names) > 1:
             figures["Pairs"] = plots.pairs(fit)
-        ending, positions = worst(12)
         figures[f"Ranks{ending}"] = plots.ranks(fit, parameters=positions)
         figures[f"Autocorrelation{ending}"] = plots.autocorrelation(fit, parameters=positions)
         if "acceptance" in fit.statistics:

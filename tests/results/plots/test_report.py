@@ -10,6 +10,7 @@ from matplotlib import pyplot
 
 from bayesel.results import report
 from bayesel.results.fit import Fit
+from bayesel.results.interval_rows import interval_rows
 
 MARKUP = '<script>"$x$" & {{ 7 }}</script>'
 
@@ -39,7 +40,7 @@ def fit():
         names=[MARKUP, "größe"],
         statistics={"acceptance": np.full((4, 500), 0.8)},
         seed=20240229,
-        description={"Formula": MARKUP},
+        description={"Model": MARKUP, "Rows": "50, in 5 clusters"},
         priors={"größe": "normal(0, 10)"},
         notes=[MARKUP],
     )
@@ -47,17 +48,37 @@ def fit():
 
 def test_a_report_is_complete_ordered_and_self_contained(fit, tmp_path):
     page = written(fit, tmp_path)
-    parts = ["No problems were found.", "Summary", "Densities and traces", "Model", "normal(0, 10)", "Run"]
+    parts = [MARKUP, "50, in 5 clusters", "No problems were found.", "Estimates", "normal(0, 10)"]
+    parts += ["Diagnostics", "Densities and traces", "Run"]
     places = [page.texts.index(part) for part in [*parts, np.__version__]]
     assert places == sorted(places)
     assert "seed 20240229" in page.texts[page.texts.index("Draws") + 1]
-    assert page.texts.count(MARKUP) == 3
+    assert page.texts.count(MARKUP) == 5
+    assert f"Note: {MARKUP}" in page.texts
     assert not page.tags & {"script", "link"}
     assert len(page.links) == 5
     for link in page.links:
         png = base64.b64decode(link.removeprefix("data:image/png;base64,"), validate=True)
         assert pyplot.imread(io.BytesIO(png)).std() > 0.01
     assert pyplot.get_fignums() == []
+
+
+@pytest.mark.parametrize("exponentiate", [False, True])
+def test_only_the_levels_of_a_term_share_a_scale(exponentiate):
+    draws = np.linspace([100, 1, -4, -1], [200, 2, -2, 1], 1001)[None]
+    fit = Fit(draws=draws, names=["Intercept", "g[T.b]", "g[T.c]", "x"])
+    rows = interval_rows(fit.summary(0.999999, exponentiate=exponentiate))
+    assert [row.places for row in rows] == [[74, 86, 98], [62, 68, 74], [2, 14, 26], [2, 50, 98]]
+    assert [row.excludes_zero for row in rows] == [True, True, True, False]
+
+
+def test_an_event_that_every_draw_meets_is_no_problem(fit):
+    assert "No problems" in fit.derive({"sure": "größe < 100"})._repr_html_()
+
+
+def test_the_interval_plot_draws_the_summarys_intervals(fit):
+    lines = fit.plot("intervals", level=0.8).axes[0].collections[0].get_segments()
+    np.testing.assert_allclose(np.array(lines)[..., 0], fit.summary(0.8)[["lower", "upper"]])
 
 
 def test_the_notebook_fragment_is_light_and_gives_problems_first(fit):
@@ -82,9 +103,9 @@ def test_of_many_parameters_the_worst_mixing_are_plotted(monkeypatch, tmp_path):
     draws = np.random.default_rng(1).normal(size=(2, 100, 50))
     draws[0, :, 49] += 5
     contents = {}
-    monkeypatch.setattr(report.Report, "write", lambda self, path: contents.update(vars(self)))
+    monkeypatch.setattr(report.Report, "write", lambda self, *_, **__: contents.update(vars(self)))
     Fit(draws=draws, names=[f"p{i}" for i in range(50)]).report(tmp_path / "report.html")
-    figure = contents["figures"]["Densities and traces: the 36 parameters with the least ESS"]
+    figure = contents["figures"]["Densities and traces: the 12 parameters with the least ESS"]
     assert "p49" in [axes.get_title() for axes in figure.axes]
 
 

@@ -20,6 +20,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from bayesel.arguments import one_of
+from bayesel.results.plots.forest import intervals
 from bayesel.results.plots.joint import pairs
 from bayesel.results.plots.live import LivePlot
 from bayesel.results.plots.marginals import density, histogram, overview, qq, quantile_function
@@ -32,6 +33,7 @@ __all__ = [
     "autocorrelation",
     "density",
     "histogram",
+    "intervals",
     "overview",
     "pairs",
     "plot_fit",
@@ -43,7 +45,18 @@ __all__ = [
 
 KINDS: dict[str, Any] = {
     plot.__name__: plot
-    for plot in (overview, trace, histogram, density, autocorrelation, qq, ranks, pairs, acceptance)
+    for plot in (
+        overview,
+        intervals,
+        trace,
+        histogram,
+        density,
+        autocorrelation,
+        qq,
+        ranks,
+        pairs,
+        acceptance,
+    )
 }
 
 
