@@ -13,10 +13,12 @@ from .integrations.elhmc import elhmc as elhmc
 from .likelihood.matrix import empirical_likelihood as empirical_likelihood
 from .models.density import Density as Density
 from .models.model import Model as Model
+from .regression.cox import cox as cox
 from .regression.glm import glm as glm
 from .regression.iv import iv as iv
 from .regression.means import mean as mean
 from .regression.quantile import quantile_regression as quantile_regression
+from .regression.treatment import treatment_effect as treatment_effect
 from .results.fit import Fit as Fit
 from .results.loading import load as load
 from .results.side_by_side import table as table

@@ -75,7 +75,7 @@ class Estimate:
             self._maxima = find_maxima(model, hints)
             self._corrector = Corrector(self._maxima)
         self._sets: dict[tuple[int, float], Array] = {}
-        self.problems = [*problems_of(self._maxima), *self._corrector.problems]
+        self.problems = [*self.model.problems, *problems_of(self._maxima), *self._corrector.problems]
 
     @property
     def theta(self) -> Array:

@@ -30,6 +30,7 @@ class Target(ABC):
     initial: Array
     prior: Prior
     notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # that are known before any fit
     calibration: Calibration | None = None  # set, on a copy, by `calibrated`; without it nothing is corrected
 
     def _set(self, **attributes: Any) -> None:

@@ -21,6 +21,9 @@ _FROM_R = {
     "offset": "Give it as the offset option instead",
     "factor": "Write a factor as C(...)",
     "cbind": "Give the proportion as the response, and the number of trials as survey weights",
+    "Surv": "Give the time alone as the response of cox, and the status as its event",
+    "strata": "Give it as the baseline_strata of cox",
+    "cluster": "Give it as the clusters option instead",
     "ns": "Write a natural spline as cr(x, df=4, constraints='center')",
 }
 _ALONG_ROWS = {

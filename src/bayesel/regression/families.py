@@ -1,6 +1,7 @@
 """The families and links of `glm`."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +47,10 @@ _FAMILIES = {
     "binomial": (("logit", "probit", "cloglog", "loglog", "cauchit", "log", "identity"), (0.0, 1.0)),
     "poisson": (("log", "identity", "sqrt"), (0.0, math.inf)),
     "gamma": (("inverse", "log", "identity"), (0.0, math.inf)),
+    "ordinal": (("logit", "probit", "cloglog", "loglog"), (0.0, 1.0)),
+    "multinomial": (("logit",), (0.0, 1.0)),
 }
+_NEGATIVE_BINOMIAL = re.compile(r"neg.*bin|n[\W_]?binom|nb\d?$|quasi[\W_]?poisson")
 _NOT_CONCAVE = {"gaussian_log", "gaussian_inverse", "binomial_cauchit", "gamma_identity"}
 
 
@@ -62,6 +66,11 @@ class Family:
         """Return the family that a user asked for. Case does not matter."""
         if not isinstance(name, str) or not isinstance(link, str | None):
             raise TypeError("family and link must be names, such as family='binomial', link='probit'")
+        if _NEGATIVE_BINOMIAL.match(name.lower()):
+            raise ValueError(
+                f"there is no family {name!r}, and none is needed: 'poisson' already allows for "
+                "overdispersion, since it assumes only that the mean is right"
+            )
         links = _FAMILIES[one_of("family", name.lower(), _FAMILIES)][0]
         if link is not None and link.lower() not in links:
             hint = f"Its links are {', '.join(links)}." if link.lower() in LINKS else suggestion(link, links)

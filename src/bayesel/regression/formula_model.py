@@ -1,5 +1,6 @@
 """`FormulaModel`: what a regression must supply, and how a model is built from that."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext
@@ -46,6 +47,13 @@ class Equations:
     names: list[str] | None = None  # of the parameters, if they are not the design's columns
     notes: tuple[str, ...] = ()
     attributes: dict[str, Any] = field(default_factory=dict)  # for the model to keep
+
+
+def refuse_row_options(model: str, options: Mapping[str, Any], reasons: Mapping[str, str]) -> None:
+    """Raise if an option is given that does not suit a model, for one of these reasons."""
+    for name, reason in reasons.items():
+        if options.get(name) is not None:
+            raise ValueError(f"{model} cannot take {name}, since {reason}")
 
 
 class FormulaModel(Model):
@@ -133,7 +141,7 @@ class FormulaModel(Model):
                 absorbed_parameters=data.absorbed_parameters,
                 fitted_table=FittedTable.of(reader, data.frame),
                 used_rows=frame.rows.positions,
-                moment_names=data.frame.moment_names,
+                moment_names=equations.names or data.frame.moment_names,
                 row_options=frame.rows.options,
                 weighted_units=frame.rows.units,
                 _prediction=replace(frame.prediction, effects=data.effects),
@@ -182,9 +190,10 @@ class FormulaModel(Model):
         Returns
         -------
         ndarray
-            Shaped like ``draws``, with the table's rows on the last axis. It is NaN in rows with a
-            missing value or a level that was left out, and where a draw gives a mean outside the
-            family's range. Absorbed effects are at their estimates, given each draw.
+            Shaped like ``draws``, with the table's rows on the last axis, or before an axis of
+            categories. It is NaN in rows with a missing value or a level that was left out, and where a
+            draw gives a mean outside the family's range. Absorbed effects are at their estimates, given
+            each draw.
         """
         theta, frame = real_array("draws", draws), as_pandas(table)
         if theta.shape[-1:] != (len(self.names),):
@@ -192,7 +201,8 @@ class FormulaModel(Model):
                 f"draws must have {len(self.names)} parameters on the last axis, not shape {theta.shape}"
             )
         flat = theta.reshape(-1, theta.shape[-1])
-        require_memory(8 * len(flat) * len(frame), f"predicting {len(frame):,} rows for {len(flat):,} draws")
+        size = 8 * len(flat) * len(frame) * math.prod(self.prediction_shape)
+        require_memory(size, f"predicting {len(frame):,} rows for {len(flat):,} draws")
         out = np.full((len(flat), len(frame), *self.prediction_shape), np.nan)
         step = max(_PREDICTIONS_AT_ONCE // max(len(flat), 1), 1)
         for rows, design, offset in self._prediction.blocks(frame):

@@ -15,6 +15,8 @@ from bayesel.regression.cluster_sums import ClusterSums, cluster_sums
 from bayesel.regression.families import LINKS, Family
 from bayesel.regression.formula_model import Equations, FormulaModel
 from bayesel.regression.index_source import IndexSource
+from bayesel.regression.multinomial import MultinomialModel
+from bayesel.regression.ordinal import OrdinalModel
 from bayesel.regression.priors import coefficient_priors, unit_intercept
 from bayesel.regression.regression_data import RegressionData
 from bayesel.regression.responses import check_response
@@ -24,6 +26,7 @@ from bayesel.regression.separation import refuse_separation
 _USUAL_STEPS, _MOST_STEPS = 20, 100
 # Of the linear predictor's spread. Convergence is quadratic, so the last step leaves about its square.
 _TOLERANCE = 1e-6
+_OF_CATEGORIES: dict[str, type[FormulaModel]] = {"ordinal": OrdinalModel, "multinomial": MultinomialModel}
 _NO_ROOT = (
     "No coefficients were found that solve the equations with a valid mean in every row, so the "
     "posterior may press against that limit. Another link may suit the data better."
@@ -49,10 +52,11 @@ def glm(
         ``"y ~ x | firm + state:year"``.
     table : data frame or dict
         Incomplete rows are dropped, and ``notes`` says how many.
-    family : {"gaussian", "binomial", "poisson", "gamma"}
-        The variance function. A binomial response is boolean, two labels, or from 0 to 1.
+    family : {"gaussian", "binomial", "poisson", "gamma", "ordinal", "multinomial"}
+        The variance function. A binomial response is boolean, two labels, or from 0 to 1. The last two are
+        for ordered and unordered categories, and their moments are the score.
     link : str, optional
-        The defaults are identity, logit, log and inverse, in the order of the families.
+        The defaults are identity, logit, log, inverse, logit and logit, in the order of the families.
     offset : str or array_like, optional
         Added to the linear predictor: a column's name, an expression such as ``"log(t)"``, or values.
     **options
@@ -63,8 +67,8 @@ def glm(
     title = f"{formula}, {chosen.name} family, {chosen.link} link"
     if offset is not None:
         title += f", offset {offset}" if isinstance(offset, str) else ", with an offset"
-    labelled = ["response"] if chosen.name == "binomial" else []
-    return GeneralisedLinearModel.from_formula(
+    labelled = ["response"] if chosen.name in ("binomial", *_OF_CATEGORIES) else []
+    return _OF_CATEGORIES.get(chosen.name, GeneralisedLinearModel).from_formula(
         title, formula, table, options, variables={"offset": offset}, family=chosen, may_be_labels=labelled
     )
 

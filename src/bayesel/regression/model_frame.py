@@ -12,7 +12,7 @@ from bayesel.arguments import Array
 from bayesel.models.observations import ModelKeywords, RowOptions
 from bayesel.posterior.rows import Integers
 from bayesel.regression.cells import FactorCells
-from bayesel.regression.complete_rows import CompleteRows, complete_rows, numbers_by_row
+from bayesel.regression.complete_rows import CompleteRows, by_row, complete_rows, numbers_by_row
 from bayesel.regression.design import Column, DesignSpec, in_order, labels_in, numeric
 from bayesel.regression.effect_terms import (
     Absorbed,
@@ -31,7 +31,7 @@ from bayesel.regression.parsing import (
 )
 from bayesel.regression.prediction import PredictionSpec, row_checks_of
 from bayesel.regression.table import Table, with_text_names
-from bayesel.regression.transforms import Mask
+from bayesel.regression.transforms import Mask, parts_of
 from bayesel.tables.columns import as_pandas
 
 
@@ -43,6 +43,7 @@ class ModelFrame:
     response_name: str
     variables: dict[str, Array]  # the response and any others, by role
     levels: dict[str, list[Any]]  # of the variables that hold labels, which are coded from 0
+    alphabetical: set[str]  # those of them whose labels are text, in no stated order
     design: Array
     instruments: Array  # the design itself, if there are none
     columns: list[Column]
@@ -96,18 +97,28 @@ class Reader:
         if self.effects:
             if absorbs_in is None:
                 raise ValueError(
-                    "only glm and iv can absorb effects with |. Write the factor as a term, as C(firm)"
+                    "only glm and iv can absorb effects with |, and not for a response of categories. Write "
+                    "the factor as a term, as C(firm), or give it as the baseline_strata of cox"
                 )
             refuse_options(self.options)
             # Effects stand in for the intercept, so factors are coded as if there were one.
             self.sides = [(INTERCEPT, *(term for term in side if term != INTERCEPT)) for side in self.sides]
         self.written = {"response": response}
-        self.written |= {role: parse_variable(role, text, frame, scope) for role, text in texts.items()}
+        self.written |= {
+            role: parse_variable(role, text, frame, scope, role in may_be_labels)
+            for role, text in texts.items()
+        }
         self.given = {
-            role: numbers_by_row(role, values, frame)
+            role: self._given(role, values)
             for role, values in variables.items()
             if role not in texts and values is not None
         }
+
+    def _given(self, role: str, values: Any) -> Any:
+        """Return a variable that was given as values: an array of numbers, or else a series of labels."""
+        column = by_row(role, values, self.frame)
+        is_labels = role in self.may_be_labels and column.dtype.kind not in "biuf"
+        return column if is_labels else numbers_by_row(role, column, self.frame)
 
     def read(self, left_out: Integers | None = None) -> ModelFrame:
         """Build the matrices, without the rows that are incomplete or ``left_out``."""
@@ -126,6 +137,11 @@ class Reader:
             self.written["response"].text,
             variables,
             levels,
+            {
+                role
+                for role in levels
+                if role in self.written and _is_alphabetical(rows.values[self.written[role]])
+            },
             matrices[0],
             matrices[-1],
             columns[0],
@@ -154,15 +170,16 @@ class Reader:
 
     def _variables(self, rows: CompleteRows) -> tuple[dict[str, Array], dict[str, list[Any]]]:
         variables, levels = {}, {}
-        for role, expression in self.written.items():
-            labels = labels_in(value := rows.values[expression])
-            if labels is None or role not in self.may_be_labels:
-                variables[role] = numeric(f"the {role} {expression.text!r}", value)[rows.positions]
+        values = {role: rows.values[expression] for role, expression in self.written.items()} | self.given
+        for role, value in values.items():
+            if (labels := labels_in(value)) is None or role not in self.may_be_labels:
+                what = f"the {role} {self.written[role].text!r}" if role in self.written else role
+                variables[role] = numeric(what, value)[rows.positions]
                 continue
             labels = labels.iloc[rows.positions]
             found = in_order(labels.unique())
             variables[role], levels[role] = found.get_indexer(labels).astype(float), found.tolist()
-        return variables | {role: values[rows.positions] for role, values in self.given.items()}, levels
+        return variables, levels
 
     def _prediction(
         self, spec: DesignSpec, table: Table, rows: CompleteRows, absorbed: Absorbed | None
@@ -180,6 +197,12 @@ class Reader:
             self.options.column_names.get("clusters"),
             spec.levels_only_in(rows.values, absorbed.dropped) if absorbed else {},
         )
+
+
+def _is_alphabetical(value: Any) -> bool:
+    categorical = pd.Categorical(parts_of(value)[0])
+    labels = categorical.categories
+    return not categorical.ordered and labels.inferred_type == "string" and labels.is_monotonic_increasing
 
 
 def _others(frame: pd.DataFrame, taken: Collection[str]) -> list[str]:

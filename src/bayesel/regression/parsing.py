@@ -62,9 +62,13 @@ def parse_instruments(
     return terms
 
 
-def parse_variable(role: str, text: str, frame: pd.DataFrame, variables: Mapping[str, Any]) -> Expression:
+def parse_variable(
+    role: str, text: str, frame: pd.DataFrame, variables: Mapping[str, Any], may_be_condition: bool = False
+) -> Expression:
+    signs = "(<=>" if may_be_condition else "("
     try:
-        return Expression.parse(text, "(" in text and text not in frame.columns, frame, variables)
+        is_code = text not in frame.columns and any(sign in text for sign in signs)
+        return Expression.parse(text, is_code, frame, variables)
     except SyntaxError:
         raise ValueError(f"{role} {text!r} is neither a column nor an expression such as 'log(t)'") from None
 

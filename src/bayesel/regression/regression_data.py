@@ -56,6 +56,13 @@ class RegressionData:
         """The offset, which is empty if there is none."""
         return self.variables.get("offset", np.zeros(0))
 
+    @property
+    def counts(self) -> Array:
+        """How often each row occurs, which its survey weight does not change."""
+        counts = self.frame.rows.options.columns.get("counts", np.ones(len(self.frame.rows.positions)))
+        merged_into = self.observations.merged_into
+        return counts if merged_into is None else np.bincount(merged_into, counts).astype(float)
+
     @cached_property
     def span(self) -> Span:
         return Span(self.design, self.shares)

@@ -1,12 +1,17 @@
 """Checks that a response suits a family."""
 
+from typing import Any
+
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.posterior.rows import Integers
 from bayesel.regression.families import Family
 from bayesel.regression.model_frame import ModelFrame
+from bayesel.regression.regression_data import RegressionData
 from bayesel.regression.transforms import Mask
 
+_MOST_CATEGORIES = 100  # Each has a moment in every row, and more are surely a measurement.
 _ROUNDING = 1e-6  # of a whole number that was stored in single precision
 
 
@@ -26,6 +31,31 @@ def check_response(family: Family, frame: ModelFrame) -> tuple[str, ...]:
     if "counts" in options and "clusters" not in options:
         _refuse_repeated_averages(family, name, response, options["counts"])
     return ()
+
+
+def categories_of(data: RegressionData, in_stated_order: bool = False) -> tuple[Integers, list[Any]]:
+    """Return each row's category, counted from 0, and the categories."""
+    frame, (values, codes) = data.frame, np.unique(data.response, return_inverse=True)
+    name, categories = frame.response_name, frame.levels.get("response") or plain_numbers(values)
+    if len(categories) > _MOST_CATEGORIES:
+        raise ValueError(
+            f"the response {name!r} has {len(categories):,} categories, and the limit is {_MOST_CATEGORIES}. "
+            "Merge some, or fit a measurement with another family or with quantile_regression"
+        )
+    if in_stated_order and len(categories) > 2 and "response" in frame.alphabetical:
+        raise ValueError(
+            f"the order of the categories of {name!r} is unknown, since {categories} is only alphabetical. "
+            f"Write the response as C({name}, levels=[...]) from lowest to highest, or make it an ordered "
+            "categorical"
+        )
+    if not np.bincount(codes, data.shares).all():
+        raise ValueError(f"a category of the response {name!r} has a weight of zero in all its rows")
+    return codes.astype(np.int64), categories
+
+
+def plain_numbers(values: Array) -> list[Any]:
+    """Return numbers that serve as labels, with the whole ones as integers."""
+    return [int(value) if value.is_integer() else value for value in values.tolist()]
 
 
 def _refuse_repeated_averages(family: Family, name: str, response: Array, counts: Array) -> None:

@@ -42,7 +42,7 @@ def _factor(data: Any, contrasts: Any = None, *, levels: Any = None, _state: Any
         values = pd.Series(data)
         if stray := values[values.notna() & ~values.isin(levels)].tolist():
             raise ValueError(f"{stray[0]!r} is not among its levels")
-        data = pd.Series(pd.Categorical(values, categories=levels))
+        data = pd.Series(pd.Categorical(values, categories=levels, ordered=True))
     return C(data, contrasts, **options)
 
 

@@ -1,0 +1,208 @@
+"""`cox`: proportional hazards, from the score of the partial likelihood."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from bayesel.arguments import Array, one_of
+from bayesel.models.observations import ModelKeywords
+from bayesel.posterior.rows import Integers
+from bayesel.regression.concave_scores import NoRoot, require_intercept, score_root
+from bayesel.regression.cox_source import CoxSource, RiskSets
+from bayesel.regression.formula_model import Equations, FormulaModel, refuse_row_options
+from bayesel.regression.priors import normal_priors
+from bayesel.regression.regression_data import RegressionData
+from bayesel.regression.responses import plain_numbers
+from bayesel.regression.separation import refuse_separation
+from bayesel.wording import counted
+
+# In a stratum of m rows, the squares of Lin and Wei's residuals miss about log(m) / m of the variance: half
+# of it in a pair, and a twentieth at this size. Schoenfeld's residuals miss none.
+_ROWS_FOR_ROBUST_RESIDUALS = 50
+# Intervals cover about a point less when this share of the variance is missed.
+_MOST_MISSED = 0.1
+_REFUSED = {
+    "blocks": "its rows are subjects and not a time series. Give dependent subjects as clusters",
+    "known_means": "they would not reweight the risk sets. Give survey weights that are calibrated to them",
+}
+
+
+def cox(
+    formula: str,
+    table: Any,
+    event: Any,
+    ties: str = "efron",
+    baseline_strata: Any = None,
+    **options: Unpack[ModelKeywords],
+) -> FormulaModel:
+    """Return Cox's proportional hazards model, whose coefficients are log hazard ratios.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"time ~ age + sex"``, where the time is that of the event or of censoring.
+    table : data frame or dict
+        Incomplete rows are dropped, and ``notes`` says how many.
+    event : str or array_like
+        True or 1 where the event was seen, and false or 0 where the row was censored: a column's name, a
+        condition such as ``"status == 2"``, or values.
+    ties : {"efron", "breslow"}
+        How to treat events at the same time.
+    baseline_strata : str, list of str or array_like, optional
+        Groups that each have their own baseline hazard. ``strata`` is for a survey's design instead.
+    **options
+        Those of `Model`, except ``blocks`` and ``known_means``. A dict of priors replaces only the defaults
+        that it names.
+    """
+    refuse_row_options("cox", options, _REFUSED)
+    ties = one_of("ties", ties, ("efron", "breslow"))
+    if event is None:
+        raise TypeError("event must say which rows had the event, as a column's name, a condition or values")
+    signs_of_a_survey = baseline_strata, options.get("survey_weights"), options.get("fpc")
+    if options.get("strata") is not None and all(sign is None for sign in signs_of_a_survey):
+        raise ValueError(
+            "strata is for a survey's design. For a baseline hazard in each group, give baseline_strata "
+            "(--baseline-strata). For a survey, give its survey_weights or fpc too"
+        )
+    strata = _by_role(baseline_strata)
+    title = f"{formula}, Cox model, {ties.title()}'s ties"
+    return CoxModel.from_formula(
+        title + (f", event {event}" if isinstance(event, str) else ""),
+        formula,
+        table,
+        options,
+        variables={"event": event, **strata},
+        ties=ties,
+        strata_roles=tuple(strata),
+        may_be_labels=("event", *strata),
+    )
+
+
+def _by_role(strata: Any) -> dict[str, Any]:
+    if strata is None:
+        return {}
+    # A list of values is as long as the table, and must repeat some.
+    is_text = isinstance(strata, list | tuple) and all(isinstance(name, str) for name in strata)
+    if is_text and len(set(strata)) == len(strata):
+        return {f"baseline_strata[{k}]": name for k, name in enumerate(strata)}
+    return {"baseline_strata": strata}
+
+
+class CoxModel(FormulaModel):
+    """A Cox model, which predicts the hazard relative to that at the predictors' means."""
+
+    ties: str
+    strata_roles: tuple[str, ...]
+    means: Array
+    events: str
+    predicts_response = False
+
+    def equations(self, data: RegressionData) -> Equations:
+        require_intercept(data, "the baseline hazard")
+        if not (names := data.frame.names[1:]):
+            raise ValueError("a Cox model needs a predictor, since it does not estimate the baseline hazard")
+        event, strata, counts = _events(data), self._strata(data), data.counts
+        has_clusters = "clusters" in data.frame.rows.options.columns
+        is_small = (np.bincount(strata, counts) < _ROWS_FOR_ROBUST_RESIDUALS) & (strata.max() > 0)
+        source = CoxSource(
+            _centred(data.design[1:], strata, data.shares),
+            event,
+            data.shares,
+            np.where(is_small[strata] & (not has_clusters), 0.0, 1.0),
+            RiskSets.of(_times(data), event, strata, data.shares, counts, self.ties),
+        )
+        axes = data.span.whitener[1:, 1:]
+        estimate = _solve(data, source, axes)
+        spread = max(data.span.size_of(estimate @ source.design), 1.0)
+        notes = ["The strata are those of the survey's design, and do not stratify the baseline hazard."]
+        events = f"{counts @ event:,.0f}"
+        events += f", in {counted(strata.max() + 1, 'baseline hazard')}" if self.strata_roles else ""
+        return Equations(
+            source,
+            estimate,
+            normal_priors(np.zeros(len(names)), spread * np.linalg.norm(axes, axis=0)),
+            names,
+            tuple(notes) if "strata" in data.frame.rows.options.columns and not self.strata_roles else (),
+            {
+                "means": data.design[1:] @ data.shares,
+                "events": events,
+                "problems": _split_strata(data, strata, event) if has_clusters and strata.any() else (),
+            },
+        )
+
+    def _strata(self, data: RegressionData) -> Integers:
+        codes = np.zeros(len(data.response), np.int64)
+        for role in self.strata_roles:
+            own, levels = pd.factorize(data.variables[role])
+            codes = pd.factorize(codes * len(levels) + own)[0]
+        return codes
+
+    @property
+    def description(self) -> dict[str, str]:
+        return super().description | {"Events": self.events}
+
+    def predicted(self, theta: Array, design: Array, offset: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(theta @ (design[1:] - self.means[:, None]))
+
+
+def _times(data: RegressionData) -> Array:
+    times = data.frame.variables["response"]
+    if times.min() < 0:
+        raise ValueError(
+            f"times must not be negative, but {data.frame.response_name!r} is {times.min():g} at row "
+            f"{data.frame.rows.positions[times.argmin()]}"
+        )
+    return data.response
+
+
+def _events(data: RegressionData) -> Array:
+    values, codes = np.unique(data.variables["event"], return_inverse=True)
+    levels = data.frame.levels.get("event") or plain_numbers(values)
+    if not set(levels) <= {0, 1}:
+        raise ValueError(
+            f"event must be 1 or true for an event, and 0 or false for censoring, but it holds "
+            f"{', '.join(map(repr, levels[:5]))}{', ...' * (len(levels) > 5)}. Say which is the event with "
+            f'a condition, such as event="status == {levels[-1]!r}"'
+        )
+    if not any(levels):
+        raise ValueError("there are no events: every row that is used is censored")
+    return np.array(levels, float)[codes]
+
+
+def _centred(design: Array, strata: Integers, shares: Array) -> Array:
+    """Take out each stratum's means, which change nothing but could make the hazards overflow."""
+    totals = np.bincount(strata, shares)
+    return np.array([column - (np.bincount(strata, shares * column) / totals)[strata] for column in design])
+
+
+def _solve(data: RegressionData, source: CoxSource, axes: Array) -> Array:
+    try:
+        return score_root(source, data.shares, np.zeros(len(axes)), axes, data.frame.names[1:])
+    except NoRoot as fault:
+        # A level with no events has a hazard of zero, as it has a rate of zero in a Poisson model.
+        refuse_separation(replace(data, variables={"response": source.event}), (0, np.inf))
+        if fault.is_flat_at_start:
+            raise ValueError(
+                f"the data cannot determine {fault.names}, for want of variation among the rows that are at "
+                "risk together, as when a predictor is constant within each baseline stratum. Remove the term"
+            ) from None
+        raise ValueError(
+            f"the partial likelihood is monotone: {fault}, since the predictors put the events in perfect "
+            "order. Remove the term, or merge its levels"
+        ) from None
+
+
+def _split_strata(data: RegressionData, strata: Integers, event: Array) -> tuple[str, ...]:
+    """Report small strata that span several clusters, which the residuals make dependent."""
+    clusters = data.frame.rows.options.columns["clusters"]
+    spanned = pd.Series(clusters).groupby(strata).nunique().to_numpy()
+    informative = event * (np.bincount(strata, data.counts) > 1)[strata] * data.shares
+    if informative @ (np.log(spanned) / spanned)[strata] <= _MOST_MISSED * informative.sum():
+        return ()
+    return (
+        "The baseline strata each span only a few clusters, and comparing rows within a stratum makes those "
+        "dependent, so intervals are too narrow. Give clusters that hold whole strata, or use fewer strata.",
+    )
