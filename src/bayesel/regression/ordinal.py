@@ -189,7 +189,9 @@ class OrdinalModel(FormulaModel):
         try:
             estimate = score_root(source, data.shares, centre, axes, names)
         except NoRoot as fault:
-            refuse_separation(replace(data, variables={"response": codes.astype(float)}), (0, len(categories) - 1))
+            refuse_separation(
+                replace(data, variables={"response": codes.astype(float)}), (0, len(categories) - 1)
+            )
             raise ValueError(
                 f"there is separation: {fault}, since the predictors tell some categories apart perfectly. "
                 "Remove a predictor, or merge its levels or the response's"
