@@ -50,6 +50,9 @@ CHORD_MOMENTS, CHORD_WORK = 4, 4000
 # A polynomial may stand in for a compiled likelihood from this work, and up to so many parameters.
 APPROXIMATED_WORK, MOST_APPROXIMATED_PARAMETERS = 4000, 200
 
+# From this work a regression's slopes come from matrix products, in chunks that stay in the cache.
+MATRIX_SLOPES_WORK, CACHED_ENTRIES = 2000, 2**16
+
 # The search for modes: the lines through one mode, and the whole search.
 SCAN_WORK = 3e6
 LINES_WORK = 6e5  # over the work of an evaluation, this is the most lines

@@ -19,6 +19,7 @@ from bayesel.posterior.target import Target
 # To first order, the error's root mean square bounds the bias of any mean, in standard deviations.
 # It may be this share of the Monte Carlo error of so many independent draws, counted as at least the default.
 _SHARE_OF_ERROR, _FEWEST_DRAWS = 0.4, 4000
+_SOLVER_ERROR = 2e-4  # bounds that of the true likelihood, which is in fact far smaller
 _BULK_POINTS, _FIRST_POINTS = 32, 6
 # Each parameter is tried at this quantile on each side. It has so little mass that a larger error will do.
 _TAIL, _TAIL_ALLOWANCE = 1e-4, 15.0
@@ -109,6 +110,7 @@ class Check:
         evaluator = _likelihood_alone(self.model)
         root = evaluator.curvature_root(self.stretch.typical)
         evaluator.tune(Tuning(evaluator.difference_steps, curvature_root=root))
+        evaluator.set_tolerance(_SOLVER_ERROR / evaluator.inverse_temperature)
         return evaluator
 
     def _errors(self, evaluator: Evaluator, points: Array) -> Array:

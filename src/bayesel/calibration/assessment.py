@@ -14,6 +14,7 @@ from bayesel.calibration.jackknife import Jackknife
 from bayesel.calibration.maximum import Maximum
 from bayesel.calibration.overidentification import optimum_of
 from bayesel.calibration.ranges import box_cox_scales
+from bayesel.calibration.regression_units import units_at
 from bayesel.calibration.unit_moments import UnitMoments
 from bayesel.calibration.weak import weak_parameters
 from bayesel.posterior.calibrated_term import BoxCox
@@ -75,7 +76,7 @@ class Assessment:
 
     @cached_property
     def jackknife(self) -> Jackknife:
-        return Jackknife(UnitMoments(self.maximum.objective, self.maximum.mode), self.factor)
+        return Jackknife(units_at(self.maximum.objective, self.maximum.mode), self.factor)
 
     def _influence(self) -> Influence:
         maximum = self.maximum

@@ -17,10 +17,10 @@ from itertools import permutations
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.posterior.evaluator import Evaluator
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.polynomial import Polynomial, Spline
 from bayesel.posterior.prior import flat_prior
+from bayesel.profiles.index_slopes import index_slopes
 
 # Totals that bend by less than this share of their change are linear but for rounding.
 _LINEAR = 1e-7
@@ -48,9 +48,8 @@ class _Expansion:
         stretch = model.stretch
         assert stretch is not None
         prior = replace(flat_prior(len(model.names)), bounds=stretch.domain)
-        self.evaluator: Evaluator = model.replacing(source=model.solved_source, calibration=None).evaluator(
-            prior=prior
-        )
+        self.model = model.replacing(source=model.solved_source, calibration=None)
+        self.evaluator = self.model.evaluator(prior=prior)
         self.centre, self.axes = stretch.scales.centre, stretch.moves[:, stretch.moves.any(axis=0)]
         sizes = np.abs(stretch.factor).max(axis=1)
         self.inverse = np.ascontiguousarray(np.linalg.pinv(self.axes / sizes[:, None], rcond=0.0) / sizes)
@@ -66,15 +65,21 @@ class _Expansion:
         return np.full(len(self.whitening), math.nan) if totals is None else self.whitening @ totals
 
     @cached_property
+    def _here(self) -> Array:
+        return self._totals(np.zeros(len(self.inverse)))
+
+    @cached_property
     def _on_axes(self) -> tuple[Array, Array, Array]:
         """The totals at the centre, and a unit above and below it on each axis."""
         units = np.eye(self.axes.shape[1])
         above, below = (np.array([self._totals(sign * unit) for unit in units]) for sign in (1, -1))
-        return self._totals(0 * units[0]), above, below
+        return self._here, above, below
 
     @cached_property
     def linear_totals(self) -> Array:
         """The matrix that gives ``a`` from 1 and x."""
+        if slopes := index_slopes(self.model, self.evaluator, self.centre):
+            return np.column_stack([self._here, self.whitening @ slopes.jacobian @ self.axes])
         here, above, below = self._on_axes
         return np.column_stack([here, 0.5 * (above - below).T])
 
@@ -109,7 +114,7 @@ class _Expansion:
 
     def _is_linear(self) -> bool:
         x = np.random.default_rng(0).standard_normal((len(self.inverse),))
-        bend = self._totals(x) + self._totals(-x) - 2 * self._on_axes[0]
+        bend = self._totals(x) + self._totals(-x) - 2 * self._here
         return bool(np.linalg.norm(bend) < _LINEAR * np.linalg.norm(self.linear_totals))
 
     def _second_differences(self) -> Array:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.calibration.unit_moments import Units
+from bayesel.calibration.unit_moments import Units, column_products
 
 # The units of most leverage are left out by a matrix solve each. For the others one number stands for the
 # matrix, which is exact for the rows of a regression and close whenever the leverage is low.
@@ -81,13 +81,10 @@ class Jackknife:
 
     def _set_equations(self) -> None:
         units, rank = self.units, self._rank
-        columns, self._scores = [], []
-        for axis in self._axes:
-            slopes = units.slopes(axis)
-            columns.append(slopes.total(units.counts * units.weights))
-            # At a root the multiplier is zero, and these would only take memory.
-            self._scores += [slopes.combined(units.multiplier)] if units.has_multiplier else []
-        self.jacobian = np.transpose(columns)
+        self.jacobian = units.total_slopes(len(self._axes))
+        # At a root the multiplier is zero, and these would only take memory.
+        multipliers = np.tile(units.multiplier, (len(self._axes), 1))
+        self._scores = list(units.combined_slopes(self._axes, multipliers)) if units.has_multiplier else []
         self._system = _bordered(units.whitening @ self.jacobian) - units.cross_products(self._terms)
         self._inverse = np.asarray(np.linalg.inv(self._system), float)
         self.curvature_inverse = self._inverse[rank:, rank:]
@@ -109,7 +106,7 @@ class Jackknife:
         influences = np.empty_like(self.deviations)
         for chunk in self.units.chunks:
             steps = self._inverse @ (terms := self._terms(chunk))
-            remainders = np.maximum(1 + _column_products(steps, terms), _LEAST_REMAINDER)
+            remainders = np.maximum(1 + column_products(steps, terms), _LEAST_REMAINDER)
             influences[:, chunk] = steps[self._rank :] / remainders
         return influences
 
@@ -120,7 +117,7 @@ class Jackknife:
         self._remainders, self._solved = np.ones(count), np.arange(count)
         if solves < count:
             self._solved = np.argpartition(-self._leave_out_roughly(), solves)[:solves]
-        slopes = np.stack([units.slopes(axis).columns(self._solved).T for axis in self._axes], axis=2)
+        slopes = units.slopes_of(self._solved, len(self._axes))
         slopes *= units.weights[self._solved, None, None]
         self._hats = self.by_moments @ slopes
         self.deviations[:, self._solved], self._amplified_hats = self._leave_out_exactly(slopes)
@@ -137,17 +134,12 @@ class Jackknife:
     def _leave_out_roughly(self) -> Array:
         """Divide each unit's influence by one less its leverage along it, and return its squared leverage."""
         units, influences = self.units, self.deviations
-        on_multiplier, along, sizes = np.zeros((3, units.counts.size))
+        on_multiplier = np.zeros(units.counts.size)
         for chunk in units.chunks:
             steps = self._inverse @ (terms := self._terms(chunk))
-            influences[:, chunk], on_multiplier[chunk] = steps[self._rank :], -_column_products(steps, terms)
-        for axis, influence in zip(self._axes, influences, strict=True):
-            slopes = units.slopes(axis)
-            for chunk in units.chunks:
-                hat_column = self.by_moments @ slopes.columns(chunk)
-                along[chunk] += influence[chunk] * _column_products(hat_column, influences[:, chunk])
-                sizes[chunk] += _column_products(hat_column, hat_column)
-        leverages = units.weights * along / (_column_products(influences, influences) + 1e-300)
+            influences[:, chunk], on_multiplier[chunk] = steps[self._rank :], -column_products(steps, terms)
+        along, sizes = units.hat_forms(self.by_moments, influences)
+        leverages = units.weights * along / (column_products(influences, influences) + 1e-300)
         self._remainders = np.maximum(1 - leverages, _LEAST_REMAINDER)
         influences /= np.maximum(self._remainders - on_multiplier, _LEAST_REMAINDER)
         return units.weights**2 * sizes + on_multiplier**2
@@ -171,8 +163,9 @@ class Jackknife:
     def deviations_of(self, functions: Array) -> Iterator[Deviations]:
         """Yield those of each row of ``functions @ x``."""
         directions = working_directions(functions, self.working_covariance())
-        for function, direction in zip(functions, directions, strict=True):
-            shares = self.units.weights * self.units.slopes(direction).combined(function @ self.by_moments)
+        all_slopes = self.units.combined_slopes(directions, functions @ self.by_moments)
+        for function, direction, slopes in zip(functions, directions, all_slopes, strict=True):
+            shares = self.units.weights * slopes
             left, right = function @ self._amplified_hats, self._amplified_hats @ direction
             expected_squares = shares / self._remainders
             expected_squares[self._solved] = left @ direction
@@ -201,10 +194,6 @@ def working_directions(functions: Array, covariance: Array) -> Array:
     """Return how the coordinates follow a unit change in each function."""
     directions = functions @ covariance
     return directions / (directions * functions).sum(axis=1, keepdims=True)
-
-
-def _column_products(first: Array, second: Array) -> Array:
-    return np.einsum("ki,ki->i", first, second)
 
 
 def _overlap(left: Array, right: Array, counts: Array) -> float:

@@ -182,7 +182,7 @@ class Maximum:
     def has_limited_range(self) -> bool:
         """Whether the moments themselves rule out some distant parameters."""
         evaluator = self.objective.evaluator
-        for point in self._distant_points():
+        for point in self._distant_points() if self.model.source.may_have_limits else ():
             with suppress(*OUT_OF_DOMAIN):
                 if evaluator.moment_totals(point) is None and evaluator.outcome != "outside_prior":
                     return True

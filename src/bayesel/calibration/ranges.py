@@ -37,7 +37,7 @@ def _ends(maximum: Maximum) -> Array:
     """Return the lower and upper end of each parameter's range, where that is near enough to matter."""
     centre, model = maximum.mode.point, maximum.model
     ends = np.repeat([[-math.inf], [math.inf]], centre.size, axis=1)
-    for j, value in enumerate(centre):
+    for j, value in enumerate(centre) if model.source.may_have_limits else ():
         # Only its prior can tell that a user's parameter is, say, a variance.
         declared = [] if model.source.is_defined_everywhere else model.prior.bounds[:, j].tolist()
         for end in sorted({*_USUAL_ENDS, *declared}, key=lambda end: -abs(end - value)):

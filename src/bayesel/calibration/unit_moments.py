@@ -1,19 +1,23 @@
 """The moments of each independent unit at a maximum, and their slopes, by differences."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.optimize.ascent import Mode
 from bayesel.profiles.objective import Objective
 
 _DIFFERENCE_STEP = 1e-3  # standard errors: above rounding, and below curvature
 ROOT = -1e-8  # a log likelihood above this is zero, but for the solver's error
-_CHUNK_ENTRIES = 2**16  # so that temporary arrays stay in the cache
+
+
+def column_products(first: Array, second: Array) -> Array:
+    return np.einsum("ki,ki->i", first, second)
 
 
 @dataclass(frozen=True)
@@ -57,9 +61,35 @@ class Units(ABC):
     def slopes(self, direction: Array) -> UnitMatrix:
         """Return the moments' derivative along a direction of the coordinates."""
 
+    def total_slopes(self, dimension: int) -> Array:
+        """Return the slope of the moments' total under the implied weights, with a column for each axis."""
+        return np.transpose(
+            [self.slopes(axis).total(self.counts * self.weights) for axis in np.eye(dimension)]
+        )
+
+    def slopes_of(self, chosen: Any, dimension: int) -> Array:
+        """Return some units' slopes, shaped (unit, moment, axis)."""
+        return np.stack([self.slopes(axis).columns(chosen).T for axis in np.eye(dimension)], axis=2)
+
+    def combined_slopes(self, directions: Array, coefficients: Array) -> Iterator[Array]:
+        """Yield, for each direction, the units' slopes of its own combination of the moments."""
+        for direction, own in zip(directions, coefficients, strict=True):
+            yield self.slopes(direction).combined(own)
+
+    def hat_forms(self, by_moments: Array, influences: Array) -> Array:
+        """Return each unit's hat matrix as a quadratic form in its influence, and then its squared size."""
+        forms = np.zeros((2, self.counts.size))
+        for axis, influence in zip(np.eye(len(influences)), influences, strict=True):
+            slopes = self.slopes(axis)
+            for chunk in self.chunks:
+                hat_column = by_moments @ slopes.columns(chunk)
+                forms[0, chunk] += influence[chunk] * column_products(hat_column, influences[:, chunk])
+                forms[1, chunk] += column_products(hat_column, hat_column)
+        return forms
+
     @property
     def chunks(self) -> list[slice]:
-        step = max(_CHUNK_ENTRIES // len(self.moments.values), len(self.moments.values))
+        step = max(costs.CACHED_ENTRIES // len(self.moments.values), len(self.moments.values))
         return [slice(start, start + step) for start in range(0, self.counts.size, step)]
 
     def cross_products(self, columns: Callable[[slice], Array]) -> Array:

@@ -72,6 +72,11 @@ class Source(ABC):
         return self.moments
 
     @property
+    def may_have_limits(self) -> bool:
+        """Whether the moments may rule out some parameters, as a mean that must be positive does."""
+        return True
+
+    @property
     def releases_gil(self) -> bool:
         """Whether most of the work is done in compiled code or in large arrays."""
         return True
@@ -87,6 +92,10 @@ class Source(ABC):
     @abstractmethod
     def identity(self) -> Iterable[Any]:
         """Return the arrays and strings that a checkpoint must find unchanged."""
+
+    def index_slopes(self, theta: Array) -> tuple[Array, Array] | None:
+        """If residuals depend on ``theta @ design`` alone, return the design and their derivatives."""
+        return None
 
     def jumps(self) -> tuple[Array, Array] | None:
         """Return the normals and levels of the planes on which the moments jump, if those are known."""

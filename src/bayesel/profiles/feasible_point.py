@@ -14,10 +14,14 @@ from bayesel.optimize.gauss_newton import Linearisation, descend, is_smooth, lin
 from bayesel.optimize.initialisation import initialise
 from bayesel.optimize.starts import prior_region, trial_starts
 from bayesel.parallel.workers import Workers
+from bayesel.profiles.index_slopes import index_slopes
 from bayesel.profiles.objective import FAR, Objective
 from bayesel.profiles.sandwich import Sandwich, UnidentifiedError, has_jumps, sandwich
 
 _MOST_STARTS = 10  # before the sampler's own search, which is slower and surer
+_AT_ROOT = 1e-6  # in the log likelihood
+# Beyond this, slopes along the parameters' own axes lose digits that `sandwich` keeps.
+_WELL_CONDITIONED = 1e5
 
 
 def sandwich_at(objective: Objective, point: Array, smooth: bool) -> Sandwich:
@@ -29,6 +33,8 @@ def sandwich_at(objective: Objective, point: Array, smooth: bool) -> Sandwich:
 
 def find_feasible_point(objective: Objective, hints: tuple[Array, ...]) -> bool:
     """Set the estimate where the moments fit well, inside the hull. Return whether they are smooth."""
+    if not hints and _starts_at_root(objective):
+        return True
     failures: list[tuple[float, UnidentifiedError]] = []
     for point, local in _gauss_newton_ends(objective, hints):
         if (value := objective.value(point)) == -math.inf:
@@ -50,6 +56,25 @@ def find_feasible_point(objective: Objective, hints: tuple[Array, ...]) -> bool:
         "the likelihood is positive only where the moments all vanish, so there is no estimate. "
         "Check that the data vary, or give a better initial"
     )
+
+
+def _starts_at_root(objective: Objective) -> bool:
+    """Set the estimate of a built-in model that has solved its own equations, and whose slopes are known."""
+    model, evaluator, start = objective.model, objective.evaluator, objective.model.initial.copy()
+    if not model.source.has_one_root or (slopes := index_slopes(model, evaluator, start)) is None:
+        return False
+    found = evaluator.whitened_moments(start)
+    if found is None or evaluator.rank != start.size or (value := objective.value(start)) < -_AT_ROOT:
+        return False
+    whitened = found[1] @ slopes.jacobian
+    sizes = np.linalg.norm(whitened, axis=0)
+    triangle = np.linalg.qr(whitened / sizes, mode="r")
+    if not np.linalg.cond(triangle) < _WELL_CONDITIONED:
+        return False
+    objective.rank = start.size
+    factor = np.linalg.inv(triangle * np.sign(np.diag(triangle))[:, None]) / sizes[:, None]
+    objective.set_estimate(Mode(start, value, factor))
+    return True
 
 
 def _gauss_newton_ends(

@@ -21,6 +21,8 @@ from bayesel.regression.residuals import RowBlock, residual_routine
 
 # Larger residuals are about to overflow, and the likelihood there is zero to any precision.
 _LARGEST_RESIDUAL = 1e150
+# These residuals are defined at any index.
+_UNLIMITED = ("gaussian_identity", "binomial_logit", "binomial_probit")
 
 
 class _Index(Struct):
@@ -151,6 +153,15 @@ class IndexSource(Source):
             return []
         own = {column.tobytes() for column in self.instruments}
         return [j for j, column in enumerate(self.design) if column.tobytes() not in own]
+
+    @property
+    def may_have_limits(self) -> bool:
+        # One coefficient alone can be a mean or a rate, whose range shows in the residuals.
+        return self.residual not in _UNLIMITED or len(self.design) == 1
+
+    def index_slopes(self, theta: Array) -> tuple[Array, Array] | None:
+        index = theta @ self.design + (self.offset if self.offset.size else 0.0)
+        return (self.design, self.residuals_at(index)[1]) if self.has_gradient else None
 
     def jumps(self) -> tuple[Array, Array] | None:
         return None if self.quantile is None else (self.design, self.response)

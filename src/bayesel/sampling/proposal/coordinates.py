@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from bayesel import costs
 from bayesel.arguments import Array
@@ -81,6 +80,8 @@ def _reference(explorer: Explorer, initialisation: Initialisation, mass: Mass) -
 
 def _peaks_on_axis(mode: Mode, j: int, reach: float, evaluator: Evaluator) -> list[Any]:
     """Return the place and width of each peak that has mass, on one axis through a mode."""
+    from scipy.optimize import minimize_scalar
+
     axis, width = np.eye(1, mode.point.size, j)[0], conditional_widths(mode.factor)[j]
     outward = np.geomspace(width, max(reach, 10 * width), _POINTS_ON_A_SIDE)
     offsets, peaks = np.concatenate([-outward[::-1], [0], outward]), []
