@@ -94,7 +94,7 @@ class Check:
             if not (bulk_error := math.sqrt(np.square(errors).mean())) < self.tolerance:
                 continue
             if (
-                tail_error := np.abs(self._errors(evaluator, tails)).max()
+                tail_error := np.abs(self._errors(evaluator, tails, self._floor)).max()
             ) < _TAIL_ALLOWANCE * self.tolerance:
                 return Approximation(candidate, bulk_error, tail_error, len(bulk) + len(tails), self.draws)
         return None
@@ -113,12 +113,12 @@ class Check:
         evaluator.set_tolerance(_SOLVER_ERROR / evaluator.inverse_temperature)
         return evaluator
 
-    def _errors(self, evaluator: Evaluator, points: Array) -> Array:
+    def _errors(self, evaluator: Evaluator, points: Array, floor: float = -math.inf) -> Array:
         if (key := points.tobytes()) not in self._known:
             self._known[key] = self._exact.tolerant_values(points)
         values, exact = evaluator.values(points), self._known[key]
         # An error is of no account where both agree that there is no mass.
-        return np.where(np.maximum(values, exact) < self._floor, 0.0, values - exact)
+        return np.where(np.maximum(values, exact) < floor, 0.0, values - exact)
 
     def _around(self, centre: Array) -> Array:
         degrees = np.minimum(self.stretch.degrees, 1e6)

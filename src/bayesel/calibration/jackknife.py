@@ -83,8 +83,9 @@ class Jackknife:
         units, rank = self.units, self._rank
         self.jacobian = units.total_slopes(len(self._axes))
         # At a root the multiplier is zero, and these would only take memory.
-        multipliers = np.tile(units.multiplier, (len(self._axes), 1))
-        self._scores = list(units.combined_slopes(self._axes, multipliers)) if units.has_multiplier else []
+        self._scores: list[Array] = []
+        if units.has_multiplier:
+            self._scores += units.combined_slopes(self._axes, np.tile(units.multiplier, (len(self._axes), 1)))
         self._system = _bordered(units.whitening @ self.jacobian) - units.cross_products(self._terms)
         self._inverse = np.asarray(np.linalg.inv(self._system), float)
         self.curvature_inverse = self._inverse[rank:, rank:]
