@@ -13,6 +13,7 @@ from bayesel.calibration.axes import symmetric_root
 from bayesel.calibration.maximum import Maximum
 from bayesel.calibration.overidentification import optimum_of
 from bayesel.errors import EstimationError
+from bayesel.estimation.hypotheses import own_parameters
 from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.profiles.maxima import Maxima
 
@@ -106,7 +107,11 @@ class Corrector:
         return Corrector, (self._maxima,)
 
     def correction(self, indices: list[int]) -> Correction:
-        assessment, count = self._assessment, len(indices)
+        return self.of_functions(np.eye(len(self.covariance))[indices])
+
+    def of_functions(self, functions: Array) -> Correction:
+        """Return the correction for these linear functions of the parameters, one a row."""
+        assessment, count = self._assessment, len(functions)
         if assessment is None:
             return Correction(count, self._plain_ratio, max(self._plain_degrees, count))
         if (design := assessment.design) and count > design.rank:
@@ -114,15 +119,25 @@ class Corrector:
                 f"there are too few {design.unit} to test {count} parameters at once. "
                 f"The most is {design.rank:g}"
             )
-        axes = (
-            assessment.axes_of(assessment.factor[indices]) if assessment.has_slopes else assessment.worst_axis
-        )
+        factor = functions @ assessment.factor
+        axes = assessment.axes_of(factor) if assessment.has_slopes else assessment.worst_axis
         # A covariance matrix's degrees follow from its total variation (Tipton and Pustejovsky 2015).
         degrees = max(1 / float(np.mean(1 / axes.uncertainty.degrees)), count)
         if assessment.irregularity or assessment.levels_off(axes.functions):
             ratio = np.linalg.inv(axes.textbook_covariance).diagonal().mean()
             return Correction(count, float(assessment.tempering(ratio)), degrees)
         share = assessment.damping / float(student_ratio(degrees - count + 1))
-        root = assessment.factor[indices] @ axes.directions
+        root = factor @ axes.directions
         shrinkage = share * root @ symmetric_root(axes.textbook_covariance) @ np.linalg.inv(root)
-        return Correction(count, share**2, degrees, assessment.scales.of(indices), shrinkage)
+        return Correction(count, share**2, degrees, _scales_of(functions, assessment.scales), shrinkage)
+
+
+def _scales_of(functions: Array, scales: BoxCox) -> BoxCox:
+    """A parameter keeps its own scale. A contrast has no natural range, so its scale is linear."""
+    own = own_parameters(functions)
+    chosen, is_own = scales.of([j or 0 for j in own]), np.array([j is not None for j in own])
+    return BoxCox(
+        functions @ scales.centre,
+        np.where(is_own, chosen.distances, 1.0),
+        np.where(is_own, chosen.powers, 1.0),
+    )

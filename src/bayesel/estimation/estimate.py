@@ -3,15 +3,17 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from bayesel.arguments import Array, finite_array, probability, suggestion
+from bayesel.arguments import Array, probability, suggestion
 from bayesel.errors import EstimationError, FitWarning
 from bayesel.estimation.correction import Corrector, RatioTest
 from bayesel.estimation.findings import problems_of, split_set_problem
+from bayesel.estimation.hypotheses import Coordinates, Hypothesis, own_parameters
 from bayesel.estimation.region import Region, trace_region
 from bayesel.estimation.sets import merged, pieces_of
 from bayesel.estimation.weights import implied_weights
@@ -19,10 +21,13 @@ from bayesel.models.model import Model
 from bayesel.profiles.corners import has_few_corners
 from bayesel.profiles.maxima import find_maxima
 from bayesel.profiles.profiler import HigherPoint
+from bayesel.results.tabulated import Tabulated
 from bayesel.signals import relayed_signals
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from bayesel.results.summary import Summary
 
 Result = TypeVar("Result")
 _MOST_REVISIONS = 10  # each finds a higher maximum, and this many suggest that there is no highest
@@ -54,7 +59,7 @@ def estimate(model: Model) -> "Estimate":
     return result
 
 
-class Estimate:
+class Estimate(Tabulated):
     """The maximum of a model's likelihood. `estimate` makes it, and ``result["name"]`` is one parameter.
 
     Attributes
@@ -75,6 +80,7 @@ class Estimate:
             self._maxima = find_maxima(model, hints)
             self._corrector = Corrector(self._maxima)
         self._sets: dict[tuple[int, float], Array] = {}
+        self._zero_p_values: Array | None = None
         self.problems = [*self.model.problems, *problems_of(self._maxima), *self._corrector.problems]
 
     @property
@@ -115,6 +121,11 @@ class Estimate:
         """The test that some value of the parameters meets all the moments."""
         return RatioTest(self._corrector.misfit, self._maxima.sandwich.rank - len(self.names))
 
+    @property
+    def description(self) -> dict[str, str]:  # type: ignore[override]
+        """Facts about the model and its calibration."""
+        return self.model.description | self._corrector.description
+
     def __getitem__(self, name: str) -> float:
         if name not in self.names:
             raise KeyError(f"{name!r} is not a parameter. {suggestion(name, self.names)}")
@@ -151,12 +162,12 @@ class Estimate:
         return np.array(self._revising(lambda: self._set(index, level)))
 
     def test(self, null: Mapping[str, float]) -> RatioTest:
-        """Test that some parameters have the given values, with the others profiled out.
+        """Test that some parameters, or linear contrasts, have the given values. The rest is profiled out.
 
         Parameters
         ----------
         null : dict
-            From names to values.
+            From names, or linear expressions such as ``"a - b"``, to values.
 
         Returns
         -------
@@ -164,17 +175,8 @@ class Estimate:
             With ``statistic``, ``df`` and ``p_value``. The statistic is infinite if the likelihood
             is zero whatever the other parameters are.
         """
-        if not isinstance(null, Mapping):
-            raise TypeError(
-                f"null must be a dict from names to values, such as {{{self.names[0]!r}: 0}}, not {null!r}"
-            )
-        if not null:
-            raise ValueError("null must name at least one parameter")
-        indices = [self._index(name) for name in null]
-        values = [finite_array(f"the null value of {name!r}", value) for name, value in null.items()]
-        if any(value.ndim for value in values):
-            raise ValueError(f"each null value must be one number, not as in {null!r}")
-        return self._revising(lambda: self._test(indices, np.array(values)))
+        hypothesis = Hypothesis.of(null, self.names, self._sizes)
+        return self._revising(lambda: self._test(hypothesis))
 
     def region(self, first: str, second: str, level: float = 0.95) -> Region:
         """Return the confidence region of two parameters, with the others profiled out.
@@ -196,27 +198,29 @@ class Estimate:
             lambda: trace_region(self._maxima.profiler(), pair, level, self._corrector.correction([*pair]))
         )
 
-    def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """Return a data frame of the estimates, their standard errors and their profile intervals."""
+    def summary(self, level: float = 0.95, *, exponentiate: bool = False) -> "pd.DataFrame":
+        """Return a data frame of the estimates or their exponentials, with standard errors and intervals."""
+        from bayesel.results.summary import exponentiated
+
         intervals = self.confint(level)
         remark = f"lower and upper bound the {100 * level:.10g}% profile likelihood interval."
         maxima, dimension = self._maxima, len(self.names)
         if not (maxima.is_smooth or dimension == 1 or has_few_corners(maxima.jumps, dimension)):
             remark += " Not every step of the likelihood was visited, so an end may fall a little short."
-        return self._table([remark], lower=intervals[:, 0], upper=intervals[:, 1])
+        table = self._table([remark], lower=intervals[:, 0], upper=intervals[:, 1])
+        return exponentiated(table) if exponentiate else table
 
     def __repr__(self) -> str:
         return repr(self._table([]))
 
-    def _table(self, remarks: list[str], **columns: Array) -> "pd.DataFrame":
+    def _table(self, remarks: list[str], **columns: Array) -> "Summary":
         import pandas as pd
 
         from bayesel.results.summary import Summary
 
         columns = {"estimate": self.theta, "standard_error": self.standard_errors, **columns}
         table = Summary(columns, index=pd.Index(self.names, name="parameter"))
-        facts = self.model.description | self._corrector.description
-        table.heading = tuple(f"{label}: {text}" for label, text in facts.items())
+        table.heading = tuple(f"{label}: {text}" for label, text in self.description.items())
         table.findings = (
             *remarks,
             f"Over-identification: {self.overidentification}.",
@@ -224,6 +228,17 @@ class Estimate:
             *(f"Problem: {problem}" for problem in self.problems),
         )
         return table
+
+    def _centres_and_errors(self) -> tuple[Array, Array]:
+        return self.theta, self.standard_errors
+
+    def _intervals(self, level: float, names: list[str]) -> Array:
+        return self.confint(level, names)
+
+    def _p_values(self) -> Array:
+        if self._zero_p_values is None:
+            self._zero_p_values = np.array([self.test({name: 0}).p_value for name in self.names])
+        return self._zero_p_values
 
     def _index(self, name: Any) -> int:
         if not isinstance(name, str) or name not in self.names:
@@ -239,20 +254,36 @@ class Estimate:
             self._sets[index, level] = np.clip(ends, *self.model.prior.bounds[:, index]).reshape(-1, 2)
         return self._sets[index, level]
 
-    def _test(self, indices: list[int], values: Array) -> RatioTest:
-        correction = self._corrector.correction(indices)
-        return correction.test(2 * (self.log_likelihood - self._profile(indices, correction.shrunk(values))))
+    @property
+    def _sizes(self) -> Array:
+        """The parameters' units, which are known even where standard errors are not."""
+        return np.linalg.norm(self._maxima.top.factor, axis=1)
 
-    def _profile(self, indices: list[int], values: Array) -> float:
-        lower, upper = (bounds := self.model.prior.bounds.copy())[:, indices]
+    def _test(self, hypothesis: Hypothesis) -> RatioTest:
+        correction = self._corrector.of_functions(hypothesis.functions)
+        moved = replace(hypothesis, values=correction.shrunk(hypothesis.values))
+        return correction.test(2 * (self.log_likelihood - self._profile(moved)))
+
+    def _profile(self, hypothesis: Hypothesis) -> float:
+        values, bounds = hypothesis.values, self.model.prior.bounds.copy()
+        places = hypothesis.places(self._sizes, bounds)
+        coordinates, is_allowed = Coordinates(hypothesis.functions, places), True
         # A value that is asked about is tested on its merits, even if the prior would rule it out.
-        is_allowed = ((lower < values) & (values < upper)).all()
-        bounds[:, indices] = [[-math.inf], [math.inf]]
-        profiler = self._maxima.profiler(None if is_allowed else bounds)
-        best = max((profiler.best(seed, indices, values) for seed in profiler.peaks), key=attrgetter("value"))
+        for j, value in zip(own_parameters(hypothesis.functions), values, strict=True):
+            if j is not None:
+                is_allowed &= bool(bounds[0, j] < value < bounds[1, j])
+                bounds[:, j] = -math.inf, math.inf
+        profiler = coordinates.profiler(self._maxima, None if is_allowed else bounds)
+        try:
+            best = max(
+                (profiler.best(seed, places, values) for seed in profiler.peaks), key=attrgetter("value")
+            )
+        except HigherPoint as higher:
+            raise HigherPoint(coordinates.inverse @ higher.point) from None
         objective = profiler.objective
         if objective.value(best.point) == -math.inf and objective.evaluator.outcome == "not_converged":
-            raise EstimationError(f"the solver did not converge at theta = {best.point.tolist()}")
+            theta = coordinates.inverse @ best.point
+            raise EstimationError(f"the solver did not converge at theta = {theta.tolist()}")
         return best.value
 
     def _revising(self, compute: Callable[[], Result]) -> Result:

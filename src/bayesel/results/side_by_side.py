@@ -93,13 +93,14 @@ def _cells(
 ) -> list[str]:
     """Return each parameter's text, with an interval of this level or else a standard error."""
     own = [name for name in names if name in result.names]
+    # Intervals come first, since a profile can move an estimate.
+    ends = None if level is None else result._intervals(level, own)
     centres, errors = (
         values[[result.names.index(name) for name in own]] for values in result._centres_and_errors()
     )
-    if level is None:
+    if ends is None:
         numbers, spreads, form = np.column_stack([centres, errors]), errors, "{} ({})"
     else:
-        ends = result._intervals(level, own)
         numbers, spreads, form = np.column_stack([centres, ends]), np.diff(ends)[:, 0] / 4, "{} [{}, {}]"
     with np.errstate(over="ignore"):
         numbers = np.exp(numbers) if exponentiate else numbers

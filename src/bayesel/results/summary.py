@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from bayesel.results.estimates import estimates
@@ -63,6 +64,16 @@ def summarise(
     if prob_positive:
         remarks.append(f"prob_positive is the probability of a value above {1 if exponentiate else 0}.")
     summary.findings = (*remarks, *findings(notes, fit.problems))
+    return summary
+
+
+@np.errstate(over="ignore")
+def exponentiated(summary: Summary) -> Summary:
+    """Turn an estimate's summary into that of ratios, in place. Errors follow by the delta method."""
+    for column in ("estimate", "lower", "upper"):
+        summary[column] = np.exp(summary[column])
+    summary["standard_error"] *= summary["estimate"]
+    summary.holds_ratios, summary.findings = True, (EXPONENTIATED, *summary.findings)
     return summary
 
 

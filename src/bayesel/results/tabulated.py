@@ -32,8 +32,8 @@ class Tabulated(ABC):
     def __maketables_coef_table__(self) -> "pd.DataFrame":
         import pandas as pd
 
-        centres, errors = self._centres_and_errors()
         lower, upper = self._intervals(0.95, self.names).T
+        centres, errors = self._centres_and_errors()
         columns = {"b": centres, "se": errors, "p": self._p_values(), "ci95l": lower, "ci95u": upper}
         table = pd.DataFrame(columns, index=pd.Index(self.names, name="Coefficient"))
         return table.assign(t=table["b"] / table["se"])
