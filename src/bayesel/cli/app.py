@@ -113,6 +113,8 @@ def fit(
     checkpoint: Annotated[Text, option("PATH", "Save the run as it goes, for bayesel resume.")] = None,
     progress: shared.Progress = None,
     level: shared.Level = 0.95,
+    exponentiate: shared.Exponentiate = None,
+    prob_positive: shared.ProbPositive = None,
     json: shared.Json = False,
     out: shared.Out = None,
     report: shared.Report = None,
@@ -146,6 +148,8 @@ def resume(
     cores: shared.Cores = None,
     progress: shared.Progress = None,
     level: Annotated[float | None, option("P", "The probability of the intervals.")] = None,
+    exponentiate: shared.Exponentiate = None,
+    prob_positive: shared.ProbPositive = None,
     json: shared.Json = False,
     out: shared.Out = None,
     report: shared.Report = None,
@@ -160,17 +164,24 @@ def resume(
         changes = {"file": data, "formula": formula, "model": model, "instruments": instruments}
         settings = {"offset": offset, "subset": subset, "draws": draws, "cores": cores, "progress": progress}
         output = {"level": level, "json": json, "out": out, "report": report}
+        output |= {"exponentiate": exponentiate, "prob_positive": prob_positive}
         job = resuming.resumed_job(checkpoint, changes | settings, output, console)
         raise SystemExit(fitting.run(job, console))
 
 
 @app.command()
-def summary(file: shared.Saved, level: shared.Level = 0.95, json: shared.Json = False) -> None:
+def summary(
+    file: shared.Saved,
+    level: shared.Level = 0.95,
+    exponentiate: shared.Exponentiate = None,
+    prob_positive: shared.ProbPositive = None,
+    json: shared.Json = False,
+) -> None:
     """Print the summary of a saved fit."""
     with Console() as console:
         from bayesel.cli.output import Output
 
-        output = Output(json, level)
+        output = Output(json, level, exponentiate=bool(exponentiate), prob_positive=bool(prob_positive))
         output.check([])
         raise SystemExit(output.deliver(bayesel.load(file), console))
 
@@ -183,6 +194,7 @@ def report(
         option("PATH", "Where to write it. By default beside FILE, as .html.", "--out", "-o", "--report"),
     ] = None,
     level: shared.Level = 0.95,
+    exponentiate: shared.Exponentiate = None,
 ) -> None:
     """Write the HTML report of a saved fit, and print its path."""
     with Console() as console:
@@ -190,7 +202,8 @@ def report(
         from bayesel.cli.paths import located
 
         saved = bayesel.load(file)
-        output = Output(level=level, report=str(located(file).with_suffix(".html")) if out is None else out)
+        path = str(located(file).with_suffix(".html")) if out is None else out
+        output = Output(level=level, report=path, exponentiate=bool(exponentiate))
         output.check([("the saved fit", file)])
         output.write_report(saved)
         console.warn_of(saved.problems)

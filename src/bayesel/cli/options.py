@@ -33,6 +33,12 @@ BurnIn = Annotated[float, option("N", "Draws to drop from the start of each chai
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Level = Annotated[float, option("P", "The probability of the intervals.")]
+Exponentiate = Annotated[
+    bool | None, typer.Option("--exponentiate", help="Show odds, rate or hazard ratios.")
+]
+ProbPositive = Annotated[
+    bool | None, typer.Option("--prob-positive", help="Show the probability that each parameter is positive.")
+]
 Out = Annotated[Text, option("PATH", "Save the fit.", "--out", "-o")]
 Report = Annotated[Text, option("PATH", "Write a self-contained HTML report.")]
 Saved = Annotated[str, argument("FILE", "A fit saved with --out, or a checkpoint.")]

@@ -21,6 +21,8 @@ class Output:
     level: float = 0.95
     out: str | None = None
     report: str | None = None
+    exponentiate: bool = False
+    prob_positive: bool = False
 
     def check(self, inputs: list[tuple[str, str | None]], checkpoint: str | None = None) -> None:
         """Refuse now what would otherwise fail after the run."""
@@ -42,10 +44,12 @@ class Output:
 
     def write_report(self, fit: Fit) -> None:
         assert self.report is not None
-        fit.report(located(self.report), self.level)
+        fit.report(located(self.report), self.level, exponentiate=self.exponentiate)
 
     def _print(self, fit: Fit, console: Console) -> None:
         console.warn_of(fit.problems, in_result=not self.json)
-        console.result(
-            as_json(summary_record(fit, self.level)) if self.json else repr(fit.summary(self.level))
-        )
+        options = {"exponentiate": self.exponentiate, "prob_positive": self.prob_positive}
+        if self.json:
+            console.result(as_json(summary_record(fit, self.level, **options)))
+        else:
+            console.result(repr(fit.summary(self.level, **options)))
