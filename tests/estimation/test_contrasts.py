@@ -49,6 +49,23 @@ def test_bounded_parameters_can_be_compared(table):
     assert bel.estimate(model).test({"a - b": 0.5}).statistic == pytest.approx(2 * best.fun, rel=1e-5)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_contrast_can_push_either_parameter_to_its_bound(sign):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(80, 3)) @ [[1, 0.9, 0.5], [0, 0.3, 0.3], [0, 0, 0.5]]
+    x += 0.5 + sign * np.array([0.45, -0.3, 0]) - x.mean(axis=0)
+    model = bel.Model(
+        lambda t, x: x - t, x, [0.5] * 3, names=list("abc"), prior=stats.uniform(), calibrate=False
+    )
+    best = optimize.minimize(
+        lambda t: -model.log_likelihood([t[0] + sign * 0.43, t[0] - sign * 0.43, t[1]]),
+        [0.5, 0.5],
+        bounds=[(0.43, 0.57), (0, 1)],
+    )
+    assert best.x[0] in (0.43, 0.57)
+    assert bel.estimate(model).test({"a - b": sign * 0.86}).statistic == pytest.approx(2 * best.fun, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("null", "message"),
     [

@@ -1,10 +1,8 @@
 """`estimate`: the maximum empirical likelihood estimate, with its intervals, tests and regions."""
 
-import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -13,7 +11,7 @@ from bayesel.arguments import Array, probability, suggestion
 from bayesel.errors import EstimationError, FitWarning
 from bayesel.estimation.correction import Corrector, RatioTest
 from bayesel.estimation.findings import problems_of, split_set_problem
-from bayesel.estimation.hypotheses import Coordinates, Hypothesis, own_parameters
+from bayesel.estimation.hypotheses import Hypothesis, profile_value
 from bayesel.estimation.region import Region, trace_region
 from bayesel.estimation.sets import merged, pieces_of
 from bayesel.estimation.weights import implied_weights
@@ -175,7 +173,7 @@ class Estimate(Tabulated):
             With ``statistic``, ``df`` and ``p_value``. The statistic is infinite if the likelihood
             is zero whatever the other parameters are.
         """
-        hypothesis = Hypothesis.of(null, self.names, self._sizes)
+        hypothesis = Hypothesis.of(null, self._maxima)
         return self._revising(lambda: self._test(hypothesis))
 
     def region(self, first: str, second: str, level: float = 0.95) -> Region:
@@ -254,37 +252,10 @@ class Estimate(Tabulated):
             self._sets[index, level] = np.clip(ends, *self.model.prior.bounds[:, index]).reshape(-1, 2)
         return self._sets[index, level]
 
-    @property
-    def _sizes(self) -> Array:
-        """The parameters' units, which are known even where standard errors are not."""
-        return np.linalg.norm(self._maxima.top.factor, axis=1)
-
     def _test(self, hypothesis: Hypothesis) -> RatioTest:
         correction = self._corrector.of_functions(hypothesis.functions)
         moved = replace(hypothesis, values=correction.shrunk(hypothesis.values))
-        return correction.test(2 * (self.log_likelihood - self._profile(moved)))
-
-    def _profile(self, hypothesis: Hypothesis) -> float:
-        values, bounds = hypothesis.values, self.model.prior.bounds.copy()
-        places = hypothesis.places(self._sizes, bounds)
-        coordinates, is_allowed = Coordinates(hypothesis.functions, places), True
-        # A value that is asked about is tested on its merits, even if the prior would rule it out.
-        for j, value in zip(own_parameters(hypothesis.functions), values, strict=True):
-            if j is not None:
-                is_allowed &= bool(bounds[0, j] < value < bounds[1, j])
-                bounds[:, j] = -math.inf, math.inf
-        profiler = coordinates.profiler(self._maxima, None if is_allowed else bounds)
-        try:
-            best = max(
-                (profiler.best(seed, places, values) for seed in profiler.peaks), key=attrgetter("value")
-            )
-        except HigherPoint as higher:
-            raise HigherPoint(coordinates.inverse @ higher.point) from None
-        objective = profiler.objective
-        if objective.value(best.point) == -math.inf and objective.evaluator.outcome == "not_converged":
-            theta = coordinates.inverse @ best.point
-            raise EstimationError(f"the solver did not converge at theta = {theta.tolist()}")
-        return best.value
+        return correction.test(2 * (self.log_likelihood - profile_value(self._maxima, moved)))
 
     def _revising(self, compute: Callable[[], Result]) -> Result:
         """Run a profile. If it rises above the estimate, move the estimate there and begin again."""

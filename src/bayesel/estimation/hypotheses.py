@@ -1,5 +1,6 @@
-"""Linear hypotheses, and the coordinates in which they hold some parameters fixed."""
+"""Linear hypotheses, and the likelihood's maximum under one."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -8,14 +9,17 @@ import numpy as np
 from scipy import linalg
 
 from bayesel.arguments import Array, finite_array
+from bayesel.errors import EstimationError
 from bayesel.optimize.ascent import Mode
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.profiles.maxima import Maxima
-from bayesel.profiles.profiler import Profiler
+from bayesel.profiles.objective import value_of
+from bayesel.profiles.profiler import HigherPoint, Profiler
 from bayesel.results.arithmetic import Arithmetic
 
 _DEPENDENT = 1e-9  # what is left of a contrast of unit length, beyond the others
-_BOUNDED_LAST = 1e-6  # A bounded parameter gives its place to a contrast only if no other can.
+_RELUCTANCE = 1e-4  # A bounded parameter gives its place to a contrast only if no other well can.
+_NEAR_BOUND = 0.01  # standard errors
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,9 @@ class Hypothesis:
     values: Array
 
     @staticmethod
-    def of(null: Any, names: Sequence[str], errors: Array) -> "Hypothesis":
+    def of(null: Any, maxima: Maxima) -> "Hypothesis":
         """Read a dict from names, or linear expressions in them, to values."""
+        names, errors = maxima.model.names, _errors(maxima)
         if not isinstance(null, Mapping):
             raise TypeError(
                 f"null must be a dict from names to values, such as {{{names[0]!r}: 0}}, not {null!r}"
@@ -42,16 +47,56 @@ class Hypothesis:
             )
         return Hypothesis(functions, values)
 
-    def places(self, errors: Array, bounds: Array) -> list[int]:
-        """Return, for each function, a parameter that it can stand in for."""
-        places = own_parameters(self.functions)
-        contrasts = [k for k, place in enumerate(places) if place is None]
-        free = [j for j in range(len(errors)) if j not in places]
-        sizes = _standardised(self.functions, errors) * np.where(
-            np.isinf(bounds).all(axis=0), 1, _BOUNDED_LAST
-        )
-        pivots = iter(linalg.qr(sizes[np.ix_(contrasts, free)], pivoting=True)[2] if contrasts else ())
-        return [free[next(pivots)] if place is None else place for place in places]
+
+def profile_value(maxima: Maxima, hypothesis: Hypothesis) -> float:
+    """Return the highest log likelihood under a hypothesis.
+
+    Each contrast takes the place of one parameter. An ascent can follow the bounds of the others but not
+    those of that one, so if they stop it, the search is made again with another.
+    """
+    bounds, errors = maxima.model.prior.bounds, _errors(maxima)
+    preferences, tried, best = np.where(np.isinf(bounds).all(axis=0), 1.0, _RELUCTANCE), [], -math.inf
+    while (places := _places(hypothesis.functions, errors, preferences)) not in tried:
+        tried.append(places)
+        theta, value = _highest(maxima, hypothesis, places)
+        best, gaps = max(best, value), np.abs(bounds - theta).min(axis=0) / errors
+        is_stopped = np.isfinite(gaps) & ((gaps < _NEAR_BOUND) | (value == -math.inf))
+        preferences[places] *= np.where(is_stopped[places], _RELUCTANCE, 1.0)
+    return best
+
+
+def _places(functions: Array, errors: Array, preferences: Array) -> list[int]:
+    """Return, for each function, a parameter that it can stand in for."""
+    places = own_parameters(functions)
+    contrasts = [k for k, place in enumerate(places) if place is None]
+    free = [j for j in range(len(errors)) if j not in places]
+    sizes = (_standardised(functions, errors) * preferences)[contrasts][:, free]
+    pivots = iter(linalg.qr(sizes, pivoting=True)[2] if contrasts else ())
+    return [free[next(pivots)] if place is None else place for place in places]
+
+
+def _highest(maxima: Maxima, hypothesis: Hypothesis, places: list[int]) -> tuple[Array, float]:
+    values, bounds, is_allowed = hypothesis.values, maxima.model.prior.bounds.copy(), True
+    # A value that is asked about is tested on its merits, even if the prior would rule it out.
+    for j, value in zip(own_parameters(hypothesis.functions), values, strict=True):
+        if j is not None:
+            is_allowed &= bool(bounds[0, j] < value < bounds[1, j])
+            bounds[:, j] = -math.inf, math.inf
+    coordinates = _Coordinates(hypothesis.functions, places)
+    profiler = coordinates.profiler(maxima, None if is_allowed else bounds)
+    try:
+        best = max((profiler.best(seed, places, values) for seed in profiler.peaks), key=value_of)
+    except HigherPoint as higher:
+        raise HigherPoint(coordinates.inverse @ higher.point) from None
+    objective, theta = profiler.objective, coordinates.inverse @ best.point
+    if objective.value(best.point) == -math.inf and objective.evaluator.outcome == "not_converged":
+        raise EstimationError(f"the solver did not converge at theta = {theta.tolist()}")
+    return theta, best.value
+
+
+def _errors(maxima: Maxima) -> Array:
+    """Return the parameters' units, which are known even where standard errors are not."""
+    return np.linalg.norm(maxima.top.factor, axis=1)
 
 
 def own_parameters(functions: Array) -> list[int | None]:
@@ -74,7 +119,7 @@ def _standardised(functions: Array, errors: Array) -> Array:
     return scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
 
 
-class Coordinates:
+class _Coordinates:
     """The parameters, with some functions of them in the given places."""
 
     def __init__(self, functions: Array, places: list[int]) -> None:
