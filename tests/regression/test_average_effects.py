@@ -87,6 +87,39 @@ def test_a_linear_models_effect_is_its_coefficient(table, build):
     np.testing.assert_allclose(fit.effects("z")["z"], fit["z"], 1e-6)
 
 
+@pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+def test_each_category_has_its_own_effect(table, family):
+    table = table.assign(grade=pd.cut(table["y"], [-99, -1, 1, 99], labels=["low", "fair", "high"]))
+    fit = near_start(bel.glm("grade ~ z + d", table, family))
+    assert fit.effects("d").names == ["d: low", "d: fair", "d: high"]
+    np.testing.assert_allclose(fit.effects("d").draws, difference(fit, table, "d", 1, 0))
+    assert fit.contrasts("d").index[-1] == "1 - 0: high"
+
+
+def test_models_that_do_not_predict_the_response_say_what_they_give(table):
+    fit = near_start(bel.cox("x ~ z + g", table, event="d"))
+    with pytest.raises(ValueError, match='scale="link"'):
+        fit.contrasts("g")
+    np.testing.assert_allclose(fit.effects("g", scale="link")["g[c - a]"], fit["g[T.c]"])
+    with pytest.raises(ValueError, match="samples only ate"):
+        near_start(bel.treatment_effect("y ~ z", table, treatment="d")).effects("z")
+
+
+@pytest.mark.parametrize("options", [{}, {"counts": "dose"}, {"clusters": "firm"}])
+def test_a_note_gives_the_further_uncertainty_of_a_populations_average(table, options):
+    fit = near_start(bel.glm("y ~ d * z + x", table, **options))
+    effects, rows = (
+        fit.effects(["d", "x"]),
+        table.loc[table.index.repeat(table.get(options.get("counts"), 1))],
+    )
+    deviations = (rows["z"] - rows["z"].mean()) * fit["d:z"].mean() / len(rows)
+    totals = deviations.groupby(rows["firm"]).sum() if "clusters" in options else deviations
+    assert effects.notes[-1].endswith(
+        f"factors: d {np.sqrt(1 + (totals**2).sum() / effects['d'].var()):.1f}."
+    )
+    assert not fit.effects("d", table=table).notes
+
+
 def test_a_kink_has_a_slope(table):
     fit = near_start(bel.glm("y ~ I(z * (z > 0))", table))
     np.testing.assert_allclose(fit.effects()["z"], fit.draws[..., 1] * (table["z"] > 0).mean())

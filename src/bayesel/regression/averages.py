@@ -1,7 +1,7 @@
 """How a formula model's average prediction changes with one predictor, in each draw."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,30 +14,49 @@ from bayesel.regression.prediction import PredictionSpec
 from bayesel.regression.predictors import Predictor, predictor_names, with_column
 from bayesel.regression.table import Table, with_text_names
 from bayesel.tables.columns import as_pandas
+from bayesel.wording import listed
 
 _PREDICTIONS_AT_ONCE = 2**16  # so that a link's temporary arrays stay in the processor's cache
 _TRIAL_SIZE = 16  # draws and rows, on which a prediction is compared with the linear predictor
 _ON_LINK_SCALE = 'Give scale="link" for the change in the linear predictor'
 
 
-class Averages:
-    """Averages over a `FormulaModel`'s fitted rows, or those of ``table``, for (draw, parameter) draws.
+@dataclass(frozen=True)
+class Average:
+    """A weighted sum over rows. There is one outcome unless the model predicts several chances."""
 
-    Each result is shaped (draw, outcome). There is one outcome unless the model predicts several chances.
-    """
+    draws: Array  # (draw, outcome)
+    terms: Array  # (row, outcome), at the posterior mean
+
+    def __sub__(self, other: "Average") -> "Average":
+        return Average(self.draws - other.draws, self.terms - other.terms)
+
+
+class Averages:
+    """Averages over a `FormulaModel`'s fitted rows, or those of ``table``, for (draw, parameter) draws."""
 
     def __init__(self, model: Any, prediction: PredictionSpec, draws: Array, table: Any, scale: str) -> None:
         self._model, self._prediction, self._draws = model, prediction, draws
         self._fitted: FittedTable = model.fitted_table
         self._used = self._fitted.frame.iloc[model.used_rows]
         self._is_on_link = one_of("scale", scale, ("response", "link")) == "link"
-        if not self._is_on_link and not model.predicts_response:
-            raise ValueError(f"this model does not predict the response itself. {_ON_LINK_SCALE}")
-        self._coefficients = self._design_coefficients()
+        self._coefficients, self._is_fitted = self._design_coefficients(), table is None
+        self._check_scale()
         if table is None:
             self._take_fitted_rows()
         else:
             self._take_rows_of(table)
+
+    def _check_scale(self) -> None:
+        model, has_link = self._model, self._coefficients is not None
+        if not model.predicts_response and not has_link:
+            raise ValueError(
+                f"this model samples only {listed(model.names)}, and no coefficients to take effects from"
+            )
+        if self._is_on_link and not has_link:
+            raise ValueError('scale cannot be "link", since this model has no single linear predictor')
+        if not self._is_on_link and not model.predicts_response:
+            raise ValueError(f"this model does not predict the response itself. {_ON_LINK_SCALE}")
 
     def _take_fitted_rows(self) -> None:
         fitted, used = self._fitted, self._model.used_rows
@@ -60,8 +79,6 @@ class Averages:
         names, columns = self._model.names, self._fitted.design_names
         # A model may have no use for the intercept, which cancels from every difference.
         if not set(columns) <= {*names, "Intercept"}:
-            if self._is_on_link:
-                raise ValueError('scale cannot be "link", since this model has no single linear predictor')
             return None
         draws = dict(zip(names, self._draws.T, strict=True))
         return np.column_stack([draws.get(name, np.zeros(len(self._draws))) for name in columns])
@@ -75,9 +92,9 @@ class Averages:
         """What to add to a quantity's name for each outcome."""
         if self._is_on_link or not self._model.prediction_shape:
             return [""]
-        return [f": {label}" for label in self._fitted.outcomes]
+        return [f": {label}" for label in self._model.categories]
 
-    def effects(self, name: str) -> dict[str, Array]:
+    def effects(self, name: str) -> dict[str, Average]:
         """Return a measurement's average slope, or each level's difference from the reference, by name."""
         predictor = Predictor(name, self._prediction, self._used)
         if not predictor.levels:
@@ -90,15 +107,30 @@ class Averages:
         return {f"{name}[{level} - {reference}]": mean - base for level, mean in means.items()}
 
     def means(self, name: str, levels: Sequence[Any] | None) -> dict[Any, Array]:
-        """Return the average with every row at each level. Only their differences have a meaning."""
+        """Return (draw, outcome) averages with every row at each level. Only differences have a meaning."""
         predictor = Predictor(name, self._prediction, self._used)
-        return {level: self._mean_at(predictor, level) for level in predictor.checked_levels(levels)}
+        return {level: self._mean_at(predictor, level).draws for level in predictor.checked_levels(levels)}
 
-    def _mean_at(self, predictor: Predictor, level: Any) -> Array:
+    def population_widening(self, average: Average) -> Array:
+        """Return roughly how much wider each interval would be if the fitted rows were drawn afresh too."""
+        if not self._is_fitted:
+            return np.ones(average.draws.shape[1])
+        columns, weights = self._model.row_options.columns, self._weights[self._weights > 0]
+        deviations = average.terms - np.outer(weights, average.terms.sum(axis=0))
+        if "clusters" in columns:
+            added = np.array(
+                [np.square(np.bincount(columns["clusters"], each)).sum() for each in deviations.T]
+            )
+        else:
+            added = (np.square(deviations.T) / columns.get("counts", 1.0)).sum(axis=1)
+        variances = average.draws.var(axis=0)
+        return np.sqrt(1 + added / np.where(variances > 0, variances, np.inf))
+
+    def _mean_at(self, predictor: Predictor, level: Any) -> Average:
         column = predictor.filled(level, len(self._frame))
         return self._total(predictor.name, column, self._weights, f"is {level!r}")
 
-    def _slope(self, predictor: Predictor) -> Array:
+    def _slope(self, predictor: Predictor) -> Average:
         predictor.require_slope()
         name, values = predictor.name, Table(self._frame).widened(predictor.name)
         if not isinstance(values, np.ndarray):
@@ -108,19 +140,22 @@ class Averages:
         weights = np.where(self._weights > 0, self._weights / (upper - lower), 0.0)
         return self._total(name, upper, weights, "changes", lower)
 
-    def _total(self, name: str, column: Any, weights: Array, event: str, base: Any = None) -> Array:
+    def _total(self, name: str, column: Any, weights: Array, event: str, base: Any = None) -> Average:
         """Return the weighted sum of the predictions with this column, less those with the ``base`` one."""
         designs = [self._design(name, each, event) for each in (column, base) if each is not None]
         weights = weights[self._weights > 0]
         if self._is_on_link or self._is_linear(designs[0]):
             assert self._coefficients is not None
-            totals = (designs[0] if base is None else designs[0] - designs[1]) @ weights
-            return (self._coefficients @ totals[:-1] + totals[-1])[:, None]
+            design = designs[0] if base is None else designs[0] - designs[1]
+            totals = design @ weights
+            terms = weights * (self._coefficients.mean(axis=0) @ design[:-1] + design[-1])
+            return Average((self._coefficients @ totals[:-1] + totals[-1])[:, None], terms[:, None])
         if self._prediction.effects is not None:
             raise ValueError(
                 "an average of the response would need the uncertainty of the absorbed effects, which have "
                 f"no posterior. {_ON_LINK_SCALE}"
             )
+        terms = weights[:, None] * self._changes(self._draws.mean(axis=0)[None], designs, slice(None))[0]
         if equal := equal_rows([row for design in designs for row in design]):
             designs = [design[:, equal[0]] for design in designs]
             weights = np.bincount(equal[1], weights).astype(float)
@@ -128,15 +163,17 @@ class Averages:
         step = max(_PREDICTIONS_AT_ONCE // len(self._draws), 1)
         for start in range(0, len(weights), step):
             rows = slice(start, start + step)
-            values = self._predicted(self._draws, designs[0][:, rows])
-            if base is not None:
-                values = values - self._predicted(self._draws, designs[1][:, rows])
-            total += weights[rows] @ values
+            total += weights[rows] @ self._changes(self._draws, designs, rows)
         if not np.isfinite(total).all():
             raise ValueError(
                 f"when {name!r} {event}, some draws give a mean outside the family's range. {_ON_LINK_SCALE}"
             )
-        return total
+        return Average(total, terms)
+
+    def _changes(self, draws: Array, designs: list[Array], rows: slice) -> Array:
+        """Return the predictions for the first design, less those for any second."""
+        first, *others = (self._predicted(draws, design[:, rows]) for design in designs)
+        return first - others[0] if others else first
 
     def _design(self, name: str, column: Any, event: str) -> Array:
         """Return the (column, row) design of the rows that count, with the offset as a last column."""

@@ -1,9 +1,7 @@
 """What a formula model keeps of its table, in order to average predictions over it."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesel.arguments import Array
@@ -15,8 +13,6 @@ class FittedTable:
     frame: pd.DataFrame  # all the rows, since a lag may look at one that is not used
     offset: Array | None  # if it was given as values
     design_names: list[str]
-    response: Array
-    response_levels: list[Any]  # if it holds labels
 
     @staticmethod
     def of(reader: Reader, frame: ModelFrame) -> "FittedTable":
@@ -29,11 +25,4 @@ class FittedTable:
             reader.frame[list(dict.fromkeys(names))].copy(),
             None if offset is None else offset.copy(),
             frame.names,
-            frame.variables["response"],
-            frame.levels.get("response", []),
         )
-
-    @property
-    def outcomes(self) -> list[Any]:
-        """The response's values, in the order in which a model predicts their chances."""
-        return self.response_levels or [f"{value:.15g}" for value in np.unique(self.response)]
