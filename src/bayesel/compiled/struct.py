@@ -4,6 +4,9 @@ A struct travels as one pointer, so it can pass through a C function pointer, co
 counting, and lets a kernel be split into small functions for free. Python owns all the memory.
 """
 
+import ctypes
+from array import array as machine_array
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
 
@@ -29,8 +32,9 @@ Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
 
 _SCALARS = {int: types.int64, bool: types.boolean, float: types.float64}
-_DTYPES = {name: np.dtype(name) for name in ("float64", "int64")}
 _WORD = ir.IntType(64)
+
+Setter = Callable[["Struct", Any], None]
 
 
 class StructType(types.Type):
@@ -51,10 +55,11 @@ class Struct:
 
     _numba_type_: ClassVar[StructType]
     _defaults: ClassVar[dict[str, Any]]
+    _setters: ClassVar[dict[str, Setter]]
     _length: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
-        fields, cls._defaults, offset = {}, {}, 0
+        fields, cls._defaults, cls._setters, offset = {}, {}, {}, 0
         for name, hint in cls.__annotations__.items():
             kind = _SCALARS.get(hint) or getattr(hint, "_numba_type_", None) or get_args(hint)[1]
             fields[name] = (kind, offset)
@@ -62,30 +67,23 @@ class Struct:
                 if hasattr(cls, name):
                     cls._defaults[name] = getattr(cls, name)
                 setattr(cls, name, _scalar_property(hint, offset))
+                cls._setters[name] = getattr(cls, name).fset
+            elif isinstance(kind, types.Array):
+                cls._setters[name] = _array_setter(name, kind, offset)
+            else:
+                cls._setters[name] = _struct_setter(name, offset)
             offset += 1 + getattr(kind, "ndim", 0)
         cls._numba_type_, cls._length = StructType(f"{cls.__module__}.{cls.__name__}", fields), offset
 
     def __init__(self, **fields: Any) -> None:
-        memory = np.zeros(self._length, np.int64)
-        vars(self).update(_words=memory.data, _floats=memory.view(np.float64).data, _address=_address(memory))
+        words = machine_array("q", bytes(8 * self._length))
+        floats = memoryview(words).cast("B").cast("d")
+        vars(self).update(_words=words, _floats=floats, _address=words.buffer_info()[0])
         for name, value in (self._defaults | fields).items():
-            setattr(self, name, value)
+            self._setters[name](self, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind, offset = self._numba_type_.fields[name]
-        words = vars(self)["_words"]
-        if type(kind) is types.Array:
-            if (
-                value.dtype != _DTYPES[kind.dtype.name]
-                or value.ndim != kind.ndim
-                or not value.flags.c_contiguous
-            ):
-                raise TypeError(f"{name} must be a contiguous {kind}")
-            for position, word in enumerate((_address(value), *value.shape), offset):
-                words[position] = word
-        elif type(kind) is StructType:
-            words[offset] = 0 if value is None else address_of(value)
-        object.__setattr__(self, name, value)
+        self._setters[name](self, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The memory holds addresses, so a copy is built again from the fields.
@@ -122,8 +120,32 @@ def restore(struct: Struct, state: dict[str, NDArray[Any]], prefix: str = "") ->
             setattr(struct, name, state[prefix + name].item())
 
 
+def _array_setter(name: str, kind: types.Array, offset: int) -> Setter:
+    dtype = np.dtype(kind.dtype.name)
+
+    def write(struct: Struct, array: NDArray[Any]) -> None:
+        if array.dtype != dtype or array.ndim != kind.ndim or not array.flags.c_contiguous:
+            raise TypeError(f"{name} must be a contiguous {kind}")
+        words = struct.__dict__["_words"]
+        for position, word in enumerate((_address(array), *array.shape), offset):
+            words[position] = word
+        struct.__dict__[name] = array
+
+    return write
+
+
 def _address(array: NDArray[Any]) -> int:
+    if array.size and array.flags.writeable:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # in a third of the time
     return array.ctypes.data
+
+
+def _struct_setter(name: str, offset: int) -> Setter:
+    def write(struct: Struct, child: Struct | None) -> None:
+        struct.__dict__["_words"][offset] = 0 if child is None else address_of(child)
+        struct.__dict__[name] = child
+
+    return write
 
 
 def _scalar_property(kind: type, offset: int) -> property:
