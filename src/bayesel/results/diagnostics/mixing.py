@@ -19,13 +19,6 @@ FEWEST_DRAWS = 8
 TAIL_PROBABILITY = 0.05
 
 
-def array_stats() -> Any:
-    """Return the array interface of arviz-stats, which is slow to import."""
-    from arviz_stats.base import array_stats
-
-    return array_stats
-
-
 def ranks(values: Array) -> Array:
     """Return ranks from 1 over the whole array, averaged over ties."""
     order = np.argsort(values, axis=None)
