@@ -12,43 +12,46 @@ from llvmlite.binding import Linkage
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-_WRAPPERS = ("_ZN7cpython", "cfunc.")  # how the names begin of functions that Python or C can call
+_PYTHON_WRAPPER = "_ZN7cpython"  # how the name begins of a function that Python can call
 
 
 class Pipeline(Compiler):
     """Compiles a function, and whatever it calls, into a `_Library` each."""
 
     def compile_extra(self, function: Any) -> Any:
+        is_routine = not self.state.flags.no_cfunc_wrapper
         # Numba's lock is held, so no other thread compiles meanwhile.
         codegen = self.state.targetctx.codegen()
         usual, codegen._library_class = codegen._library_class, _Library
         try:
-            return super().compile_extra(function)
+            compiled = super().compile_extra(function)
         finally:
             codegen._library_class = usual
+        compiled.library._is_outermost |= is_routine
+        return compiled
 
 
 class _Library(JITCodeLibrary):
-    """Code that is left as it is, for its callers to link, unless it has a wrapper to be called through."""
+    """Code that is left as it is, for its callers to link, unless it is a routine or Python calls it."""
 
-    _has_wrapper = False
+    _is_outermost = False
 
     @property
     def codegen(self) -> Any:
         # Numba would write the address of the function's Python globals into its machine code.
-        return self._codegen if self._has_wrapper else SimpleNamespace(set_env=lambda name, env: None)
+        return self._codegen if self._is_outermost else SimpleNamespace(set_env=lambda name, env: None)
 
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
-        return super().get_pointer_to_function(name) if self._has_wrapper else 0
+        return super().get_pointer_to_function(name) if self._is_outermost else 0
 
     def add_llvm_module(self, module: Any) -> None:
-        self._has_wrapper |= any(function.name.startswith(_WRAPPERS) for function in module.functions)
+        self._is_outermost |= any(function.name.startswith(_PYTHON_WRAPPER) for function in module.functions)
         module.data_layout = self._codegen._data_layout
         self._final_module.link_in(module)
 
     def finalize(self) -> None:
-        if self._has_wrapper:
+        if self._is_outermost:
             super().finalize()
         self._finalized = True
 
@@ -61,7 +64,7 @@ class _Library(JITCodeLibrary):
         passes.run(self._final_module, builder)
 
     def _get_module_for_linking(self) -> Any:
-        return super()._get_module_for_linking() if self._has_wrapper else self._with_callees
+        return super()._get_module_for_linking() if self._is_outermost else self._with_callees
 
     @cached_property
     def _with_callees(self) -> Any:
@@ -76,7 +79,7 @@ class _Library(JITCodeLibrary):
 def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
     """Add to ``found`` the libraries that this one has yet to link, and then itself."""
     if library not in found:
-        if isinstance(library, _Library) and not library._has_wrapper:
+        if isinstance(library, _Library) and not library._is_outermost:
             for callee in library._linking_libraries:
                 _callees_first(callee, found)
         found[library] = None
