@@ -12,7 +12,8 @@ from llvmlite.binding import Linkage
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-_PYTHON_WRAPPER = "_ZN7cpython"  # how the name begins of a function that Python can call
+# How the names begin of any function that Numba compiles, and of one that Python can call.
+_COMPILED_FUNCTION, _PYTHON_WRAPPER = "_Z", "_ZN7cpython"
 
 
 class Pipeline(Compiler):
@@ -57,9 +58,10 @@ class _Library(JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
-            # Copies of a kernel may round differently, so none may stand in for another.
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
+            # Each copy of a kernel is specialised to its callers, and the loader matches even internal
+            # functions by name. Those that count references keep their names, by which Numba prunes them.
+            if function.linkage == Linkage.linkonce_odr and function.name.startswith(_COMPILED_FUNCTION):
+                function.linkage, function.name = Linkage.internal, f"{function.name}.copy"
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
