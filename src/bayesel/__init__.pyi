@@ -17,6 +17,8 @@ from .regression.cox import cox as cox
 from .regression.glm import glm as glm
 from .regression.iv import iv as iv
 from .regression.means import mean as mean
+from .regression.mixed import group_effects as group_effects
+from .regression.mixed import mixed as mixed
 from .regression.quantile import quantile_regression as quantile_regression
 from .regression.treatment import treatment_effect as treatment_effect
 from .results.fit import Fit as Fit

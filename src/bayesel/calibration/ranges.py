@@ -5,6 +5,7 @@ that, or a prior that is steep there would draw the posterior onto it. So it wor
 """
 
 import math
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -19,6 +20,13 @@ _GAP, _ROUNDING = 1e-7, 1e-5
 _OTHERS_MOVED = 10.0  # standard errors, so that an end of the range is told from an edge of the hull
 # Student's tail on a log scale would be improper. Away from an end, it falls at least as this power.
 _LEAST_TAIL_POWER = 3.0
+
+
+@runtime_checkable
+class HasRanges(Protocol):
+    """A source that knows where each parameter's likelihood would fall to zero, so that no trial is needed."""
+
+    lower_ends: Array
 
 
 def box_cox_scales(maximum: Maximum, damping: float, degrees: float) -> BoxCox:
@@ -37,6 +45,8 @@ def _ends(maximum: Maximum) -> Array:
     """Return the lower and upper end of each parameter's range, where that is near enough to matter."""
     centre, model = maximum.mode.point, maximum.model
     ends = np.repeat([[-math.inf], [math.inf]], centre.size, axis=1)
+    if isinstance(model.source, HasRanges):
+        return np.array([model.source.lower_ends, ends[1]])
     for j, value in enumerate(centre) if model.source.may_have_limits else ():
         # Only its prior can tell that a user's parameter is, say, a variance.
         declared = [] if model.source.is_defined_everywhere else model.prior.bounds[:, j].tolist()
