@@ -67,6 +67,10 @@ def fit(
     offset: shared.Offset = None,
     instruments: shared.Instruments = None,
     quantile: Annotated[float | None, option("Q", "Quantile regression, such as 0.5 for the median.")] = None,
+    standard_errors: shared.StandardErrors = None,
+    group_effects: Annotated[
+        bool, typer.Option("--group-effects", help="Also print each group's effects, for a mixed model.")
+    ] = False,
     model: shared.ModelFile = None,
     prior: Annotated[
         Texts, option("TEXT", 'Such as "x ~ normal(0, 1)"; without a name, for all the rest. Repeatable.')
@@ -144,6 +148,7 @@ def resume(
     model: shared.ModelFile = None,
     instruments: shared.Instruments = None,
     offset: shared.Offset = None,
+    standard_errors: shared.StandardErrors = None,
     subset: shared.Subset = None,
     cores: shared.Cores = None,
     progress: shared.Progress = None,
@@ -163,6 +168,7 @@ def resume(
 
         changes = {"file": data, "formula": formula, "model": model, "instruments": instruments}
         settings = {"offset": offset, "subset": subset, "draws": draws, "cores": cores, "progress": progress}
+        changes["standard_errors"] = standard_errors
         output = {"level": level, "json": json, "out": out, "report": report}
         output |= {"exponentiate": exponentiate, "prob_positive": prob_positive}
         job = resuming.resumed_job(checkpoint, changes | settings, output, console)

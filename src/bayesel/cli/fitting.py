@@ -35,6 +35,7 @@ class Job:
     offset: str | None = None
     instruments: str | None = None
     quantile: float | None = None
+    standard_errors: str | None = None
     prior: list[str] = field(default_factory=list)
     likelihood: str | None = None
     calibrate: bool | None = None
@@ -69,6 +70,12 @@ class Job:
     def flags(self, *names: str) -> list[str]:
         return [_flag(name) for name in self.given(*names)]
 
+    @property
+    def is_mixed(self) -> bool:
+        from bayesel.regression.random_terms import has_random_terms
+
+        return self.standard_errors is not None or has_random_terms(self.formula or "")
+
     def code(self) -> dict[str, str]:
         """Return the options that could run any code, and that a checkpoint therefore cannot vouch for."""
         from bayesel.cli.inert import is_inert_code, is_inert_formula
@@ -81,6 +88,7 @@ class Job:
             "subset": lambda text: "(" not in text or ("`" not in text and is_inert_code(text)),
             "model": lambda path: False,
         }
+        is_inert["standard_errors"] = is_inert["offset"]
         return {name: text for name, text in self.given(*is_inert).items() if not is_inert[name](text)}
 
     def resume_command(self, checkpoint: str) -> str:
@@ -118,6 +126,10 @@ def _refuse_conflicts(job: Job) -> None:
     if job.model is not None and job.formula is not None:
         raise ValueError("a formula and --model cannot be combined")
     kinds = [*job.flags("model"), *job.flags(*_GLM)[:1], *job.flags("instruments", "quantile")]
+    if job.is_mixed:
+        kinds += job.flags("standard_errors") or ["a random term such as (1 | group)"]
+    elif job.output.group_effects:
+        raise ValueError("--group-effects needs a formula with a random term, such as (1 | group)")
     if len(kinds) > 1:
         raise ValueError(f"{kinds[0]} and {kinds[1]} cannot be combined: they ask for different models")
     if job.file is None and (unused := job.layout.given()):
@@ -148,6 +160,8 @@ def _target(job: Job) -> "Target":
         return model_from(located(job.model), table, priors, options, flags)
     kind = "iv" if job.instruments is not None else "glm" if job.quantile is None else "quantile_regression"
     options |= job.given(*_GLM, "instruments", "quantile")
+    if job.is_mixed:
+        kind, options["standard_errors"] = "mixed", job.standard_errors
     build = partial(getattr(bayesel, kind), job.formula, table, **options)
     return build(prior=priors.by_name(lambda: build().names))
 

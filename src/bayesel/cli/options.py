@@ -31,6 +31,9 @@ Progress = Annotated[
 ]
 BurnIn = Annotated[float, option("N", "Draws to drop from the start of each chain: a count or a fraction.")]
 
+StandardErrors = Annotated[
+    Text, option("COLUMN", "Known standard errors of the response, for a mixed model.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Level = Annotated[float, option("P", "The probability of the intervals.")]
 Exponentiate = Annotated[

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+import bayesel
 from bayesel.cli.console import PROBLEMS, SOUND, Console
 from bayesel.cli.paths import check_outputs, located
 from bayesel.results.estimates import summary_record
@@ -23,6 +24,7 @@ class Output:
     report: str | None = None
     exponentiate: bool = False
     prob_positive: bool = False
+    group_effects: bool = False
 
     def check(self, inputs: list[tuple[str, str | None]], checkpoint: str | None = None) -> None:
         """Refuse now what would otherwise fail after the run."""
@@ -49,7 +51,10 @@ class Output:
     def _print(self, fit: Fit, console: Console) -> None:
         console.warn_of(fit.problems, in_result=not self.json)
         options = {"exponentiate": self.exponentiate, "prob_positive": self.prob_positive}
+        effects = bayesel.group_effects(fit) if self.group_effects and fit.draws.size else None
         if self.json:
-            console.result(as_json(summary_record(fit, self.level, **options)))
+            more = {"group_effects": summary_record(effects, self.level, **options)} if effects else {}
+            console.result(as_json(summary_record(fit, self.level, **options) | more))
         else:
-            console.result(repr(fit.summary(self.level, **options)))
+            below = [effects.summary(self.level, **options).formatted().to_string()] if effects else []
+            console.result("\n\n".join([repr(fit.summary(self.level, **options)), *below]))

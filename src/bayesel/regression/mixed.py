@@ -67,8 +67,8 @@ def mixed(
                 f"mixed cannot take {name}, since its observations are whole groups. For a survey, estimate "
                 "each area's mean under the design, and give those with their standard_errors"
             )
-    has_clusters = options.get("clusters") is not None
-    options = options if has_clusters else options | {"clusters": parts.group}
+    if options.get("clusters") is None:
+        options["clusters"] = parts.group
     reader = RandomReader(parts, frame, options)
     codes, labels = pd.factorize(frame[parts.group])
     variables = {
@@ -80,7 +80,7 @@ def mixed(
     model = MixedModel.from_formula(
         title, parts.fixed, frame, options, None, variables, group=parts.group, _reader=reader, _labels=labels
     )
-    return model.completed(has_clusters)
+    return model.completed()
 
 
 def group_effects(fit: Fit, groups: Sequence[Any] | None = None) -> Fit:
@@ -140,7 +140,7 @@ class MixedModel(FormulaModel):
         clusters = equations.attributes["_clusters"]
         observations = arrange(len(clusters), RowOptions({"clusters": clusters}))
         counts = frame.rows.options.columns.get("counts", np.ones(len(frame.rows.positions)))
-        text = f"{counts.sum():,.0f}, in {len(equations.attributes['groups'].places):,} groups"
+        text = f"{counts.sum():,.0f}, in {clusters.max() + 1:,} clusters"
         return replace(data, observations=replace(observations, text=text)), equations
 
     def equations(self, data: RegressionData) -> Equations:
@@ -206,7 +206,7 @@ class MixedModel(FormulaModel):
             )
         return merged[found.get_indexer(labels)], list(names)
 
-    def completed(self, has_clusters: bool) -> "MixedModel":
+    def completed(self) -> "MixedModel":
         """Return the model with what only the whole of it shows, having checked the variances' priors."""
         for name, bound, end in zip(self.names, self.prior.bounds[0], self.source.lower_ends, strict=True):  # type: ignore[attr-defined]
             if math.isfinite(end) and bound < 0:
@@ -215,15 +215,16 @@ class MixedModel(FormulaModel):
                     "variance. Give the priors as a dict by name, and leave out any that are to be default"
                 )
         places, count = self.weighted_units["clusters"]
-        text = self.observations.text + (f", in {len(places):,} clusters" if has_clusters else "")
         # However the groups were split, `estimate` gives a weight to each cluster.
         units = {
             "clusters": (places[pd.unique(self._clusters)], count),
             "rows": (places[self._clusters], count),
         }
-        return self.replacing(
-            observations=replace(self.observations, text=text), weighted_units=units, moment_names=self.names
-        )
+        return self.replacing(weighted_units=units, moment_names=self.names)
+
+    @property
+    def description(self) -> dict[str, str]:
+        return super().description | {"Groups": f"{self.group} ({len(self.groups.places):,} levels)"}
 
     @property
     def _width(self) -> int:

@@ -20,7 +20,7 @@ INTERCEPT = ("1",)
 # After a bar, each term is a factor or the interaction of several.
 EffectTerms = tuple[tuple[Expression, ...], ...]
 _ON_BARS = (
-    " There are no random effects: give the groups as clusters, or absorb them as in 'y ~ x | firm + year'."
+    " For random effects such as (1 | group), use mixed. Absorb fixed ones as in 'y ~ x | firm + year'."
     " Instruments are an argument of iv."
 )
 

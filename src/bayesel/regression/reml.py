@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
 
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
@@ -100,6 +99,8 @@ def _on_axes(fit: WeightedFit, axes: Array, has_known_errors: bool) -> WeightedF
 
 
 def _minimised(rows: GroupedRows, loadings: Array, may_covary: Mask, has_known_errors: bool) -> WeightedFit:
+    from scipy import optimize
+
     is_free, root = np.tril(may_covary), _STARTING_ROOT * np.eye(len(may_covary))
 
     def fit_at(entries: Array) -> WeightedFit:
