@@ -78,7 +78,7 @@ def covers(draws, truth):
 
 
 def one_replicate(design, replicate):
-    """Return the two widths, and whether the reference, the coefficient, the spread and the means are held."""
+    """Return the two widths, and the coverage of the reference, coefficient, spread and means."""
     case, rows, means = design.simulate(np.random.default_rng([0, replicate]))
     low, high = case.reference
     reference = [high - low, low <= case.truth <= high]

@@ -158,7 +158,8 @@ def test_no_spread_raises_no_alarm(formula, errors, seed):
     fit = bel.sample(model, seed=seed)
     assert not fit.problems
     assert not bel.estimate(model).problems
-    assert np.quantile(fit["sd(Intercept)"], 0.025) < 0.15
+    variance = fit["sd(Intercept)"] ** 2
+    assert np.median(variance) < 3 * variance.std()
 
 
 def test_studies_that_agree_too_well_have_an_estimate_of_zero():

@@ -24,7 +24,7 @@ _LEAST_TAIL_POWER = 3.0
 
 @runtime_checkable
 class HasRanges(Protocol):
-    """A source that knows where each parameter's likelihood would fall to zero, so that no trial is needed."""
+    """A source that knows where each parameter's likelihood falls to zero, so that no trial is needed."""
 
     lower_ends: Array
 

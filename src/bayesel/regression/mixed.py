@@ -56,8 +56,8 @@ def mixed(
         Those of the response, as in small-area estimation and meta-analysis. Without them, the errors'
         variance is a parameter.
     **options
-        ``prior``, ``likelihood``, ``calibrate``, ``counts``, ``subset``, and ``clusters`` that each hold whole
-        groups, as for `glm`.
+        ``prior``, ``likelihood``, ``calibrate``, ``counts``, ``subset``, and ``clusters`` that each hold
+        whole groups, as for `glm`.
     """
     frame = with_text_names(as_pandas(table))
     parts = split_formula(formula, list(frame.columns))
@@ -71,6 +71,7 @@ def mixed(
         options["clusters"] = parts.group
     reader = RandomReader(parts, frame, options)
     codes, labels = pd.factorize(frame[parts.group])
+    _require_groups(parts.group, len(labels))
     variables = {
         "group": np.where(codes < 0, np.nan, codes),
         "response or random terms": reader.gaps(),
@@ -126,7 +127,7 @@ def group_effects(fit: Fit, groups: Sequence[Any] | None = None) -> Fit:
 
 
 class MixedModel(FormulaModel):
-    """Its parameters are the coefficients and the variance components. Its fits add spreads and correlations."""
+    """The parameters are the coefficients and variance components. A fit adds spreads and correlations."""
 
     group: str
     groups: Groups
@@ -199,11 +200,7 @@ class MixedModel(FormulaModel):
         labels = self._labels[data.variables["group"].astype(np.int64)]
         found = in_order(labels.unique())
         merged, names = pd.factorize(pd.Series(list(map(label_text, found.tolist()))))
-        if len(names) < _FEWEST_GROUPS:
-            raise ValueError(
-                f"{self.group!r} has {counted(len(names), 'group')}, and a spread between groups needs at "
-                f"least {_FEWEST_GROUPS}. Use glm, with the group as a factor if there are two"
-            )
+        _require_groups(self.group, len(names))
         return merged[found.get_indexer(labels)], list(names)
 
     def completed(self) -> "MixedModel":
@@ -278,6 +275,14 @@ class MixedModel(FormulaModel):
         for rows, effects in zip(members, drawn, strict=True):
             flat[:, rows] += effects @ terms[rows].T
         return flat.reshape(out.shape)
+
+
+def _require_groups(column: str, count: int) -> None:
+    if count < _FEWEST_GROUPS:
+        raise ValueError(
+            f"{column!r} has {counted(count, 'group')}, and a spread between groups needs at least "
+            f"{_FEWEST_GROUPS}. Use glm, with the group as a factor if there are two"
+        )
 
 
 def _clusters_of_groups(data: RegressionData, codes: Integers) -> Integers:

@@ -120,7 +120,7 @@ class MixedMoments:
         return between + self.rows.within @ self.fit.to_residual
 
     def _row_scores(self) -> Array:
-        """Return parts of the scores that are uncorrelated between rows, as their residuals are made to be."""
+        """Return parts of the scores that are uncorrelated between rows, from whitened residuals."""
         squares, axes = np.linalg.eigh(self.fit.precisions)
         roots = axes * np.sqrt(squares)[:, None] @ axes.mT
         white = self.rows.within + self.rows.on_rows(roots @ self.rows.between)

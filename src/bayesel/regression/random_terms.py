@@ -116,7 +116,7 @@ class RandomDesign:
 
 
 class RandomReader:
-    """Reads the random terms, each as the right side of a formula. Build it in the function that a user calls."""
+    """Reads each random term as a formula's right side. Build it in the function that a user calls."""
 
     def __init__(self, formula: MixedFormula, frame: pd.DataFrame, options: ModelKeywords) -> None:
         scope, response = callers_variables(), formula.fixed.partition("~")[0]
