@@ -166,9 +166,22 @@ def test_studies_that_agree_too_well_have_an_estimate_of_zero():
     table = {"y": np.random.default_rng(0).normal(0, 0.2, 25), "study": np.arange(25)}
     model = bel.mixed("y ~ (1 | study)", table, np.ones(25))
     fit = bel.sample(model, seed=1)
-    assert bel.estimate(model)["var(Intercept)"] < 1e-4
+    assert bel.estimate(model)["var(Intercept)"] < 1e-3
     assert not fit.problems
     assert any("may be zero" in note for note in fit.notes)
+
+
+def test_one_very_large_study_does_not_take_all_the_weight():
+    errors = np.append(0.02, np.linspace(0.2, 1, 11))
+    table = {"y": 0.8 * errors * np.random.default_rng(1).normal(size=12), "study": np.arange(12)}
+    model = bel.mixed("y ~ (1 | study)", table, errors)
+    assert not bel.sample(model, seed=1).problems
+    assert bel.estimate(model).standard_errors[0] > 0.02
+
+
+def test_two_variances_at_zero_can_be_estimated():
+    model = bel.mixed("y ~ x + (x | g)", simulated(15, (0, 0), seed=3))
+    assert bel.estimate(model).confint(names=["var(Intercept*)", "var(x)"])[:, 0] == pytest.approx(0, abs=1e-8)
 
 
 def test_units_and_origins_change_nothing():

@@ -12,13 +12,13 @@ from scipy import special
 
 from bayesel.arguments import Array, real_array, suggestion
 from bayesel.limits import require_memory
-from bayesel.models.observations import ModelKeywords, RowKeywords, RowOptions, arrange
+from bayesel.models.observations import ModelKeywords, RowOptions, arrange
 from bayesel.posterior.marginals import Marginal
 from bayesel.posterior.rows import Integers
 from bayesel.regression import degeneracy
 from bayesel.regression.design import in_order
 from bayesel.regression.families import Family
-from bayesel.regression.formula_model import Equations, FormulaModel
+from bayesel.regression.formula_model import Equations, FormulaModel, refuse_row_options
 from bayesel.regression.group_effects import Groups, label_text
 from bayesel.regression.grouped_rows import GroupedRows, cross_products
 from bayesel.regression.mixed_moments import MixedMoments, covariance_entries
@@ -34,7 +34,14 @@ from bayesel.results.fit import Fit
 from bayesel.tables.columns import as_pandas
 from bayesel.wording import counted, listed
 
-_ROW_OPTIONS = ("counts", "clusters", "subset")
+_OF_SURVEYS = (
+    "a design does not say how to weigh the rows within a group. Estimate each area's mean under the design, "
+    "and give those with their standard_errors"
+)
+_REFUSED = dict.fromkeys(("survey_weights", "strata", "fpc"), _OF_SURVEYS) | {
+    "blocks": "its observations are whole groups, within which rows may already depend on each other",
+    "known_means": "its observations are whole groups, and not rows",
+}
 _FEWEST_GROUPS = 3
 _PRIOR_WIDTH = 10.0  # as for coefficients
 # Few groups are split into about so many parts for each moment, whose likelihood gives only a shape.
@@ -61,12 +68,7 @@ def mixed(
     """
     frame = with_text_names(as_pandas(table))
     parts = split_formula(formula, list(frame.columns))
-    for name, value in options.items():
-        if name in RowKeywords.__annotations__ and name not in _ROW_OPTIONS and value is not None:
-            raise ValueError(
-                f"mixed cannot take {name}, since its observations are whole groups. For a survey, estimate "
-                "each area's mean under the design, and give those with their standard_errors"
-            )
+    refuse_row_options("mixed", options, _REFUSED)
     if options.get("clusters") is None:
         options["clusters"] = parts.group
     reader = RandomReader(parts, frame, options)
@@ -140,26 +142,24 @@ class MixedModel(FormulaModel):
         data, equations = super()._checked_equations(frame)
         clusters = equations.attributes["_clusters"]
         observations = arrange(len(clusters), RowOptions({"clusters": clusters}))
-        counts = frame.rows.options.columns.get("counts", np.ones(len(frame.rows.positions)))
-        text = f"{counts.sum():,.0f}, in {clusters.max() + 1:,} clusters"
+        text = f"{data.counts.sum():,.0f}, in {clusters.max() + 1:,} clusters"
         return replace(data, observations=replace(observations, text=text)), equations
 
     def equations(self, data: RegressionData) -> Equations:
         notes, errors = check_response(Family(), data.frame), data.variables.get("standard errors")
         codes, labels = self._group_codes(data)
         clusters = _clusters_of_groups(data, codes)
-        counts = data.frame.rows.options.columns.get("counts", np.ones(len(codes)))
         if errors is not None and not (errors > 0).all():
             row = data.frame.rows.positions[errors.argmin()]
             raise ValueError(f"standard_errors must be positive, but is {errors.min():g} at row {row}")
         degeneracy.refuse_singleton_row(data)
         random, terms = self._reader.read(data.frame.rows.positions)
-        scales = np.sqrt(counts) / (1.0 if errors is None else errors)
+        scales = np.sqrt(data.counts) / (1.0 if errors is None else errors)
         span = Span(data.design, scales**2)
         start = span.regress(data.response)
         # Orthonormal predictors and a response with no trend keep the sums of squares exact.
         columns = np.vstack([span.whitener @ data.design, data.response - start @ data.design])
-        rows = GroupedRows.of(codes, counts, terms * scales[:, None], (columns * scales).T)
+        rows = GroupedRows.of(codes, data.counts, terms * scales[:, None], (columns * scales).T)
         if errors is None and not rows.has_residuals():
             raise ValueError(
                 f"nothing is left of the response within each {self.group}, so the errors cannot be told "
@@ -167,10 +167,10 @@ class MixedModel(FormulaModel):
                 "remove a random slope"
             )
         found = reml(rows, random.may_covary, errors is not None)
-        moments = MixedMoments(found.fit, random.may_covary, errors is not None)
+        moments = MixedMoments(found, random.may_covary, errors is not None)
         degeneracy.refuse_singleton_cluster(data, moments.weighted_residuals() * scales / data.shares)
         parts = _parts_of_groups(codes, len(start) + len(moments.components))
-        source = moments.source(start + found.fit.coefficients @ span.whitener, span.triangle, parts)
+        source = moments.source(start + found.working.coefficients @ span.whitener, span.triangle, parts)
         weighted = terms * scales[:, None] ** 2
         groups = Groups(
             {label: place for place, label in enumerate(labels)},
@@ -217,7 +217,7 @@ class MixedModel(FormulaModel):
             "clusters": (places[pd.unique(self._clusters)], count),
             "rows": (places[self._clusters], count),
         }
-        return self.replacing(weighted_units=units, moment_names=self.names)
+        return self.replacing(weighted_units=units)
 
     @property
     def description(self) -> dict[str, str]:

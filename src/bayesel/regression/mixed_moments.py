@@ -15,10 +15,10 @@ from bayesel.limits import require_memory
 from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.grouped_rows import cross_products, totals
 from bayesel.regression.linear_source import LinearSource
-from bayesel.regression.reml import WeightedFit
+from bayesel.regression.reml import Reml
 
-# A variance of zero is moved this many standard errors into its range, where a sampler can start.
-_OFF_THE_BOUND = 1e-5
+# A variance of zero is moved this many standard errors into its range, to leave room for differences.
+_OFF_THE_BOUND = 0.005
 _NO_INFORMATION = 1e-8  # as a share of what there would be with no other parameters
 
 
@@ -49,7 +49,8 @@ class MixedMoments:
         from so far below the estimate, the likelihood is nearly symmetric.
     """
 
-    def __init__(self, fit: WeightedFit, may_covary: Mask, has_known_errors: bool) -> None:
+    def __init__(self, found: Reml, may_covary: Mask, has_known_errors: bool) -> None:
+        fit, self.error_variance = found.working, found.estimate.error_variance
         self.fit, self.rows, self.has_known_errors = fit, fit.rows, has_known_errors
         width = len(fit.coefficients)
         require_memory(32 * self.rows.count * width**2, f"{width} coefficients in {self.rows.count:,} groups")
@@ -58,13 +59,18 @@ class MixedMoments:
         self._within = cross_products(self.rows.codes, self.rows.within, self.rows.within)
         self.of_coefficients = self._coefficient_scores()
         self.of_components, expected = self._component_scores()
+        last = [] if has_known_errors else [1.0]
+        estimates, working = (
+            self.error_variance * np.append(each.ratio[first, second], last) for each in (found.estimate, fit)
+        )
+        self.is_variance = np.append(first == second, np.array(last, bool))
         information = self.of_components.information.sum(axis=0)
-        errors = fit.error_variance * np.sqrt(2 * np.linalg.inv(information).diagonal())
-        self.reaches = errors * expected / np.sqrt(2 * information.diagonal())
-        ratios = np.append(fit.ratio[first, second], [] if has_known_errors else [1.0])
-        self.is_variance = np.append(first == second, np.ones(ratios.size - first.size, bool))
+        inverse = np.linalg.inv(information)
+        reaches = self.error_variance * expected * np.sqrt(inverse.diagonal() / information.diagonal())
+        self.reaches = reaches - (working - estimates)
+        errors = np.linalg.norm(self.of_components.values @ inverse, axis=0)
         least = np.where(self.is_variance, _OFF_THE_BOUND * errors, -math.inf)
-        self.components = np.maximum(fit.error_variance * ratios, least)
+        self.components = np.maximum(estimates, least)
         self.is_zero = self.components == least
 
     def _component_shapes(self, first: Integers, second: Integers) -> Array:
@@ -95,8 +101,8 @@ class MixedMoments:
         scales = np.sqrt(sizes.sum(axis=0))
         remaining = remaining.sum(axis=0) / np.outer(scales, scales)
         _require_identified(remaining)
-        # The total is zero already, unless the estimate is singular. Then this keeps it as the root.
-        values = squares - fit.error_variance * expected
+        # The total is zero already, unless the estimate is singular or the weights are not its own.
+        values = squares - self.error_variance * expected
         values -= sizes * values.sum(axis=0) / scales**2
         # Where fitting leaves a share s of the degrees of freedom, it shrinks the squares by s and the
         # information by s too. The diagonal of `remaining` is the square of s.

@@ -11,9 +11,13 @@ from bayesel.posterior.rows import Mask
 from bayesel.regression.grouped_rows import GroupedRows
 
 _TOLERANCE = 1e-3  # standard errors
+_NO_WEIGHT = 1e-12  # as a share of the largest
 _MOST_ROUNDS, _STEPS_IN_A_ROUND = 12, 60
 # The slope vanishes where a root is zero, and the optimiser's first step has length 1.
 _STARTING_ROOT = 0.7
+# The weights must spread what is known of each variance over this many groups, or this share of them all.
+_EFFECTIVE_GROUPS, _EFFECTIVE_SHARE = 5.0, 0.8
+_ADDED_SHARES = 2.0 ** np.arange(-12, 3)  # of a typical group's variance
 
 
 class WeightedFit:
@@ -47,6 +51,10 @@ class WeightedFit:
             + (squares if has_known_errors else degrees * np.log(squares))
         )
 
+    def effect_precisions(self) -> Array:
+        """Return the inverse covariance of each group's effects together with their sampling errors."""
+        return self.loadings.mT @ self.precisions @ self.loadings
+
     def residual_precisions(self) -> Array:
         """Return the covariance of each group's weighted residuals, which fitting has made smaller."""
         return self.precisions - self.weighted_design @ self.covariance @ self.weighted_design.mT
@@ -60,12 +68,13 @@ class WeightedFit:
 
 @dataclass(frozen=True)
 class Reml:
-    """A fit whose effects are coordinates on ``basis``, in which their estimates are uncorrelated.
+    """Fits whose effects are coordinates on ``basis``, in which their estimates are uncorrelated.
 
     The basis is upper triangular with ones on its diagonal, so the last effect is the formula's own.
     """
 
-    fit: WeightedFit
+    estimate: WeightedFit
+    working: WeightedFit  # whose weights the moments have
     basis: Array
 
 
@@ -80,16 +89,37 @@ def reml(rows: GroupedRows, may_covary: Mask, has_known_errors: bool) -> Reml:
         if _is_minimum(_on_axes(fit, axes, has_known_errors), may_covary):
             basis = basis @ axes
             units = basis.diagonal()
-            return Reml(_on_axes(fit, axes / units, has_known_errors), basis / units)
+            fit = _on_axes(fit, axes / units, has_known_errors)
+            return Reml(fit, _evened(fit, has_known_errors), basis / units)
     raise EstimationError(
         "the variances of the random effects could not be estimated. Remove a random slope, or write || "
         "for effects that are uncorrelated"
     )
 
 
+def _evened(fit: WeightedFit, has_known_errors: bool) -> WeightedFit:
+    """Return the fit itself, or one with larger variances if it would rest on a few very precise groups.
+
+    That happens when a spread is estimated near zero. Those groups could not show their own errors, and would
+    not deserve their weight if the spread were a little larger.
+    """
+    weights = fit.effect_precisions().diagonal(axis1=1, axis2=2)
+    informed = [column[column > _NO_WEIGHT * column.max()] for column in weights.T]
+    wanted = np.minimum(_EFFECTIVE_GROUPS, [_EFFECTIVE_SHARE * column.size for column in informed])
+    typical, added, working = np.array([1 / np.median(column) for column in informed]), 0 * wanted, fit
+    for share in _ADDED_SHARES:
+        information = working.effect_precisions().diagonal(axis1=1, axis2=2) ** 2
+        is_uneven = information.sum(axis=0) ** 2 < wanted * np.square(information).sum(axis=0)
+        if not is_uneven.any():
+            break
+        added = np.where(is_uneven, share * typical, added)
+        working = WeightedFit(fit.rows, fit.loadings, fit.ratio + np.diag(added), has_known_errors)
+    return working
+
+
 def _natural_axes(fit: WeightedFit, may_covary: Mask) -> Array:
     """Return axes on which a typical group's effects, with their errors, have the identity as covariance."""
-    precision = (fit.loadings.mT @ fit.precisions @ fit.loadings).mean(axis=0)
+    precision = fit.effect_precisions().mean(axis=0)
     return np.triu(np.linalg.inv(np.linalg.cholesky(precision * may_covary)).T)
 
 
