@@ -181,7 +181,9 @@ def test_one_very_large_study_does_not_take_all_the_weight():
 
 def test_two_variances_at_zero_can_be_estimated():
     model = bel.mixed("y ~ x + (x | g)", simulated(15, (0, 0), seed=3))
-    assert bel.estimate(model).confint(names=["var(Intercept*)", "var(x)"])[:, 0] == pytest.approx(0, abs=1e-8)
+    assert bel.estimate(model).confint(names=["var(Intercept*)", "var(x)"])[:, 0] == pytest.approx(
+        0, abs=1e-8
+    )
 
 
 def test_units_and_origins_change_nothing():
@@ -257,6 +259,7 @@ def test_awkward_names():
         ("y ~ x + (1 | g) + (x | g)", {}, {}, "random effects are collinear"),
         ("y ~ x + (1 | g)", {"g": 1}, {}, "has 1 group"),
         ("y ~ x + (1 | g)", {"g": np.arange(len(TABLE))}, {}, "give standard_errors"),
+        ("y ~ (1 | g)", {"y": TABLE["y"] - TABLE.groupby("g")["y"].transform("mean")}, {}, "exactly equal"),
         ("y ~ x + C(g) + (1 | g)", {}, {}, "not identified"),
         ("y ~ x + (I(w > 0) | g)", {}, {}, "not identified"),
         ("y ~ x + (1 | g)", {"se": 0.0}, {"standard_errors": "se"}, "must be positive"),

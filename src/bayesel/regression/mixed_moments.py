@@ -101,6 +101,9 @@ class MixedMoments:
         scales = np.sqrt(sizes.sum(axis=0))
         remaining = remaining.sum(axis=0) / np.outer(scales, scales)
         _require_identified(remaining)
+        _require_scatter(
+            squares[:, : shapes.shape[-1]], self.error_variance * expected[:, : shapes.shape[-1]]
+        )
         # The total is zero already, unless the estimate is singular or the weights are not its own.
         values = squares - self.error_variance * expected
         values -= sizes * values.sum(axis=0) / scales**2
@@ -164,6 +167,14 @@ class MixedMoments:
             of_moment,
             in_parameter,
             np.append(np.full(width, -math.inf), ends),
+        )
+
+
+def _require_scatter(squares: Array, expected: Array) -> None:
+    if (squares.sum(axis=0) < _NO_INFORMATION**2 * expected.sum(axis=0)).any():
+        raise ValueError(
+            "the groups' own coefficients are exactly equal, without even the scatter of chance, as when the "
+            "response was centred within groups. Use glm"
         )
 
 

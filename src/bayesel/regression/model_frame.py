@@ -118,7 +118,7 @@ class Reader:
         """Return a variable that was given as values: an array of numbers, or else a series of labels."""
         column = by_row(role, values, self.frame)
         is_labels = role in self.may_be_labels and column.dtype.kind not in "biuf"
-        return column if is_labels else numbers_by_row(role, column, self.frame)
+        return column if is_labels else numbers_by_row(role, values, self.frame)
 
     def read(self, left_out: Integers | None = None) -> ModelFrame:
         """Build the matrices, without the rows that are incomplete or ``left_out``."""
