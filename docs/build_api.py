@@ -13,6 +13,7 @@ import bayesel as bel
 PAGE = Path(__file__).with_name("api.md")
 TOPICS = {
     "Models": "mean glm iv quantile_regression Model Density from_delicatessen empirical_likelihood",
+    "Mixed models": "mixed group_effects",
     "Sampling": "sample NUTS HMC Independence RandomWalk AdaptiveMetropolis RobustAdaptiveMetropolis",
     "Fits": "Fit load table",
     "Inference": "estimate evidence compare free_moments sample_many coverage proposal_study elhmc",

@@ -40,7 +40,7 @@ class Groups:
         spreads = np.sqrt(np.maximum(components[:, : len(self.basis)], np.finfo(float).tiny))
         correlations = np.zeros((len(components), *self.basis.shape))
         correlations[:, second, first] = components[:, : first.size] / spreads[:, first] / spreads[:, second]
-        correlations[:, *np.diag_indices_from(self.basis)] = 1.0
+        correlations[:, first[: len(self.basis)], first[: len(self.basis)]] = 1.0
         squares, axes = np.linalg.eigh(correlations)
         roots = axes * np.sqrt(np.maximum(squares, 0.0))[:, None] @ axes.mT
         return self.basis @ (roots * (spreads / np.linalg.norm(roots, axis=2))[:, :, None])

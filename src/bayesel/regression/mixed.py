@@ -307,8 +307,7 @@ def _parts_of_groups(codes: Integers, moments: int) -> Integers:
 
 def _starred(random: RandomDesign) -> list[str]:
     """Return the effects' names, with a star on each that the parameters combine with later ones."""
-    is_combined = np.triu(random.may_covary, 1).any(axis=1)
-    return [name + "*" * bool(star) for name, star in zip(random.names, is_combined, strict=True)]
+    return [name + "*" * bool(random.may_covary[j, j + 1 :].any()) for j, name in enumerate(random.names)]
 
 
 def _component_names(random: RandomDesign, has_error_variance: bool) -> list[str]:

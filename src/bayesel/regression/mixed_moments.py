@@ -109,7 +109,21 @@ class MixedMoments:
         values -= sizes * values.sum(axis=0) / scales**2
         # Where fitting leaves a share s of the degrees of freedom, it shrinks the squares by s and the
         # information by s too. The diagonal of `remaining` is the square of s.
-        return Scores(values * remaining.diagonal() ** -0.75, information), unfitted.sum(axis=0)
+        left = np.sqrt(remaining.diagonal())
+        normal = self.error_variance * scales * np.sqrt(2 / left)
+        values = self._steadied(values / left**1.5, normal)
+        return Scores(values, information), unfitted.sum(axis=0)
+
+    def _steadied(self, values: Array, normal: Array) -> Array:
+        """Return the components' scores with less trust in third and fourth moments, which few groups miss.
+
+        They are given at least the ``normal`` length. They are also made orthogonal to the coefficients'
+        scores, or a variance's prior or bound would move the coefficients along a chance correlation.
+        """
+        lengths, others = np.maximum(np.linalg.norm(values, axis=0), normal), self.of_coefficients.values
+        if len(values) > others.shape[1] + values.shape[1]:
+            values = values - others @ np.linalg.lstsq(others, values)[0]
+        return values * lengths / np.linalg.norm(values, axis=0)
 
     def _traces(self, precisions: Array, within: Array) -> tuple[Array, Array]:
         """Return the traces of the precision times each shape, and of the products of two of those."""

@@ -46,7 +46,7 @@ def split_formula(formula: Any, columns: list[str]) -> MixedFormula:
     if not isinstance(formula, str):
         raise TypeError(f"formula must be a string, not {type(formula).__name__}")
     quoted = Quoted(formula, columns, hide_strings=True)
-    fixed, terms, groups = quoted.text, list[RandomTerm](), []
+    fixed, terms, groups = quoted.text, list[RandomTerm](), list[str]()
     for start, bar, end in reversed(list(_bracketed_bars(fixed))):
         before, after = fixed[:start].rstrip(), fixed[end + 1 :].lstrip()
         effects, is_double = fixed[start + 1 : bar].strip(), fixed[bar + 1] == "|"
