@@ -166,7 +166,8 @@ def test_studies_that_agree_too_well_have_an_estimate_of_zero():
     table = {"y": np.random.default_rng(0).normal(0, 0.2, 25), "study": np.arange(25)}
     model = bel.mixed("y ~ (1 | study)", table, np.ones(25))
     fit = bel.sample(model, seed=1)
-    assert bel.estimate(model)["var(Intercept)"] < 1e-3
+    result = bel.estimate(model)
+    assert result["var(Intercept)"] < 0.01 * result.standard_errors[1]
     assert not fit.problems
     assert any("may be zero" in note for note in fit.notes)
 
