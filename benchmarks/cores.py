@@ -1,4 +1,7 @@
-"""What a second core gains, and what checkpoints cost. It needs two idle cores. Run it through run.py."""
+"""What a second core gains, and what checkpoints cost. It needs two idle cores. Run it through run.py.
+
+The models are not calibrated, so that the chains are exact and take most of the time.
+"""
 
 import tempfile
 import warnings
@@ -23,7 +26,7 @@ def second_core():
         ("NumPy", 100_000, 20, 4, 1000),
         ("glm", 1_000_000, 10, 1, 500),
     ]:
-        build, repeats = builder(interface, *logistic_data(n, d)), 5 if n <= 10_000 else 1
+        build, repeats = builder(interface, *logistic_data(n, d), calibrate=False), 5 if n <= 10_000 else 1
         one, two = (seconds(build, repeats, cores=cores, chains=chains, draws=draws) for cores in (1, 2))
         row(
             interface,
@@ -38,7 +41,7 @@ def second_core():
 def checkpoints():
     header("Checkpoints", "n, d", "Draws a chain", "Without", "With", "Cost")
     for n, d, draws in [(1000, 5, 1000), (1000, 5, 200_000), (10_000, 10, 10_000)]:
-        build, plain, saved = builder("glm", *logistic_data(n, d)), [], []
+        build, plain, saved = builder("glm", *logistic_data(n, d), calibrate=False), [], []
         for _ in range(3):
             plain.append(seconds(build, 1, cores=1, draws=draws))
             with tempfile.TemporaryDirectory() as folder:

@@ -45,14 +45,14 @@ def cell(ours, required):
 
 def solve_seconds(x, y, likelihood):
     """Return the cost of one solve as a sampler meets it, from a long run of the compiled model."""
-    model, draws = builder("glm", x, y, likelihood=likelihood)(), 3_000_000 // x.size + 200
+    model, draws = builder("glm", x, y, likelihood=likelihood, calibrate=False)(), 3_000_000 // x.size + 200
     bel.sample(model, draws=10, diagnose=False)
     seconds, fit = timed(lambda: bel.sample(model, draws=draws, seed=1, cores=1, diagnose=False))
     return seconds / fit.evaluations, fit.draws[0, -1]
 
 
 def sampling(interface, likelihood, x, y):
-    """The work required is, for each evaluation, a solve and any call of the vectorised function."""
+    """An exact chain requires, for each evaluation, a solve and any call of the vectorised function."""
     solve, theta = solve_seconds(x, y, likelihood)
     columns = np.asfortranarray(x), y
     call = 0.0 if interface == "glm" else typical_seconds(lambda: vectorised(theta, columns), 0.05)

@@ -16,6 +16,12 @@ import pandas as pd
 from scipy import stats
 
 import bayesel as bel
+from bayesel.calibration.calibrate import calibrated
+from bayesel.optimize.explorer import Explorer
+from bayesel.optimize.initialisation import initialise
+from bayesel.parallel.workers import Workers
+from bayesel.sampling.proposal.mass import prior_like
+from bayesel.sampling.proposal.tempering import temper
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import cases
@@ -50,6 +56,27 @@ def show(label, runs):
     ess, error, miss, problems, seconds = np.transpose(runs)
     worst = f"{ess.min():10.0f}{error.max():10.1f}{miss.max():10.3f}"
     print(f"{label:22}{worst}{problems.sum():10.0f}{np.median(seconds):10.2f}", flush=True)
+
+
+def tempering_alone(names, seeds):
+    """Set tempering from the prior, with no search, beside the whole method: how often is the mass right?"""
+    print(f"{'case':22}{'right':>7}{'evaluations':>13}{'default: right':>16}{'evaluations':>13}")
+    for name in names:
+        target, truth = case(name)
+        alone, whole = [], []
+        for seed in range(seeds):
+            with Workers(calibrated(target)) as workers, np.errstate(all="ignore"):
+                explorer = Explorer(workers, np.random.default_rng(seed))
+                found = temper(explorer, prior_like(explorer, initialise(explorer)), 512)
+            alone.append(
+                (bool(found) and abs(found.log_mass - truth.log_evidence) < 0.2, explorer.evaluations)
+            )
+            fit = bel.sample(target, seed=seed, cores=1)
+            whole.append(
+                (abs(bel.evidence(fit, cores=1).log_value - truth.log_evidence) < 0.2, fit.evaluations)
+            )
+        (right, cost), (ours, our_cost) = np.mean(alone, axis=0), np.mean(whole, axis=0)
+        print(f"{name:22}{right:7.0%}{cost:13,.0f}{ours:16.0%}{our_cost:13,.0f}", flush=True)
 
 
 def regression(dimension, built_in):
@@ -108,9 +135,12 @@ if __name__ == "__main__":
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="NAME")
     parser.add_argument("--nuts", action="store_true", help="use NUTS instead of the default sampler")
     parser.add_argument("--high-dimensions", action="store_true", help="compare CPU times with NUTS")
+    parser.add_argument("--tempering", action="store_true", help="compare with tempering alone")
     options = parser.parse_args()
     warnings.simplefilter("ignore", bel.FitWarning)
     if options.high_dimensions:
         high_dimensions()
+    elif options.tempering:
+        tempering_alone(options.cases, options.seeds)
     else:
         accuracy(options.cases, options.seeds, bel.NUTS() if options.nuts else None)

@@ -110,7 +110,7 @@ def with_second_opinion(explorer: Explorer, initialisation: Initialisation, mass
     allowed = costs.TEMPERING_WORK * (10 if len(mass.leads) else 1 if len(mass.places) > 1 else 0)
     if has_one_mode(target) or mass.funnel or work > allowed:
         return mass
-    particles = temper(explorer, _prior_like(explorer, initialisation), _PARTICLES)
+    particles = temper(explorer, prior_like(explorer, initialisation), _PARTICLES)
     return (
         replace(mass, particles=particles, leads=np.vstack([mass.leads, particles.points]))
         if particles
@@ -118,7 +118,7 @@ def with_second_opinion(explorer: Explorer, initialisation: Initialisation, mass
     )
 
 
-def _prior_like(explorer: Explorer, initialisation: Initialisation) -> Product:
+def prior_like(explorer: Explorer, initialisation: Initialisation) -> Product:
     """Return a product with the prior's place and spread. A function's spread is only a guess."""
     is_guessed = explorer.workers.target.prior.quantiles is None
     centres = initialisation.centre[:, None]
