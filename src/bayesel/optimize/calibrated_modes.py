@@ -6,23 +6,9 @@ from bayesel.arguments import Array
 from bayesel.optimize.ascent import Mode
 from bayesel.optimize.explorer import Explorer
 from bayesel.posterior.calibrated_term import Stretch
-from bayesel.posterior.evaluator import prior_evaluator
-from bayesel.posterior.joint import EllipticalJoint
-from bayesel.posterior.target import Target
 
 # Distances along a plateau, in standard errors. Each place there is half as wide as it is far.
 _PLATEAU_DISTANCES = 3.0 ** np.arange(1, 7)
-# A prior whose log varies by this much over the likelihood moves the mean by about as many standard errors.
-_MILD_VARIATION, _PRIOR_POINTS = 0.3, 64
-
-
-def is_prior_mild(target: Target) -> bool:
-    """Say whether a simple prior varies so little over a stretched likelihood that it moves no mass."""
-    if not target.stretch or not isinstance(target.prior.joint, EllipticalJoint | None):
-        return False
-    noise = np.random.default_rng(0).standard_normal((_PRIOR_POINTS, len(target.names)))
-    values = prior_evaluator(target.prior).values(target.stretch.typical + noise @ target.stretch.factor.T)
-    return bool(np.isfinite(values).all() and values.std() < _MILD_VARIATION)
 
 
 def at_estimate(explorer: Explorer, stretch: Stretch) -> Mode:

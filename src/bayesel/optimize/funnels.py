@@ -23,7 +23,7 @@ _CHANGE_IN_A_STEP = 1.0
 _WIDTH_OF_A_STEP = 0.6  # as a standard deviation
 # The path ends where its log mass is this far below the most. The tails of the last component cover the rest.
 _LOG_MASS_RANGE = 7.5
-_MOST_STEPS, _MOST_RETREATS = 150, 8
+_FIRST_ROUNDS, _MOST_STEPS, _MOST_RETREATS = 4, 150, 8
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,10 @@ def follow_funnel(explorer: Explorer, prior: Evaluator, starts: list[Array], spr
         return None
     scale, start = int(found[1]), explorer.mode(lambda at: with_axis_widths(at, starts[0], spread))
     step = 0.5 * start.factor[scale, scale]
-    first = explorer.mode(partial(_conditional_mode, scale, start.point, start.factor))
+    first = start
+    # From deep in the neck, the axes' widths are far from the true shape.
+    for _ in range(_FIRST_ROUNDS):
+        first = explorer.mode(partial(_conditional_mode, scale, first.point, first.factor))
     if first.value == -math.inf:
         return None
     path, is_complete = [first], True
@@ -96,7 +99,7 @@ def _extend(explorer: Explorer, path: list[Mode], scale: int, step: float) -> bo
         excess = _excess(path[-2:], later, scale) if later.value > -math.inf else math.inf
         if not excess < 2:
             if (retreats := retreats + 1) == _MOST_RETREATS:
-                return True
+                return later.value == -math.inf
             step *= 0.3
             continue
         path.append(later)

@@ -9,8 +9,9 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.errors import SupportError
+from bayesel.optimize import prior_shape
 from bayesel.optimize.ascent import Mode, conditional_widths, difference_steps
-from bayesel.optimize.calibrated_modes import at_estimate, is_prior_mild
+from bayesel.optimize.calibrated_modes import at_estimate
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.gauss_newton import linearise, smoothed_factor
 from bayesel.optimize.laplace import local_maximum, with_local_shape
@@ -39,6 +40,7 @@ class Initialisation:
     spread: Array
     is_smooth: bool
     near_normal: bool
+    prior_adds_modes: bool  # or may do so
     tuning: Tuning
 
     def nearby_points(self) -> Array:
@@ -53,7 +55,7 @@ def initialise(explorer: Explorer) -> Initialisation:
     centre, spread = _search_region(explorer, target)
     start, feasible, smooth = _find_support(explorer, target, centre, spread)
     # The calibration has already found the place and the shape, unless the prior changes them.
-    is_known = target.stretch and not target.stretch.weak and is_prior_mild(target)
+    is_known = target.stretch and not target.stretch.weak and prior_shape.is_mild(target)
     mode = feasible if is_known else explorer.mode(lambda at: local_maximum(at, feasible, smooth))
     _require_proper(mode, target)
     if not smooth:
@@ -76,7 +78,13 @@ def initialise(explorer: Explorer) -> Initialisation:
         (root,) = explorer.step(lambda evaluator: [evaluator.curvature_root(mode.point)])
         tuning = replace(tuning, curvature_root=root)
     explorer.workers.tune(tuning)
-    return Initialisation(start, feasible.point, mode, centre, spread, smooth, near_normal, tuning)
+    errors = np.linalg.norm(mode.factor, axis=1)
+    adds_modes = not is_known and prior_shape.can_add_modes(
+        target, centre, spread, errors, unconstrained=True
+    )
+    return Initialisation(
+        start, feasible.point, mode, centre, spread, smooth, near_normal, adds_modes, tuning
+    )
 
 
 def _search_region(explorer: Explorer, target: Target) -> tuple[Array, Array]:

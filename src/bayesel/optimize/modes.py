@@ -17,10 +17,10 @@ from bayesel.optimize.gauss_newton import SEARCH_STEPS, descend
 from bayesel.optimize.initialisation import Initialisation
 from bayesel.optimize.laplace import is_sound, local_maximum, with_axis_widths, with_local_shape
 from bayesel.optimize.multistart import Multistart
+from bayesel.optimize.prior_shape import NARROW
 from bayesel.optimize.spikes import Spike, find_spikes
 from bayesel.posterior.calibrated_term import Stretch
 from bayesel.posterior.evaluator import Evaluator
-from bayesel.posterior.joint import EllipticalJoint
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.target import Target
 
@@ -37,7 +37,7 @@ _RIDGE_DEPTH = 6.0
 # A root this far below the best mode, with a tenth as much again for each parameter, is not followed.
 _HOPELESS_DEPTH = 100.0
 _PLATEAU_SHARE = 1e-3
-_NARROW_PRIOR, _NEARLY_NORMAL = 10.0, 100.0  # in standard errors, and degrees of freedom
+_NEARLY_NORMAL = 100.0  # degrees of freedom
 # Standard deviations that a scan must reach, when a prior says how far to look and when none does.
 _REACH_WITH_PRIOR, _REACH_WITHOUT_PRIOR = 10.0, 1e4
 
@@ -55,14 +55,10 @@ class Modes:
         return sorted(self.found, key=lambda mode: -mode.log_mass)
 
 
-def has_one_mode(target: Target) -> bool:
-    """Say whether the likelihood has one mode, by theorem or by its stretch, and the prior a simple form."""
+def has_one_mode(target: Target, initialisation: Initialisation) -> bool:
+    """Say whether the likelihood has one mode, by theorem or by its stretch, and the prior adds none."""
     is_simple = isinstance(target, MomentTarget) and (target.stretch or target.source.has_one_root)
-    return bool(is_simple) and not has_function_prior(target)
-
-
-def has_function_prior(target: Target) -> bool:
-    return not isinstance(target.prior.joint, EllipticalJoint | None)
+    return bool(is_simple) and not initialisation.prior_adds_modes
 
 
 def find_modes(explorer: Explorer, initialisation: Initialisation) -> list[Mode]:
@@ -78,10 +74,12 @@ def search_for_modes(
     target, search = explorer.workers.target, _ModeSearch(explorer, initialisation, first, funnel)
     if target.stretch:
         search.visit_known_places(target.stretch, initialisation)
-    if has_one_mode(target):
+    if has_one_mode(target, initialisation):
         return Modes(search.heavy_modes(), True, [])
-    if has_function_prior(target):
-        (spikes,) = explorer.step(lambda _: [find_spikes(target, first, initialisation.spread)])
+    if initialisation.prior_adds_modes:
+        (spikes,) = explorer.step(
+            lambda _: [find_spikes(target, first, initialisation.centre, initialisation.spread)]
+        )
         search.spikes = [Spike(int(axis), place, width) for axis, place, width in spikes]
     affordable = costs.SEARCH_WORK / (target.work + 0.1 * costs.PYTHON_CALL)
     budget = explorer.evaluations + np.clip(affordable, *costs.SEARCH_EVALUATIONS)
@@ -119,8 +117,8 @@ class _ModeSearch(Multistart):
         least = first.log_mass + math.log(_PLATEAU_SHARE)
         self.peaks += [place for place in along_plateau(self.explorer, stretch) if place.log_mass > least]
         # Student's tails let a prior that is at odds with the data keep a mode of its own.
-        is_narrow = initialisation.spread < _NARROW_PRIOR * np.linalg.norm(first.factor, axis=1)
-        if is_narrow.any() and stretch.degrees.min() < _NEARLY_NORMAL:
+        is_narrow = initialisation.spread < NARROW * np.linalg.norm(first.factor, axis=1)
+        if is_narrow.any() and (stretch.degrees.min() < _NEARLY_NORMAL or initialisation.prior_adds_modes):
             self.visit(np.where(is_narrow, initialisation.centre, first.point))
 
     def scanned(self, maximum: Mode) -> list[Array]:

@@ -17,7 +17,8 @@ from bayesel.posterior.widths import axis_widths, width_along
 # Standard errors from the mode beyond which the likelihood leaves a spike no mass.
 _REACH = 8.0
 _POINTS, _FEWEST_ON_AN_AXIS = 2000, 60
-# A spike is narrower than this share of a standard error, and stands no higher than this above its slab.
+# A spike is narrower than this share of a standard error. One that stands this far above its slab is just
+# a narrow prior, if the mode is on it.
 _NARROW, _MOST_HEIGHT = 0.2, 40.0
 _MOST_ON_AN_AXIS = 4
 
@@ -28,7 +29,7 @@ class Spike(NamedTuple):
     width: float
 
 
-def find_spikes(target: Target, mode: Mode, spread: Array) -> list[Spike]:
+def find_spikes(target: Target, mode: Mode, centre: Array, spread: Array) -> list[Spike]:
     """Return the spikes on the axes through a mode. Only the prior is scanned, so the data cost nothing."""
     prior = prior_evaluator(target.prior, unconstrained=True)
     errors = np.maximum(_errors(target, prior, mode, spread), np.linalg.norm(mode.factor, axis=1))
@@ -36,13 +37,14 @@ def find_spikes(target: Target, mode: Mode, spread: Array) -> list[Spike]:
     spikes = []
     for j, axis in enumerate(np.eye(errors.size)):
         step, places = _round_numbers(mode.point[j], _REACH * errors[j], _POINTS // errors.size)
-        # People put spikes at zero, and starts on them.
-        places = np.union1d(places, np.add.outer([0.0, initial[j]], [-step, 0.0, step]))
+        # People put spikes at zero or at the prior's centre, and starts on them.
+        places = np.union1d(places, np.add.outer([0.0, initial[j], centre[j]], [-step, 0.0, step]))
         points = np.where(axis == 1, places[:, None], mode.point)
         values = prior.tolerant_values(points)
         for k in sorted(peaks_of(values), key=lambda k: -values[k])[:_MOST_ON_AN_AXIS]:
             aside = prior.tolerant_values(points[k] + np.outer([-errors[j], errors[j]], axis))
-            if aside.max() > values[k] - _MOST_HEIGHT:
+            is_elsewhere = mode.distances(points[k]) > _REACH / 2
+            if is_elsewhere or aside.max() > values[k] - _MOST_HEIGHT:
                 width = 0.1 * step * width_along(prior.value, points[k], values[k], 0.1 * step * axis)
                 spikes += [Spike(j, places[k], width)] if 0 < width < _NARROW * errors[j] else []
     return spikes
@@ -55,7 +57,8 @@ def _errors(target: Target, prior: Evaluator, mode: Mode, spread: Array) -> Arra
     if target.stretch:
         return np.linalg.norm(target.stretch.factor, axis=1)
     likelihood = target.likelihood_evaluator()
-    return np.fmin(axis_widths(likelihood.value, mode.point, likelihood.value(mode.point)), spread)
+    errors = axis_widths(likelihood.value, mode.point, likelihood.value(mode.point))
+    return np.where(np.isfinite(errors), errors, spread)
 
 
 def _round_numbers(centre: float, reach: float, count: int) -> tuple[float, Array]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesel.calibration.approximation import Approximation, Check, may_approximate
-from bayesel.optimize.calibrated_modes import is_prior_mild
+from bayesel.optimize import prior_shape
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.initialisation import initialise
 from bayesel.optimize.modes import search_for_modes
@@ -23,7 +23,7 @@ def approximated(target: Target, draws: int) -> Approximation | None:
         return None
     assert isinstance(target, MomentTarget)
     check = Check(target, draws)
-    if (found := check.first_to_pass()) is None or is_prior_mild(target):
+    if (found := check.first_to_pass()) is None or prior_shape.is_mild(target):
         return found
     with Workers(found.model) as workers:
         explorer = Explorer(workers, np.random.default_rng(0))

@@ -11,7 +11,8 @@ from bayesel.optimize.ascent import Mode
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.funnels import Funnel, follow_funnel
 from bayesel.optimize.initialisation import Initialisation
-from bayesel.optimize.modes import Modes, has_function_prior, has_one_mode, search_for_modes
+from bayesel.optimize.modes import Modes, has_one_mode, search_for_modes
+from bayesel.optimize.prior_shape import is_function
 from bayesel.optimize.rays import distant_mass
 from bayesel.posterior.evaluator import prior_evaluator
 from bayesel.samplers.product import Product
@@ -89,7 +90,7 @@ class Mass:
 def search_for_mass(explorer: Explorer, initialisation: Initialisation) -> Mass:
     target, dimension = explorer.workers.target, initialisation.centre.size
     funnel = None
-    if has_function_prior(target) and initialisation.is_smooth and dimension > 1:
+    if is_function(target) and initialisation.is_smooth and dimension > 1:
         prior, starts = (
             prior_evaluator(target.prior, True),
             [initialisation.feasible, initialisation.mode.point],
@@ -97,7 +98,7 @@ def search_for_mass(explorer: Explorer, initialisation: Initialisation) -> Mass:
         funnel = follow_funnel(explorer, prior, starts, initialisation.spread)
     modes = search_for_modes(explorer, initialisation, funnel)
     leads = np.zeros((0, dimension))
-    if not has_one_mode(target) and not funnel:
+    if not has_one_mode(target, initialisation) and not funnel:
         (leads,) = explorer.step(lambda evaluator: [distant_mass(evaluator, modes.by_mass[0])])
     return Mass(modes, funnel, leads)
 
@@ -108,7 +109,7 @@ def with_second_opinion(explorer: Explorer, initialisation: Initialisation, mass
     work = _PARTICLES * costs.TEMPERING_EVALUATIONS * dimension**1.5 * (target.work + costs.PYTHON_CALL)
     # Distant mass has no other check, and is worth more work than modes that have all been listed.
     allowed = costs.TEMPERING_WORK * (10 if len(mass.leads) else 1 if len(mass.places) > 1 else 0)
-    if has_one_mode(target) or mass.funnel or work > allowed:
+    if has_one_mode(target, initialisation) or mass.funnel or work > allowed:
         return mass
     particles = temper(explorer, prior_like(explorer, initialisation), _PARTICLES)
     return (
