@@ -130,3 +130,16 @@ def test_tempering_estimates_the_evidence():
         found = [temper(explorer, reference, 256).log_mass for _ in range(8)]
     assert np.mean(found) == pytest.approx(truth.log_evidence, abs=4.5 * stats.sem(found))
     assert np.std(found) < 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:The draws lie where")
+def test_a_narrow_prior_with_heavy_tails_keeps_its_own_mode(seed):
+    x = np.random.default_rng(0).normal(size=2000)
+    error = x.std() / np.sqrt(x.size)
+    model = bel.mean(x - x.mean() + 7.3 * error, prior=stats.t(4, 0, 1e-4))
+    grid = 1e-5 * np.sinh(np.linspace(-9, 11.5, 1500))
+    masses = np.exp([model.log_posterior([value]) for value in grid]) * np.gradient(grid)
+    share = masses[np.abs(grid) < error].sum() / masses.sum()
+    assert 0.1 < share < 0.99
+    assert np.mean(np.abs(bel.sample(model, seed=seed).draws) < error) == pytest.approx(share, abs=0.04)

@@ -19,7 +19,7 @@ def is_function(target: Target) -> bool:
 
 
 def can_add_modes(target: Target, centre: Array, spread: Array, errors: Array, unconstrained: bool) -> bool:
-    """Say whether the prior is a function, or is narrow with heavy tails, and so acts as a spike and a slab."""
+    """Say whether the prior is a function, or is narrow with heavy tails, like a spike and a slab."""
     if is_function(target):
         return True
     axes = np.diag(spread)[spread < NARROW * errors]

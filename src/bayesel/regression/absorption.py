@@ -105,7 +105,8 @@ def _estimable(
     else:
         fault = (
             f"the {what} are collinear: {names[dependent[-1]]!r} is a linear function of "
-            f"{quoted_names(names, dependent[:-1])} and {effects}. Remove a term, or merge two levels"
+            f"{quoted_names(names, dependent[:-1])} and {effects}. Remove a term, or merge two levels. For "
+            "a trend in each group, leave one group without, as in 'I(year * (group == 2)) + ...'"
         )
     # Columns that are collinear even without the effects may be those of sparse levels, which can go.
     degeneracy.refuse_collinear(RegressionData.of(frame))

@@ -1,7 +1,8 @@
 """Reads the terms after a formula's bar: which rows they leave, and what cannot go with them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -102,9 +103,24 @@ def check_lags(expressions: Sequence[Expression], rows: CompleteRows, effects: E
             f"{lagged[0].text} would run on from one level of the absorbed effects into the next, since lag "
             "stays only within a cluster. Give the panel's units as clusters, or compute the lag beforehand"
         )
+    refuse_doubtful_lags(expressions, rows, effects.factors)
     response = expressions[0]
     is_dynamic = any(each != response and set(each.columns) & set(response.columns) for each in lagged)
     return (_NICKELL,) if is_dynamic else ()
+
+
+def refuse_doubtful_lags(
+    expressions: Sequence[Expression], rows: CompleteRows, factors: Iterable[Any]
+) -> None:
+    """A lag stays within the first clusters, which may be periods if another grouping has more levels."""
+    columns, lagged = rows.options.columns, [each for each in expressions if "lag" in each.functions]
+    others = [*factors, *([columns["second_clusters"]] if "second_clusters" in columns else [])]
+    if lagged and any(np.unique(other).size > np.unique(columns["clusters"]).size for other in others):
+        raise ValueError(
+            f"{lagged[0].text} would be the previous row within each of the (first) clusters, but another "
+            "grouping has more levels, so those clusters may be periods and not the panel's units. Give the "
+            "units as the first clusters or, if they already are, compute the lag beforehand"
+        )
 
 
 def refuse_dummies_for_clusters(

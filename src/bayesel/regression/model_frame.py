@@ -18,6 +18,7 @@ from bayesel.regression.effect_terms import (
     Absorbed,
     check_lags,
     informative_rows,
+    refuse_doubtful_lags,
     refuse_dummies_for_clusters,
     refuse_options,
 )
@@ -162,7 +163,8 @@ class Reader:
             return self._variables(rows)[0]["response"]
 
         if not self.effects or not self.absorbs_in:
-            return rows_without(self.separated), None
+            refuse_doubtful_lags(expressions, rows := rows_without(self.separated), ())
+            return rows, None
         rows, absorbed = informative_rows(
             self.effects, self.absorbs_in, rows_without, response_on, self.separated
         )
