@@ -181,6 +181,7 @@ MODEL_DESIGNS: dict[str, Design] = {
     "cox: n 200, d 3, a tenth treated, ties": survival(200, 3, treated=0.1, visits=5),
     "cox: 40 strata of 4": survival(160, 2, stratum=4),
     "cox: 16 clusters, half treated": clustered_survival(16, 10),
+    "cox: 8 clusters, half treated": clustered_survival(8, 20),
     "ordinal: n 100, d 4": ordinal(100, 4, (-1.5, 0, 1)),
     "ordinal: n 100, d 4, a cutpoint": ordinal(100, 4, (-1.5, 0, 1), of_cutpoint=True),
     "multinomial: n 150, d 4": multinomial(150, 4),

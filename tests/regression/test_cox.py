@@ -71,8 +71,8 @@ def test_counts_are_repeated_rows(table, copies):
     rows = table[:30].assign(count=table["count"] * copies)
     counted = bel.cox("time ~ x", rows, "event", counts="count")
     repeated = rows.loc[rows.index.repeat(rows["count"])].reset_index(drop=True)
-    # Clusters keep the equal rows from being merged into counts again.
-    apart = bel.cox("time ~ x", repeated, "event", clusters=np.arange(len(repeated)))
+    # Weights that barely differ keep the equal rows from being merged into counts again.
+    apart = bel.cox("time ~ x", repeated, "event", survey_weights=1 + 1e-14 * np.arange(len(repeated)))
     assert counted.log_likelihood(counted.initial + 0.01) == pytest.approx(
         apart.log_likelihood(counted.initial + 0.01), rel=1e-3 if copies > 1 else 1e-7
     )
@@ -127,3 +127,29 @@ def test_a_level_with_no_events_is_left_out(table):
 def test_bad_input_names_its_cause(table, formula, options, message):
     with pytest.raises(ValueError, match=message):
         bel.cox(formula, table, **{"event": "event"} | options)
+
+
+def test_few_clusters_have_the_variance_of_a_poisson_model_with_a_constant_baseline():
+    rng, cluster = np.random.default_rng(2), np.arange(4000) // 500
+    time = rng.exponential(np.exp(0.1 * rng.normal(size=8))[cluster])
+    table = {"time": np.minimum(time, 1), "event": 1 * (time < 1), "x": cluster % 2}
+    ours = bel.estimate(bel.cox("time ~ x", table, "event", clusters=cluster))
+    rates = bel.estimate(bel.glm("event ~ x", table, "poisson", offset="log(time)", clusters=cluster))
+    assert not ours.problems
+    assert ours.standard_errors[0] == pytest.approx(rates.standard_errors[1], rel=0.03)
+
+
+def test_a_level_in_one_cluster_is_a_problem(table):
+    model = bel.cox("time ~ I(site == 0)", table.assign(site=table["cluster"] % 20), "event", clusters="site")
+    with pytest.warns(bel.FitWarning, match="Fewer than two degrees of freedom"):
+        bel.estimate(model)
+
+
+def test_a_dot_leaves_out_the_columns_of_a_condition(table):
+    assert bel.cox("time ~ .", table[["time", "x", "event"]], "event == 1").names == ["x"]
+
+
+def test_values_go_by_position_in_a_shuffled_table(table):
+    shuffled = table.sample(frac=1, random_state=1)
+    given = bel.cox("time ~ x", shuffled, shuffled["event"].to_numpy(), baseline_strata=list(shuffled["g"]))
+    assert given.initial == pytest.approx(bel.cox("time ~ x", table, "event", baseline_strata="g").initial)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesel.arguments import Array, one_of
 from bayesel.models.observations import ModelKeywords
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.concave_scores import NoRoot, require_intercept, score_root
 from bayesel.regression.cox_source import CoxSource, RiskSets
 from bayesel.regression.formula_model import Equations, FormulaModel, refuse_row_options
@@ -23,6 +23,11 @@ from bayesel.wording import counted
 _ROWS_FOR_ROBUST_RESIDUALS = 50
 # Intervals cover about a point less when this share of the variance is missed.
 _MOST_MISSED = 0.1
+_OF_THE_SURVEY = "The strata are those of the survey's design, and do not stratify the baseline hazard."
+_SPLIT_STRATA = (
+    "The baseline strata each span only a few clusters, and comparing rows within a stratum makes those "
+    "dependent, so intervals are too narrow. Give clusters that hold whole strata, or use fewer strata."
+)
 _REFUSED = {
     "blocks": "its rows are subjects and not a time series. Give dependent subjects as clusters",
     "known_means": "they would not reweight the risk sets. Give survey weights that are calibrated to them",
@@ -104,19 +109,22 @@ class CoxModel(FormulaModel):
         if not (names := data.frame.names[1:]):
             raise ValueError("a Cox model needs a predictor, since it does not estimate the baseline hazard")
         event, strata, counts = _events(data), self._strata(data), data.counts
-        has_clusters = "clusters" in data.frame.rows.options.columns
         is_small = (np.bincount(strata, counts) < _ROWS_FOR_ROBUST_RESIDUALS) & (strata.max() > 0)
+        widening, problems, is_compensated = 1.0, tuple[str, ...](), ~is_small[strata]
+        if "clusters" in data.frame.rows.options.columns:
+            widening, problems = _allowing_for_clusters(data, strata, is_small, event)
+            is_compensated[:] = True
         source = CoxSource(
             _centred(data.design[1:], strata, data.shares),
             event,
             data.shares,
-            np.where(is_small[strata] & (not has_clusters), 0.0, 1.0),
+            is_compensated.astype(float),
+            widening,
             RiskSets.of(_times(data), event, strata, data.shares, counts, self.ties),
         )
         axes = data.span.whitener[1:, 1:]
         estimate = _solve(data, source, axes)
         spread = max(data.span.size_of(estimate @ source.design), 1.0)
-        notes = ["The strata are those of the survey's design, and do not stratify the baseline hazard."]
         events = f"{counts @ event:,.0f}"
         events += f", in {counted(strata.max() + 1, 'baseline hazard')}" if self.strata_roles else ""
         return Equations(
@@ -124,11 +132,13 @@ class CoxModel(FormulaModel):
             estimate,
             normal_priors(np.zeros(len(names)), spread * np.linalg.norm(axes, axis=0)),
             names,
-            tuple(notes) if "strata" in data.frame.rows.options.columns and not self.strata_roles else (),
+            (_OF_THE_SURVEY,)
+            if "strata" in data.frame.rows.options.columns and not self.strata_roles
+            else (),
             {
                 "means": data.design[1:] @ data.shares,
                 "events": events,
-                "problems": _split_strata(data, strata, event) if has_clusters and strata.any() else (),
+                "problems": problems,
             },
         )
 
@@ -195,14 +205,19 @@ def _solve(data: RegressionData, source: CoxSource, axes: Array) -> Array:
         ) from None
 
 
-def _split_strata(data: RegressionData, strata: Integers, event: Array) -> tuple[str, ...]:
-    """Report small strata that span several clusters, which the residuals make dependent."""
-    clusters = data.frame.rows.options.columns["clusters"]
-    spanned = pd.Series(clusters).groupby(strata).nunique().to_numpy()
-    informative = event * (np.bincount(strata, data.counts) > 1)[strata] * data.shares
-    if informative @ (np.log(spanned) / spanned)[strata] <= _MOST_MISSED * informative.sum():
-        return ()
-    return (
-        "The baseline strata each span only a few clusters, and comparing rows within a stratum makes those "
-        "dependent, so intervals are too narrow. Give clusters that hold whole strata, or use fewer strata.",
-    )
+def _allowing_for_clusters(
+    data: RegressionData, strata: Integers, is_small: Mask, event: Array
+) -> tuple[float, tuple[str, ...]]:
+    """Return the factor on the residuals that restores what the baseline takes of the clusters' variance.
+
+    A baseline that m clusters share takes 1 / m, as an intercept would, but the jackknife cannot see it. One
+    factor serves for the share of all the clusters. If strata take much more, that is a problem.
+    """
+    clusters = pd.Series(data.frame.rows.options.columns["clusters"])
+    spanned, count = clusters.groupby(strata).nunique().to_numpy(), max(clusters.nunique(), 3)
+    events = np.bincount(strata, event * data.shares) * (np.bincount(strata, data.counts) > 1)
+    shared = events * (spanned > 1) / max(events.sum(), 1e-300)
+    missed = shared @ (np.where(is_small, np.maximum(np.log(spanned), 1.0), 1.0) / spanned)
+    restored = shared.sum() / count
+    widening = float(np.sqrt((1 - 1 / count) / (1 - 1 / count - restored)))
+    return widening, (_SPLIT_STRATA,) if missed - restored > _MOST_MISSED else ()

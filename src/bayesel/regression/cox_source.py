@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.compiled.algebra import clear, row_of
+from bayesel.compiled.algebra import clear, dot, row_of
 from bayesel.compiled.blocks import add_row_products, combine_rows
 from bayesel.compiled.elementary import exp
 from bayesel.compiled.jit import kernel
@@ -63,6 +63,7 @@ class _Cox(Struct):
     weights: Vector
     event: Vector
     is_compensated: Vector
+    widening: float
     slots: Indices
     first_steps: Indices
     remaining: Vector
@@ -191,6 +192,9 @@ def _fill(model: _Cox) -> None:
         _mean_at_own_time(model, means, out)
         for i in range(out.size):
             out[i] = event[i] * column[i] - out[i] - expected[i]
+        shift = (model.widening - 1.0) * dot(model.weights, out)
+        for i in range(out.size):
+            out[i] = model.widening * out[i] - shift
 
 
 @routine
@@ -200,7 +204,8 @@ def _pull_back(model: _Cox) -> None:
     with_column, alone = row_of(model.by_row, 2), row_of(model.by_row, 3)
     means, by_sums, by_risks = row_of(model.by_step, 0), row_of(model.by_step, 1), row_of(model.by_step, 2)
     for term in range(buffers.terms):
-        by_observation = row_of(buffers.by_observation, term)
+        by_observation = row_of(model.by_row, 4)
+        _pull_back_widening(model, row_of(buffers.by_observation, term), by_observation)
         combine_rows(row_of(buffers.by_moment, term)[: len(model.design)], model.design, 0, column)
         _mean_at_risk(model, column, alone, means)
         _compensator(model, column, means, by_sums, by_index)
@@ -211,6 +216,15 @@ def _pull_back(model: _Cox) -> None:
             through_steps = weights[i] * hazards[i] * (column[i] * with_column[i] + alone[i])
             by_index[i] = through_steps - by_observation[i] * by_index[i]
         add_row_products(model.design, 0, by_index, buffers.call.gradient)
+
+
+@kernel
+def _pull_back_widening(model: _Cox, by_widened: Vector, out: Vector) -> None:
+    weights, total = model.weights, 0.0
+    for i in range(out.size):
+        total += by_widened[i]
+    for i in range(out.size):
+        out[i] = model.widening * by_widened[i] - (model.widening - 1.0) * total * weights[i]
 
 
 @kernel
@@ -236,19 +250,22 @@ def _pull_back_to_steps(
 class CoxSource(Source):
     """The score residuals. Where ``is_compensated`` is 0 for a whole stratum, they are Schoenfeld's.
 
-    Either way their weighted total is the score, since the compensators of a step sum to zero.
+    Either way their mean under ``weights``, which sum to 1, is the score, since the compensators of a step
+    sum to zero. Their distances from that mean are multiplied by ``widening``.
     """
 
     design: Array
     event: Array
     weights: Array
     is_compensated: Array
+    widening: float
     risk_sets: RiskSets
     # The log partial likelihood is concave.
     has_gradient = is_smooth = has_one_root = is_defined_everywhere = True
 
     def __post_init__(self) -> None:
         self.moments, self.rows = self.design.shape
+        self.response = self.risk_sets.slots // 2  # by which a table that was merely sorted is known
 
     @property
     def work_per_row(self) -> int:
@@ -262,16 +279,18 @@ class CoxSource(Source):
             weights=self.weights,
             event=self.event,
             is_compensated=self.is_compensated,
+            widening=self.widening,
             **vars(self.risk_sets),
             hazards=np.empty(self.rows),
             risks=np.empty(steps),
             rises=np.empty(steps),
             cumulative=np.empty(self.rows),
             bins=np.empty(2 * len(self.risk_sets.first_steps)),
-            by_row=np.empty((4, self.rows)),
+            by_row=np.empty((5, self.rows)),
             by_step=np.empty((4, steps)),
         )
         return _fill(model), _pull_back(model)
 
     def identity(self) -> Iterable[Any]:
-        return ["cox", self.design, self.weights, self.is_compensated, *vars(self.risk_sets).values()]
+        rows = self.design, self.weights, self.is_compensated
+        return ["cox", self.widening, *rows, *vars(self.risk_sets).values()]

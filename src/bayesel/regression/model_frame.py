@@ -87,8 +87,13 @@ class Reader:
         self.options, self.may_be_labels = RowOptions.of(options, frame), may_be_labels
         self.frame = frame = with_text_names(frame)
         texts = {role: text for role, text in variables.items() if isinstance(text, str)}
-        # A dot in a formula stands for these.
+        parsed = {
+            role: parse_variable(role, text, frame, scope, role in may_be_labels)
+            for role, text in texts.items()
+        }
+        # A dot in a formula stands for the other columns. An offset's may be predictors too.
         taken = {*self.options.column_names.values(), *texts.values()}
+        taken |= {name for role in parsed.keys() & may_be_labels for name in parsed[role].columns}
         response, predictors, self.effects = parse_formula(formula, frame, scope, _others(frame, taken))
         self.sides = [predictors]
         if instruments is not None:
@@ -104,11 +109,7 @@ class Reader:
             refuse_options(self.options)
             # Effects stand in for the intercept, so factors are coded as if there were one.
             self.sides = [(INTERCEPT, *(term for term in side if term != INTERCEPT)) for side in self.sides]
-        self.written = {"response": response}
-        self.written |= {
-            role: parse_variable(role, text, frame, scope, role in may_be_labels)
-            for role, text in texts.items()
-        }
+        self.written = {"response": response, **parsed}
         self.given = {
             role: self._given(role, values)
             for role, values in variables.items()
@@ -202,9 +203,10 @@ class Reader:
 
 
 def _is_alphabetical(value: Any) -> bool:
-    categorical = pd.Categorical(parts_of(value)[0])
-    labels = categorical.categories
-    return not categorical.ordered and labels.inferred_type == "string" and labels.is_monotonic_increasing
+    if not isinstance(kind := parts_of(value)[0].dtype, pd.CategoricalDtype):
+        return kind.kind not in "biuf"
+    labels = kind.categories
+    return not kind.ordered and labels.inferred_type == "string" and labels.is_monotonic_increasing
 
 
 def _others(frame: pd.DataFrame, taken: Collection[str]) -> list[str]:

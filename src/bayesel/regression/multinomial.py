@@ -108,6 +108,7 @@ class MultinomialSource(Source):
 
     def __post_init__(self) -> None:
         self.rows, self.moments = len(self.codes), len(self.design) * int(self.codes.max())
+        self.response = self.codes  # by which a table that was merely sorted is known
 
     def bind(self, buffers: MomentBuffers, callbacks: Callbacks) -> tuple[Routine, Routine]:
         probabilities, changes = np.empty((2, self.moments // len(self.design), self.rows))
@@ -136,7 +137,8 @@ class MultinomialModel(FormulaModel):
             raise ValueError("a multinomial model takes no offset, since each category has its own predictor")
         codes, categories = categories_of(data)
         source, span = MultinomialSource(data.design, codes), data.span
-        require_room(source.moments, max(source.rows, int(data.observations.rows.total_count)))
+        # A saturated table of counts has about as many parameters as rows, which is no fault.
+        require_room(source.moments, max(source.rows, min(int(data.counts.sum()), source.moments + 1)))
         names = [f"{name}[{category}]" for category in categories[1:] for name in data.frame.names]
         shares = np.bincount(codes, data.shares)
         centres = np.outer(np.log(shares[1:] / shares[0]), unit_intercept(span, data.frame.names))

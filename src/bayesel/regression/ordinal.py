@@ -150,6 +150,7 @@ class OrdinalSource(Source):
 
     def __post_init__(self) -> None:
         self.rows, self.moments = len(self.codes), len(self.design) + int(self.codes.max())
+        self.response = self.codes  # by which a table that was merely sorted is known
 
     def bind(self, buffers: MomentBuffers, callbacks: Callbacks) -> tuple[Routine, Routine]:
         index, by_upper, by_both, by_lower = np.empty((4, self.rows))
