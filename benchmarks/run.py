@@ -18,6 +18,7 @@ CORES_BY_SCRIPT = {
     "point_estimates": 1,
     "solver": 1,
     "metropolis": 1,
+    "other_outcomes": 1,
     "profile_intervals": 1,
     "whole_process": 1,
     "cores": 2,

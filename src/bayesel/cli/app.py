@@ -60,11 +60,17 @@ def fit(
         ),
     ] = None,
     formula: shared.Formula = None,
-    family: Annotated[Text, option("NAME", "gaussian (the default), binomial, poisson or gamma.")] = None,
+    family: Annotated[
+        Text, option("NAME", "gaussian (the default), binomial, poisson, gamma, ordinal or multinomial.")
+    ] = None,
     link: Annotated[
         Text, option("NAME", "Such as log or probit. By default, the family's usual one.")
     ] = None,
     offset: shared.Offset = None,
+    event: shared.Event = None,
+    ties: Annotated[Text, option("NAME", "For a Cox model: efron (the default) or breslow.")] = None,
+    baseline_strata: shared.BaselineStrata = None,
+    treatment: shared.Treatment = None,
     instruments: shared.Instruments = None,
     quantile: Annotated[float | None, option("Q", "Quantile regression, such as 0.5 for the median.")] = None,
     standard_errors: shared.StandardErrors = None,
@@ -146,6 +152,9 @@ def resume(
     draws: Annotated[int | None, option("N", "Draws from each chain in all. More extend the run.")] = None,
     data: Annotated[Text, option("FILE", "The data file, if it has moved.")] = None,
     model: shared.ModelFile = None,
+    event: shared.Event = None,
+    baseline_strata: shared.BaselineStrata = None,
+    treatment: shared.Treatment = None,
     instruments: shared.Instruments = None,
     offset: shared.Offset = None,
     standard_errors: shared.StandardErrors = None,
@@ -167,6 +176,7 @@ def resume(
         from bayesel.cli import fitting, resuming
 
         changes = {"file": data, "formula": formula, "model": model, "instruments": instruments}
+        changes |= {"event": event, "baseline_strata": baseline_strata, "treatment": treatment}
         settings = {"offset": offset, "subset": subset, "draws": draws, "cores": cores, "progress": progress}
         changes["standard_errors"] = standard_errors
         output = {"level": level, "json": json, "out": out, "report": report}

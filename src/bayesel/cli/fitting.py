@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     from bayesel.posterior.target import Target
 
 _GLM = ("family", "link", "offset")
+_COX = ("event", "ties", "baseline_strata")
+# The options that ask for another function than glm.
+_FUNCTIONS = {
+    "instruments": "iv",
+    "quantile": "quantile_regression",
+    "event": "cox",
+    "treatment": "treatment_effect",
+}
 _AS_GIVEN = ("likelihood", "calibrate", "counts", "survey_weights", "strata", "subset")
 _PARSED = ("clusters", "fpc", "blocks", "known_mean")
 
@@ -33,6 +41,10 @@ class Job:
     family: str | None = None
     link: str | None = None
     offset: str | None = None
+    event: str | None = None
+    ties: str | None = None
+    baseline_strata: str | None = None
+    treatment: str | None = None
     instruments: str | None = None
     quantile: float | None = None
     standard_errors: str | None = None
@@ -78,11 +90,14 @@ class Job:
 
     def code(self) -> dict[str, str]:
         """Return the options that could run any code, and that a checkpoint therefore cannot vouch for."""
-        from bayesel.cli.inert import is_inert_code, is_inert_formula
+        from bayesel.cli.inert import is_inert_code, is_inert_condition, is_inert_formula
 
         is_inert = {
             "formula": is_inert_formula,
             "instruments": is_inert_formula,
+            "event": is_inert_condition,
+            "treatment": is_inert_condition,
+            "baseline_strata": lambda text: all(map(is_inert_condition, text.split(","))),
             "offset": lambda text: "(" not in text or is_inert_code(text),
             # Pandas reads backticks by rules of its own.
             "subset": lambda text: "(" not in text or ("`" not in text and is_inert_code(text)),
@@ -125,7 +140,10 @@ def _refuse_conflicts(job: Job) -> None:
         raise ValueError('give a data file and a formula, as in: bayesel fit example:cars "dist ~ speed"')
     if job.model is not None and job.formula is not None:
         raise ValueError("a formula and --model cannot be combined")
-    kinds = [*job.flags("model"), *job.flags(*_GLM)[:1], *job.flags("instruments", "quantile")]
+    if job.event is None and (unused := job.flags(*_COX)):
+        raise ValueError(f"{unused[0]} is for a Cox model, which needs --event")
+    of_glm = job.flags(*_GLM) if job.treatment is None else job.flags("link", "offset")
+    kinds = [*job.flags("model"), *of_glm[:1], *job.flags("event", "treatment", "instruments", "quantile")]
     if job.is_mixed:
         kinds += job.flags("standard_errors") or ["a random term such as (1 | group)"]
     elif job.output.group_effects:
@@ -151,22 +169,24 @@ def _target(job: Job) -> "Target":
     priors, options = Priors(job.prior), job.given(*_AS_GIVEN) | {"blocks": _blocks(job.blocks)}
     table = None if job.file is None else job.layout.read(job.file)
     columns = () if table is None else list(table)
-    options["clusters"], options["fpc"] = _clusters(job.clusters, columns), _fpc(job.fpc, columns)
+    options["clusters"], options["fpc"] = _column_names(job.clusters, columns), _fpc(job.fpc, columns)
     options["known_means"] = _known_means(job.known_mean, columns)
     if job.model is not None:
         from bayesel.cli.model_file import model_from
 
         flags = job.flags("prior", *_AS_GIVEN, *_PARSED)
         return model_from(located(job.model), table, priors, options, flags)
-    kind = "iv" if job.instruments is not None else "glm" if job.quantile is None else "quantile_regression"
-    options |= job.given(*_GLM, "instruments", "quantile")
+    kind = next((_FUNCTIONS[name] for name in job.given(*_FUNCTIONS)), "glm")
+    options |= job.given(*_GLM, *_COX, *_FUNCTIONS)
+    if job.baseline_strata is not None:
+        options["baseline_strata"] = _column_names(job.baseline_strata, columns)
     if job.is_mixed:
         kind, options["standard_errors"] = "mixed", job.standard_errors
     build = partial(getattr(bayesel, kind), job.formula, table, **options)
     return build(prior=priors.by_name(lambda: build().names))
 
 
-def _clusters(text: str | None, columns: Collection[str]) -> str | list[str] | None:
+def _column_names(text: str | None, columns: Collection[str]) -> str | list[str] | None:
     return text if text is None or text in columns else [part.strip() for part in text.split(",")]
 
 

@@ -5,6 +5,7 @@ import ast
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
+from bayesel.regression.parsing import SIGNS_OF_A_CONDITION
 from bayesel.regression.quoting import Quoted
 
 _ARITHMETIC = ("log", "log2", "log10", "log1p", "exp", "exp2", "sqrt")
@@ -38,6 +39,11 @@ def is_inert_code(text: str) -> bool:
         return _is_inert(ast.parse(Quoted(text, ()).text, mode="eval").body)
     except (SyntaxError, RecursionError):
         return False
+
+
+def is_inert_condition(text: str) -> bool:
+    """Say the same of a column's name or a condition, such as a Cox model's event."""
+    return not any(sign in text for sign in SIGNS_OF_A_CONDITION) or is_inert_code(text.strip())
 
 
 def _is_inert(node: ast.AST) -> bool:

@@ -23,6 +23,15 @@ Subset = Annotated[Text, option("CONDITION", 'The rows to use: a column, or such
 Instruments = Annotated[
     Text, option("TERMS", 'Instrumental variables: all of them, exogenous predictors included, as "z + x".')
 ]
+Event = Annotated[
+    Text, option("CONDITION", 'Fits a Cox model. A column of 1 for an event and 0 if not, or "status == 2".')
+]
+BaselineStrata = Annotated[
+    Text, option("COLUMN", "Groups with their own baseline hazard, in a Cox model. Give several as site,sex.")
+]
+Treatment = Annotated[
+    Text, option("COLUMN", "Gives the doubly robust average effect of this column, or of a condition.")
+]
 Seed = Annotated[int | None, option("N", "Repeats a run. By default one is drawn, and printed.")]
 Cores = Annotated[int | None, option("N", "Threads to use. By default, all.")]
 Progress = Annotated[

@@ -14,8 +14,8 @@ def resumed_job(checkpoint: str, changes: dict[str, Any], output: dict[str, Any]
     """Return the stored job, with those ``changes`` to it and to its ``output`` that are not None."""
     stored = _stored_job(checkpoint)
     changes, output = ({k: v for k, v in part.items() if v is not None} for part in (changes, output))
-    for name in ("file", "formula", "instruments", "offset", "standard_errors", "subset", "model"):
-        if name in changes and getattr(stored, name) is None:
+    for name in changes:
+        if name not in ("draws", "cores", "progress") and getattr(stored, name) is None:
             raise ValueError(f"the run in {checkpoint} had no {name}, so it cannot be given one")
     if stored.code().keys() - changes:
         raise ValueError(

@@ -17,6 +17,7 @@ from bayesel.regression.quoting import Quoted, backtick_hint
 # Each term is a product of expressions and of numbers, which are held as text.
 Terms = tuple[tuple[Expression | str, ...], ...]
 INTERCEPT = ("1",)
+SIGNS_OF_A_CONDITION = "(<=>"  # Text with none of these is a column's name, and is never run.
 # After a bar, each term is a factor or the interaction of several.
 EffectTerms = tuple[tuple[Expression, ...], ...]
 _ON_BARS = (
@@ -65,7 +66,7 @@ def parse_instruments(
 def parse_variable(
     role: str, text: str, frame: pd.DataFrame, variables: Mapping[str, Any], may_be_condition: bool = False
 ) -> Expression:
-    signs = "(<=>" if may_be_condition else "("
+    signs = SIGNS_OF_A_CONDITION if may_be_condition else "("
     try:
         is_code = text not in frame.columns and any(sign in text for sign in signs)
         return Expression.parse(text, is_code, frame, variables)
