@@ -220,4 +220,4 @@ def _allowing_for_clusters(
     missed = shared @ (np.where(is_small, np.maximum(np.log(spanned), 1.0), 1.0) / spanned)
     restored = shared.sum() / count
     widening = float(np.sqrt((1 - 1 / count) / (1 - 1 / count - restored)))
-    return widening, (_SPLIT_STRATA,) if missed - restored > _MOST_MISSED else ()
+    return widening, (_SPLIT_STRATA,) if strata.any() and missed - restored > _MOST_MISSED else ()
