@@ -12,7 +12,10 @@ import bayesel as bel
 
 PAGE = Path(__file__).with_name("api.md")
 TOPICS = {
-    "Models": "mean glm iv quantile_regression Model Density from_delicatessen empirical_likelihood",
+    "Models": (
+        "mean glm iv quantile_regression cox treatment_effect "
+        "Model Density from_delicatessen empirical_likelihood"
+    ),
     "Mixed models": "mixed group_effects",
     "Sampling": "sample NUTS HMC Independence RandomWalk AdaptiveMetropolis RobustAdaptiveMetropolis",
     "Fits": "Fit load table",
