@@ -28,7 +28,8 @@ def baseline_rate(n, d):
 
 
 def our_rate(interface, sampler, n, d):
-    bel.sample(builder(interface, *logistic_data(100, 2))(), sampler=sampler, seed=0)
+    for size in ((100, 2), (1000, 5)):  # Both the exact chain and the polynomial are loaded first.
+        bel.sample(builder(interface, *logistic_data(*size))(), sampler=sampler, seed=0)
     rates = []
     for seed in range(SEEDS[n]):
         build = builder(interface, *logistic_data(n, d, seed))

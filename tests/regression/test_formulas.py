@@ -186,7 +186,7 @@ def with_oddities(table):
         (lambda t: bel.glm("x ~ log(weight)**2", t), r"Write a power as I\(log\(weight\)\*\*2\)"),
         (lambda t: bel.glm("x ~ I(z^2)", t), r"Write a power with \*\*"),
         (lambda t: bel.glm("x ~ factor(count)", t), r"Write a factor as C\("),
-        (lambda t: bel.glm("x ~ z + (1 | g)", t), "give the groups as clusters"),
+        (lambda t: bel.glm("x ~ z + (1 | g)", t), "use mixed"),
         (lambda t: bel.glm("x ~ z + w", t, clusters="g", calibrate=False), "3 clusters and 3 moments"),
         (lambda t: bel.glm("flat_in_c ~ C(g, Treatment('c'))", t), r"the rows \(where C.* is 'c'\) that"),
         (lambda t: bel.glm("gaussian ~ C(lone, Treatment('rare'))", t), r"row 17 \(where C.* is 'rare'\)"),
