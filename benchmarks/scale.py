@@ -51,7 +51,7 @@ def logistic_model(rows):
 
 
 def fitted(data, model, **settings):
-    fit = bel.sample(model, **SHORT | settings)
+    fit = bel.sample(model.textbook(), **SHORT | settings)
     fit.summary()
     return 8 * data.size + fit.draws.nbytes
 

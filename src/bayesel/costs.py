@@ -56,7 +56,7 @@ MATRIX_SLOPES_WORK, CACHED_ENTRIES = 2000, 2**16
 # The search for modes: the lines through one mode, and the whole search.
 SCAN_WORK = 3e6
 LINES_WORK = 6e5  # over the work of an evaluation, this is the most lines
-STARTS_WORK = 6e4  # over the work of an evaluation, this is the number of starts for a cheap model
+STARTS_WORK = 4e4  # over the work of an evaluation, this is the number of starts for a cheap model
 SEARCH_WORK, SEARCH_EVALUATIONS = 1e8, (1000, 150_000)
 # From this work, few random starts and points are tried.
 DEAR_WORK = 100_000

@@ -68,9 +68,14 @@ def choose_sampler(explorer: Explorer, initialisation: Initialisation) -> Choice
             return Choice(*_local_sampler(initialisation), modes)
         proposal = fit(_ROUNDS_WITHOUT_NUTS) or proposal
     problems, jumps = mass.doubts(proposal.mixture, proposal.log_mass, explorer), _jumps_for_a_draw(proposal)
+    if not initialisation.is_smooth and initialisation.centre.size > _FEW_PARAMETERS:
+        # A small sample seldom shows the high steps on which independent proposals would stick.
+        jumps = max(jumps, costs.RANDOM_WALK_EVALUATIONS_FOR_A_PARAMETER * initialisation.centre.size)
     is_worth_tuning = jumps > costs.JUMPS_WORTH_TUNING and initialisation.centre.size > _FEW_PARAMETERS
     if is_worth_tuning and (tuned := fit_autoregressive(explorer, proposal, min(jumps, costs.MOST_STEPS))):
-        reason = f"In warm-up, it needed {tuned[0].steps} steps for a draw, and independent proposals more."
+        reason = (
+            f"The mixture fits only roughly, and in warm-up this needed {tuned[0].steps} steps for a draw."
+        )
         return Choice(tuned[0], reason, modes, tuned[1], problems)
     if proposal.autocorrelation_time > costs.MOST_AUTOCORRELATION_TIME:
         return Choice(*_local_sampler(initialisation), modes, None, problems)

@@ -1,5 +1,6 @@
 """Tunes the autoregressive sampler, from a mixture that is too poor for independent proposals."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from bayesel.sampling.proposal.population import pilot, with_enough_steps
 _PILOTS = 32
 # The steps to a draw in each round of tuning. Later rounds are longer, since they also refit the mixture.
 _ROUNDS = (1, 1, 2, 4, 8, 16)
-_ACCEPTANCE = 0.25
+_ACCEPTANCE, _STEPS_FOR_A_PARAMETER = 0.25, 1.6
 
 
 def fit_autoregressive(
@@ -32,7 +33,9 @@ def fit_autoregressive(
         innovation = min(innovation * float(np.clip(acceptance / _ACCEPTANCE, 0.3, 2.0)) ** 0.7, 2.0)
         if steps >= 4 and len(core) == 1:
             core = _refitted(core, traces.reshape(-1, points.shape[1]))
-    return with_enough_steps(explorer, Autoregressive(core, innovation, _ROUNDS[-2]), points, most_steps)
+    # Short trials miss the rare points at which a chain sticks, so the steps have a floor.
+    fewest = min(math.ceil(_STEPS_FOR_A_PARAMETER * points.shape[1]), most_steps)
+    return with_enough_steps(explorer, Autoregressive(core, innovation, fewest), points, most_steps)
 
 
 def _refitted(core: Mixture, points: Array) -> Mixture:
