@@ -36,6 +36,7 @@ def registered(monkeypatch):
     monkeypatch.setitem(LIKELIHOODS, "hellinger", hellinger)
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # from older versions of SLSQP
 def test_it_agrees_with_a_direct_search_over_the_weights():
     g = np.random.default_rng(1).exponential(size=(12, 2)) - [0.8, 1.1]
     direct = minimize(

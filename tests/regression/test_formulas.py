@@ -221,7 +221,9 @@ def test_a_design_is_built_in_less_than_twice_its_own_memory():
         size = bel.glm("x0 ~ .", frame).source.design.nbytes
         with pytest.raises(ValueError, match=r"2\.0 TB"):
             bel.glm("x0 ~ C(x1)", frame)
-        assert tracemalloc.get_traced_memory()[1] < 2 * size
+        # Before pandas 3 could copy on write, the predictors that `effects` needs must be copied at once.
+        kept = size if int(pd.__version__.split(".")[0]) < 3 else 0
+        assert tracemalloc.get_traced_memory()[1] < 2 * size + kept
     finally:
         tracemalloc.stop()
 

@@ -7,8 +7,6 @@ import pandas as pd
 from bayesel.arguments import Array
 from bayesel.regression.model_frame import ModelFrame, Reader
 
-_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
-
 
 @dataclass(frozen=True)
 class FittedTable:
@@ -24,7 +22,7 @@ class FittedTable:
         if prediction.lags_within_clusters and prediction.cluster_column is not None:
             names.append(prediction.cluster_column)
         return FittedTable(
-            reader.frame[list(dict.fromkeys(names))].copy(deep=not _COPIES_ON_WRITE),
+            reader.frame[list(dict.fromkeys(names))],  # a copy, which pandas 3 puts off until it is needed
             None if offset is None else offset.copy(),
             frame.names,
         )
