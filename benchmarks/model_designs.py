@@ -6,11 +6,8 @@ Cox's reference is the Wald interval of statsmodels, or the jackknife of cluster
 one-step jackknife of all the equations with Student's t, on the units of the smaller arm if there are arms.
 """
 
-import sys
-import warnings
-
 import numpy as np
-from calibration import Case, Design, Interval, around, columns, measure
+from calibration import Case, Design, Interval, around, columns, run_designs
 from scipy import special
 
 import bayesel as bel
@@ -193,10 +190,4 @@ MODEL_DESIGNS: dict[str, Design] = {
 }
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for label, chosen in MODEL_DESIGNS.items():
-        if not sys.argv[2:] or sys.argv[2] in label:
-            figures = measure(chosen, int(sys.argv[1]) if sys.argv[1:] else 1000)
-            print(
-                f"{label:48}", *(f"{key} {value:.3g}" for key, value in figures.items()), sep="  ", flush=True
-            )
+    run_designs(MODEL_DESIGNS)

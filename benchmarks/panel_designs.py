@@ -5,11 +5,8 @@
 Each reference is the jackknife of the regression on dummies, or on firms' deviations from their own means.
 """
 
-import sys
-import warnings
-
 import numpy as np
-from calibration import Case, Design, jackknife_interval, measure
+from calibration import Case, Design, jackknife_interval, run_designs
 from scipy import special
 
 import bayesel as bel
@@ -104,10 +101,4 @@ PANEL_DESIGNS: dict[str, Design] = {
 }
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for label, chosen in PANEL_DESIGNS.items():
-        if not sys.argv[2:] or sys.argv[2] in label:
-            figures = measure(chosen, int(sys.argv[1]) if sys.argv[1:] else 1000)
-            print(
-                f"{label:48}", *(f"{key} {value:.3g}" for key, value in figures.items()), sep="  ", flush=True
-            )
+    run_designs(PANEL_DESIGNS)

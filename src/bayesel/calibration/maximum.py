@@ -17,6 +17,7 @@ from bayesel.posterior.moment_target import MomentTarget
 from bayesel.profiles.feasible_point import find_feasible_point, sandwich_at
 from bayesel.profiles.maxima import Search
 from bayesel.profiles.objective import Objective
+from bayesel.profiles.sandwich import slope_step
 from bayesel.profiles.smooth import SmoothProfiler
 
 # Distances in standard errors: within rounding, the edge of an interval, of the bulk, and far beyond it.
@@ -31,7 +32,6 @@ _HIGH_ENOUGH = -2.0
 _UNITS_FOR_SMOOTHNESS = 10
 # Other maxima are sought this many of the prior's spreads away. A function can be slow or fail beyond.
 _SEARCH_REACH = 10.0
-_SMOOTH_STEP = 1e-3  # standard errors: above rounding, and below curvature
 STEP_FUNCTIONS = "the moments are step functions"
 # What a user's function raises when it leaves its domain.
 OUT_OF_DOMAIN = (ValueError, ArithmeticError)
@@ -123,9 +123,7 @@ class Maximum:
     @cached_property
     def whitened_slopes(self) -> Array:
         """The slopes of the independent moments along the mode's axes, which are about orthonormal."""
-        count = self.model.unit_count
-        # A step function's bandwidth is that of the sandwich which set those axes.
-        step = _SMOOTH_STEP if self.is_smooth else min(2 * count ** (1 / 6), 0.35 * math.sqrt(count))
+        step = slope_step(self.model.unit_count, self.is_smooth)
         totals, point = self.objective.evaluator.moment_totals, self.mode.point
         slopes = [slope(totals, point, self._totals, axis, [step]) for axis in self.mode.factor.T]
         return self._whitening[self._whitening.any(axis=1)] @ np.transpose(slopes)

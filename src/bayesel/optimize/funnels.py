@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.optimize.ascent import Differentiable, Mode, bfgs, curvature_at, difference_steps
+from bayesel.optimize.ascent import Differentiable, Mode, bfgs, difference_steps
 from bayesel.optimize.explorer import Explorer
-from bayesel.optimize.laplace import CURVATURE_RANGE, CURVATURE_STEPS, with_axis_widths
+from bayesel.optimize.laplace import principal_axes, with_axis_widths
 from bayesel.posterior.evaluator import Evaluator
 
 # In a funnel, one conditional width of the scale changes the other log widths by about 0.7 in all.
@@ -79,14 +79,13 @@ def follow_funnel(explorer: Explorer, prior: Evaluator, starts: list[Array], spr
 def _conditional_mode(scale: int, point: Array, factor: Array, evaluator: Evaluator) -> Mode:
     """Maximise with the scale held. The factor's row and column for it are those of the identity."""
     evaluator.difference_steps[:] = difference_steps(factor)
-    function, free = Differentiable(evaluator), np.arange(point.size) != scale
+    free = np.arange(point.size) != scale
     top = Mode(point, evaluator.value(point), factor[:, free])
     if top.value == -math.inf:
         return replace(top, factor=factor)
-    top = replace(bfgs(function, top)[0], factor=top.factor)
-    values, vectors = np.linalg.eigh(curvature_at(function, top, CURVATURE_STEPS))
+    top = replace(bfgs(Differentiable(evaluator), top)[0], factor=top.factor)
     fitted = np.eye(point.size)
-    fitted[:, free] = top.factor @ vectors / np.sqrt(np.clip(np.abs(values), *CURVATURE_RANGE))
+    fitted[:, free] = principal_axes(evaluator, top)
     return replace(top, factor=fitted)
 
 

@@ -18,9 +18,9 @@ from bayesel.optimize.ascent import (
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.posterior.widths import axis_widths, width_along
 
-CURVATURE_STEPS = (0.03, -0.03, 1e-3, -1e-3)  # in standard deviations
+_CURVATURE_STEPS = (0.03, -0.03, 1e-3, -1e-3)  # in standard deviations
 # One round may widen an axis a hundredfold, or narrow it a millionfold.
-CURVATURE_RANGE = (1e-4, 1e12)
+_CURVATURE_RANGE = (1e-4, 1e12)
 # Curvature measured along axes that were wrong by more than this factor is measured again.
 _SETTLED_RATIO = 5.0
 _MOST_ROUNDS = 4
@@ -56,7 +56,10 @@ def with_axis_widths(evaluator: Evaluator, point: Array, spread: Array) -> Mode:
 def with_local_shape(evaluator: Evaluator, mode: Mode, is_smooth: bool) -> Mode:
     """Return the mode with the shape that the density has there. A flat direction gets an infinite width."""
     for _ in range(_MOST_ROUNDS):
-        axes = _principal_axes(evaluator, mode) if is_smooth else mode.factor
+        axes = mode.factor
+        if is_smooth:
+            evaluator.difference_steps[:] = difference_steps(mode.factor)
+            axes = principal_axes(evaluator, mode)
         # The curvature misleads at a kink, a bound or a flat top, so each axis is measured as well.
         widths = np.array([width_along(evaluator.value, mode.point, mode.value, axis) for axis in axes.T])
         relative_lengths = np.abs(axes / (np.abs(mode.point)[:, None] + 1e-100)).max(axis=0)
@@ -69,8 +72,7 @@ def with_local_shape(evaluator: Evaluator, mode: Mode, is_smooth: bool) -> Mode:
     return mode
 
 
-def _principal_axes(evaluator: Evaluator, mode: Mode) -> Array:
-    evaluator.difference_steps[:] = difference_steps(mode.factor)
-    curvature = curvature_at(Differentiable(evaluator), mode, CURVATURE_STEPS)
-    values, vectors = np.linalg.eigh(curvature)
-    return mode.factor @ vectors / np.sqrt(np.clip(np.abs(values), *CURVATURE_RANGE))
+def principal_axes(evaluator: Evaluator, mode: Mode) -> Array:
+    """Return the axes of the measured curvature, within the span of the mode's own."""
+    values, vectors = np.linalg.eigh(curvature_at(Differentiable(evaluator), mode, _CURVATURE_STEPS))
+    return mode.factor @ vectors / np.sqrt(np.clip(np.abs(values), *_CURVATURE_RANGE))

@@ -30,6 +30,8 @@ _FEWEST_AT_CAP = 12
 _ALIKE = 5.0  # a ratio of widths
 # A mode whose log mass is this far below the best one's is of no account.
 _LOG_MASS_RANGE = 12.0
+# One within this range is worth a chain, or a check, of its own.
+_LEADING_RANGE = 4.0
 # Points this many standard deviations from a mode belong to it.
 _SAME_MODE = 2.0
 # A root of the moments is on a ridge if its log density is within this of the mode that it leads to.
@@ -53,6 +55,11 @@ class Modes:
     @property
     def by_mass(self) -> list[Mode]:
         return sorted(self.found, key=lambda mode: -mode.log_mass)
+
+
+def leading(by_mass: list[Mode]) -> list[Mode]:
+    """Return the modes, given heaviest first, that each hold a fair part of the mass."""
+    return [mode for mode in by_mass if mode.log_mass > by_mass[0].log_mass - _LEADING_RANGE]
 
 
 def has_one_mode(target: Target, initialisation: Initialisation) -> bool:

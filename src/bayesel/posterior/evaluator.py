@@ -207,12 +207,6 @@ class Evaluator:
         return OUTCOMES[self._posterior.outcome]
 
     @property
-    def is_out_of_range(self) -> bool:
-        """Whether the moments themselves ruled out the latest point, whatever the data."""
-        is_impossible = self._term is not None and self._term.buffers.is_impossible
-        return self.outcome == "undefined" or (self.outcome == "outside_hull" and is_impossible)
-
-    @property
     def multiplier(self) -> Array:
         """The latest solution of the dual problem."""
         return self._likelihood.dual.multiplier.copy()

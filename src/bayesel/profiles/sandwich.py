@@ -39,6 +39,12 @@ class UnidentifiedError(EstimationError):
     """The moments do not change along some direction."""
 
 
+def slope_step(units: float, is_smooth: bool) -> float:
+    """Return the step, in standard errors, over which to measure the moments' slopes."""
+    # For step functions this bandwidth shrinks as the cube root of n (Hall and Sheather 1988).
+    return _SMOOTH_STEP if is_smooth else min(2 * units ** (1 / 6), 0.35 * math.sqrt(units))
+
+
 def sandwich(objective: Objective, point: Array, steps: Array, is_smooth: bool) -> Sandwich:
     """Return the sandwich at a point, given for each parameter a step that is about its error alone.
 
@@ -49,9 +55,7 @@ def sandwich(objective: Objective, point: Array, steps: Array, is_smooth: bool) 
     assert found is not None
     totals, whitening = found
     rank, first = objective.evaluator.rank, np.diag(np.abs(steps))
-    # For step functions this bandwidth shrinks as the cube root of n (Hall and Sheather 1988).
-    count = objective.model.unit_count
-    step = _SMOOTH_STEP if is_smooth else min(2 * count ** (1 / 6), 0.35 * math.sqrt(count))
+    step = slope_step(objective.model.unit_count, is_smooth)
 
     def slopes_along(axes: Array, step: float) -> Array:
         changes = [secant(objective.evaluator.moment_totals, point, totals, step * axis) for axis in axes.T]

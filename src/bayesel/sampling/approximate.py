@@ -6,13 +6,13 @@ from bayesel.calibration.approximation import Approximation, Check, may_approxim
 from bayesel.optimize import prior_shape
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.initialisation import initialise
-from bayesel.optimize.modes import search_for_modes
+from bayesel.optimize.modes import find_modes, leading
 from bayesel.parallel.workers import Workers
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.target import Target
 
-# A mode of the posterior is checked too if it is this many standard errors out, and is not this light.
-_ELSEWHERE, _LOG_MASS_RANGE = 1.5, 4.0
+# A leading mode of the posterior is checked too if it is this many standard errors out.
+_ELSEWHERE = 1.5
 _MOST_MODES = 8
 
 
@@ -27,8 +27,7 @@ def approximated(target: Target, draws: int) -> Approximation | None:
         return found
     with Workers(found.model) as workers:
         explorer = Explorer(workers, np.random.default_rng(0))
-        modes = search_for_modes(explorer, initialise(explorer)).by_mass
-        heavy = [mode.point for mode in modes if mode.log_mass > modes[0].log_mass - _LOG_MASS_RANGE]
+        heavy = [mode.point for mode in leading(find_modes(explorer, initialise(explorer)))]
         thetas = workers.evaluator.to_parameters(np.array(heavy))
     distances = np.linalg.norm((thetas - check.stretch.typical) @ check.stretch.inverse.T, axis=1)
     farthest = np.argsort(-distances)[:_MOST_MODES]

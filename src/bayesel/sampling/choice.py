@@ -31,6 +31,7 @@ _TIME_FOR_ONE_JUMP = 1.8
 _MOST_JUMPS_PER_DRAW = 60
 # If this share of short steps from the posterior leave its support, the support ends in a cliff.
 _CLIFF_SHARE = 0.02
+_DISPERSION = 0.3  # favours the outskirts, so that the chains start apart
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ def choose_sampler(explorer: Explorer, initialisation: Initialisation) -> Choice
         return Choice(tuned[0], reason, modes, tuned[1], problems)
     if proposal.autocorrelation_time > costs.MOST_AUTOCORRELATION_TIME:
         return Choice(*_local_sampler(initialisation), modes, None, problems)
-    return Choice(*_mixture_sampler(proposal, jumps), modes, _resampled(explorer, proposal), problems)
+    starts = proposal.sample.shuffled(explorer.rng, _DISPERSION)
+    return Choice(*_mixture_sampler(proposal, jumps), modes, starts, problems)
 
 
 def _is_improper(explorer: Explorer, mode: Mode) -> bool:
@@ -150,10 +152,3 @@ def _mixture_sampler(proposal: FittedProposal, jumps: int) -> tuple[Sampler, str
     sampler = MixtureJumps(proposal.mixture, proposal.log_mass, jumps, 20 if _is_plain(proposal) else 2)
     shape = "one Student t" if count == 1 else f"a mixture of {count} Student t's"
     return sampler, f"In warm-up, {shape} gave an independent draw every {time:.1f} proposals."
-
-
-def _resampled(explorer: Explorer, proposal: FittedProposal) -> Array:
-    """Order the warm-up's points at random by weight, favouring the outskirts so that starts are apart."""
-    sample = proposal.sample
-    log_weights = np.log(sample.weights + 1e-300) - 0.3 * sample.values
-    return sample.points[np.argsort(-log_weights - explorer.rng.gumbel(size=log_weights.size))]

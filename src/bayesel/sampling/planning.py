@@ -11,12 +11,10 @@ from bayesel.models.model import Model
 from bayesel.optimize.ascent import Mode
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.initialisation import Initialisation
+from bayesel.optimize.modes import leading
 from bayesel.samplers import independence
 from bayesel.samplers.base import Geometry, Sampler
 from bayesel.sampling.choice import Choice, choose_sampler
-
-# A mode within this much log mass of the heaviest gets chains of its own.
-_LOG_MASS_RANGE = 4.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ def plan_run(
     choice = Choice(sampler, "It was asked for.") if sampler else choose_sampler(explorer, initialisation)
     sampler, modes, notes = choice.sampler, choice.modes or [initialisation.mode], []
     # Local samplers start in different modes, so that R-hat shows it if they cannot cross.
-    heavy = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _LOG_MASS_RANGE]
+    heavy = leading(modes)
     first_modes = [heavy[chain % len(heavy)] for chain in range(chains)]
 
     if isinstance(sampler, independence.Independence) and _starts_from_proposal(explorer):

@@ -118,12 +118,8 @@ class Session:
     def _calibrate_and_initialise(self) -> Initialisation:
         workers = self.workers
         self._suit_target_to(self.expected_evaluations)
-        target, settings = calibrated(workers.target), self.settings
-        self.approximation = (
-            None if settings.sampler else approximated(target, settings.chains * settings.draws)
-        )
-        if self.checkpoint:
-            self._match_checkpoint(self.checkpoint, target)
+        target = calibrated(workers.target)
+        self.approximation = self._approximation_of(target)
         if (target := self.approximation.model if self.approximation else target) is not workers.target:
             workers.use(target)
         initialisation = initialise(self.explorer)
@@ -135,18 +131,20 @@ class Session:
             self.checkpoint.probe_at(thetas)
         return initialisation
 
-    def _match_checkpoint(self, checkpoint: Checkpoint, target: Target) -> None:
-        """Go on with the saved run's density, unless the draws now asked for need a better one."""
-        if "accuracy" not in checkpoint.header:
-            return
-        saved = checkpoint.header["accuracy"]
-        before = approximated(target, saved) if saved else None
-        if before is None or before.is_enough_for(self.settings.chains * self.settings.draws):
-            self.approximation = before
-        else:
+    def _approximation_of(self, target: Target) -> Approximation | None:
+        """Go on with a saved run's density, unless the draws now asked for need a better one."""
+        draws, checkpoint = self.settings.chains * self.settings.draws, self.checkpoint
+        if self.settings.sampler:
+            return None
+        if checkpoint and "accuracy" in checkpoint.header:
+            saved = checkpoint.header["accuracy"]
+            before = approximated(target, saved) if saved else None
+            if before is None or before.is_enough_for(draws):
+                return before
             checkpoint.forget_run()
-            self.explorer.journal, self.workers.tally = [], Tally()
-            self.search_tally = self.workers.tally
+            self.explorer.journal = []
+            self.search_tally = self.workers.tally = Tally()
+        return approximated(target, draws)
 
     def _start(self, plan: Plan) -> Run:
         chains = [

@@ -12,6 +12,7 @@ from bayesel.arguments import Array
 from bayesel.optimize.ascent import Mode, conditional_widths
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.initialisation import Initialisation
+from bayesel.optimize.modes import leading
 from bayesel.optimize.multistart import peaks_of
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.posterior.widths import width_along
@@ -28,8 +29,6 @@ _KNOWN_PEAKS, _SCALES = 16, 6  # components of each margin of the reference
 _POINTS_ON_A_SIDE, _LOG_MASS_RANGE = 60, 20.0
 # Proposals from the reference reach the peaks that have too little mass to hold any particle.
 _REFERENCE_SHARE = 0.25
-# Trials start at the modes within this much log mass of the heaviest, as well as at particles.
-_HEAVY_RANGE = 4.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def fit_coordinates(
     reference, modes = _reference(explorer, initialisation, mass), mass.modes.by_mass
     if (particles := temper(explorer, reference, _PARTICLES)) is None:
         return None
-    heavy = np.array([mode.point for mode in modes if mode.log_mass > modes[0].log_mass - _HEAVY_RANGE])
+    heavy = np.array([mode.point for mode in leading(modes)])
     starts = np.vstack([explorer.rng.choice(points, _PILOTS // 2) for points in (heavy, particles.points)])
     points = particles.points
     for _ in range(2):

@@ -38,6 +38,11 @@ class WeightedSample:
         """Return the target's density over the proposal's at each point."""
         return np.exp(np.minimum(self.values - proposal.log_density(self.points), 200.0))
 
+    def shuffled(self, rng: Generator, dispersion: float = 0.0) -> Array:
+        """Order the points at random by weight, over the target's density to the power ``dispersion``."""
+        log_weights = np.log(self.weights + 1e-300) - dispersion * self.values
+        return self.points[np.argsort(-log_weights - rng.gumbel(size=log_weights.size))]
+
     def thinned(self, size: int, rng: Generator) -> "WeightedSample":
         """Return about ``size`` points at most, by dropping light ones at random and reweighting."""
         if len(self.weights) <= size:

@@ -24,9 +24,7 @@ def fit_autoregressive(
     explorer: Explorer, proposal: FittedProposal, most_steps: int
 ) -> tuple[Autoregressive, Array] | None:
     """Return the sampler and some points of the posterior, or None if a draw would take too many steps."""
-    sample, core = proposal.sample, proposal.core
-    priority = np.log(sample.weights + 1e-300) + explorer.rng.gumbel(size=sample.weights.size)
-    points, innovation = sample.points[np.argsort(-priority)[:_PILOTS]], 0.5
+    core, points, innovation = proposal.core, proposal.sample.shuffled(explorer.rng)[:_PILOTS], 0.5
     for steps in _ROUNDS:
         traces, acceptance = pilot(explorer, Autoregressive(core, innovation, steps), points)
         points = traces[:, -1]
