@@ -6,9 +6,10 @@ python benchmarks/quantity_designs.py [--replicates 400] [--designs PATTERN]
 import argparse
 import re
 import warnings
+from functools import partial
 
 import numpy as np
-from scipy import special, stats
+from scipy import signal, special, stats
 
 import bayesel as bel
 
@@ -43,9 +44,17 @@ def all_pairs(sizes, spreads, is_skewed=False):
     return replicate
 
 
-def covering(draws, in_rows, in_population):
-    lower, upper = np.quantile(draws, [0.025, 0.975])
-    return {"these rows": lower <= in_rows <= upper, "population": lower <= in_population <= upper}
+def covering(fit, name, table, in_rows, in_population):
+    """Say whether the default interval holds the population's average, and that with ``table=`` the rows'."""
+
+    def holds(effects, truth):
+        lower, upper = np.quantile(effects[name], [0.025, 0.975])
+        return lower <= truth <= upper
+
+    found = {"population": holds(fit.effects(name), in_population)}
+    return (
+        found if in_rows is None else found | {"these rows": holds(fit.effects(name, table=table), in_rows)}
+    )
 
 
 def logistic_slope(rows):
@@ -55,23 +64,67 @@ def logistic_slope(rows):
     def replicate(rng):
         x, z = rng.normal(size=(2, rows))
         table = {"y": 1.0 * (rng.random(rows) < special.expit(0.8 * x + 0.5 * z - 0.5)), "x": x, "z": z}
-        effect = sampled(bel.glm("y ~ x + z", table, "binomial"), rng).effects("x")
+        fit = sampled(bel.glm("y ~ x + z", table, "binomial"), rng)
         population = slopes(0, np.hypot(0.8, 0.5) / 0.5 * special.ndtri(np.arange(0.5, 2000) / 2000)).mean()
-        return covering(effect["x"], slopes(x, z).mean(), population)
+        return covering(fit, "x", table, slopes(x, z).mean(), population)
 
     return replicate
 
 
-def varying_difference(rows, variation):
-    """The effect of a treatment has this standard deviation from row to row, and the noise has 1."""
+def varying_difference(sample, variation=2.0):
+    """The effect of a treatment has this standard deviation from row to row, and the noise has 1.
+
+    ``sample`` gives what the effect varies with, whose mean is 0, and the options that describe the design.
+    """
 
     def replicate(rng):
-        z, treated = rng.normal(size=rows), rng.integers(2, size=rows)
-        table = {"y": z + treated * (1 + variation * z) + rng.normal(size=rows), "z": z, "treated": treated}
-        effect = sampled(bel.glm("y ~ treated * z", table), rng).effects("treated")
-        return covering(effect["treated"], 1 + variation * z.mean(), 1.0)
+        z, options = sample(rng)
+        treated = rng.integers(2, size=len(z))
+        table = {"y": z + treated * (1 + variation * z) + rng.normal(size=len(z)), "z": z, "treated": treated}
+        fit = sampled(bel.glm("y ~ treated * z", table, **options), rng)
+        return covering(fit, "treated", table, None if options else 1 + variation * z.mean(), 1.0)
 
     return replicate
+
+
+def independent(rng, **options):
+    return rng.normal(size=100), options
+
+
+def clustered(rng, count=20, size=10):
+    cluster = np.arange(count * size) // size
+    return (rng.normal(size=count)[cluster] + rng.normal(size=cluster.size)) / 2**0.5, {"clusters": cluster}
+
+
+def clustered_two_ways(rng):
+    first, second = np.divmod(np.arange(400), 20)
+    z = rng.normal(size=20)[first] + rng.normal(size=20)[second] + rng.normal(size=400)
+    return z / 3**0.5, {"clusters": [first, second]}
+
+
+def stratified(rng):
+    """The strata are equal in the population, and one is sampled three times as heavily as the other."""
+    stratum = np.repeat([0, 1], [40, 120])
+    z = 1.6 * stratum - 0.8 + 0.6 * rng.normal(size=160)
+    return z, {"strata": stratum, "survey_weights": 3 - 2 * stratum}
+
+
+def autoregressive(rng):
+    return signal.lfilter([0.8], [1, -0.6], rng.normal(size=250))[50:], {"blocks": "auto"}
+
+
+def slope_of_a_wrong_curve(rng):
+    """A parabola is fitted to a cubic, so the rows' slopes are correlated with their residuals."""
+    x = rng.uniform(0, 1, 200)
+    table = {"y": x**3 + 0.01 * rng.normal(size=200), "x": x}
+    return covering(sampled(bel.glm("y ~ x + I(x ** 2)", table), rng), "x", table, None, 0.9)
+
+
+def varying_pairs(rng):
+    z, group = rng.normal(size=150), rng.integers(3, size=150)
+    table = {"y": group + np.array([0, 2, -1])[group] * z + rng.normal(size=150), "z": z, "group": group}
+    ours, truth = sampled(bel.glm("y ~ C(group) * z", table), rng).contrasts("group"), [1, 2, 1]
+    return {"all pairs": ((ours["lower"] <= truth) & (truth <= ours["upper"])).all()}
 
 
 def tested(sizes, spreads, is_skewed=False):
@@ -92,9 +145,17 @@ DESIGNS = {
         [8, 15, 20, 30, 40], [3, 2, 1, 1, 1]
     ),
     "Contrasts: 4 skewed groups of 20": all_pairs([20] * 4, [1] * 4, is_skewed=True),
+    "Contrasts: 3 groups of about 50, with differences that vary by row": varying_pairs,
     "Effect: logistic slope, 100 rows": logistic_slope(100),
-    "Effect: treatment, 100 rows, varying by half the noise": varying_difference(100, 0.5),
-    "Effect: treatment, 100 rows, varying by twice the noise": varying_difference(100, 2.0),
+    "Effect: treatment, 100 rows, varying by half the noise": varying_difference(independent, 0.5),
+    "Effect: treatment, 100 rows, varying by twice the noise": varying_difference(independent),
+    "Effect: the same, with a known mean": varying_difference(partial(independent, known_means={"z": 0})),
+    "Effect: the same, in 20 clusters of 10": varying_difference(clustered),
+    "Effect: the same, in 6 clusters of 30": varying_difference(partial(clustered, count=6, size=30)),
+    "Effect: the same, in 20 by 20 clusters": varying_difference(clustered_two_ways),
+    "Effect: the same, in 2 strata with weights": varying_difference(stratified),
+    "Effect: the same, in a time series of 200": varying_difference(autoregressive),
+    "Effect: slope of a parabola fitted to a cubic, 200 rows": slope_of_a_wrong_curve,
     "Test: groups of 8, 15 and 30, the smallest most variable": tested([8, 15, 30], [3, 2, 1]),
 }
 

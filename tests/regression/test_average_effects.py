@@ -5,6 +5,7 @@ from scipy import special, stats
 from support import outside_table
 
 import bayesel as bel
+from bayesel.regression.population import Population
 from bayesel.results.contrasts import joint_rows
 
 
@@ -18,9 +19,15 @@ def table():
     return table.assign(dose=rng.choice([10, 2, 5], n), hit=table["y"] > 0, year=table["firm"] // 4)
 
 
-def near_start(model):
+@pytest.fixture
+def without_sampling_error(monkeypatch):
+    """Leave the average in the fitted rows, which can be checked draw by draw."""
+    monkeypatch.setattr(Population, "averages", lambda self, in_sample, values: in_sample)
+
+
+def near_start(model, draws=20):
     """The arithmetic of an effect needs no posterior."""
-    draws = model.initial + 0.02 * np.random.default_rng(0).normal(size=(2, 20, len(model.names)))
+    draws = model.initial + 0.02 * np.random.default_rng(0).normal(size=(2, draws, len(model.names)))
     return bel.Fit(draws=draws, names=model.names, model=model, description=model.description)
 
 
@@ -29,6 +36,7 @@ def difference(fit, table, name, high, low, weights=None):
     return np.average(gaps, axis=2, weights=weights)
 
 
+@pytest.mark.usefixtures("without_sampling_error")
 def test_slopes_pass_through_transforms_and_interactions(table):
     fit = near_start(bel.glm("y ~ log(x) + z * d + I(z ** 2)", table, survey_weights="w"))
     effects, (mean, inverse) = fit.effects(), (table["w"] / table["w"].sum(), 1 / table["x"])
@@ -42,6 +50,7 @@ def test_slopes_pass_through_transforms_and_interactions(table):
     )
 
 
+@pytest.mark.usefixtures("without_sampling_error")
 def test_a_logit_gives_chances_or_log_odds(table):
     fit = near_start(bel.glm("hit ~ z + C(g, Treatment('b')) + C(dose)", table, "binomial"))
     chances = fit.predict(table)
@@ -53,6 +62,7 @@ def test_a_logit_gives_chances_or_log_odds(table):
     np.testing.assert_allclose(effects["dose[10 - 2]"], difference(fit, table, "dose", 10, 2))
 
 
+@pytest.mark.usefixtures("without_sampling_error")
 def test_only_the_fitted_rows_count_and_later_changes_do_not(table):
     own = table.assign(z=table["z"].mask(table.index < 9))
     model = bel.glm("k ~ bs(x, df=4) + z + d", own, "poisson", offset=np.log(own["w"]), subset="x < 3")
@@ -65,6 +75,7 @@ def test_only_the_fitted_rows_count_and_later_changes_do_not(table):
     np.testing.assert_allclose(near_start(model).effects("x")["x"], slopes.mean(axis=2), 1e-4)
 
 
+@pytest.mark.usefixtures("without_sampling_error")
 def test_counts_and_known_means_weight_the_average(table):
     repeated = table.loc[table.index.repeat(table["dose"])]
     fit = near_start(bel.glm("hit ~ d * g", repeated, "binomial"))
@@ -88,6 +99,7 @@ def test_a_linear_models_effect_is_its_coefficient(table, build):
 
 
 @pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+@pytest.mark.usefixtures("without_sampling_error")
 def test_each_category_has_its_own_effect(table, family):
     table = table.assign(grade=pd.cut(table["y"], [-99, -1, 1, 99], labels=["low", "fair", "high"]))
     fit = near_start(bel.glm("grade ~ z + d", table, family))
@@ -105,19 +117,50 @@ def test_models_that_do_not_predict_the_response_say_what_they_give(table):
         near_start(bel.treatment_effect("y ~ z", table, treatment="d")).effects("z")
 
 
-@pytest.mark.parametrize("options", [{}, {"counts": "dose"}, {"clusters": "firm"}])
-def test_a_note_gives_the_further_uncertainty_of_a_populations_average(table, options):
-    fit = near_start(bel.glm("y ~ d * z + x", table, **options))
-    effects, rows = (
-        fit.effects(["d", "x"]),
-        table.loc[table.index.repeat(table.get(options.get("counts"), 1))],
-    )
-    deviations = (rows["z"] - rows["z"].mean()) * fit["d:z"].mean() / len(rows)
-    totals = deviations.groupby(rows["firm"]).sum() if "clusters" in options else deviations
-    assert effects.notes[-1].endswith(
-        f"factors: d {np.sqrt(1 + (totals**2).sum() / effects['d'].var()):.1f}."
-    )
-    assert not fit.effects("d", table=table).notes
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"counts": "dose"}, {"clusters": "pair"}, {"survey_weights": "w"}, {"strata": "sign"}, {"fpc": 480}],
+)
+def test_a_populations_average_has_the_error_of_a_mean_under_the_design(table, options):
+    table = table.assign(pair=table["z"].rank() // 2, sign=table["z"] > 0)
+    table["y"] += 30 * table["d"] * table["z"]
+    fit = near_start(bel.glm("y ~ d * z + x", table, **options), 2000)
+    mean = bel.estimate(bel.glm("z ~ 1", table, **options))
+    effects, errors = fit.effects(["d", "x"]), fit["d:z"].mean() * np.ravel(mean.standard_errors)
+    assert effects["d"].std() == pytest.approx(errors.item(), rel=0.05)
+    np.testing.assert_allclose(effects["x"], fit["x"])
+
+
+def test_a_known_mean_leaves_no_error_in_what_depends_on_it_alone(table):
+    fit = near_start(bel.glm("y ~ z * d", table, known_means={"z": 0.1}))
+    np.testing.assert_allclose(fit.effects("d")["d"], fit["d"] + 0.1 * fit["z:d"], 1e-6)
+
+
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_the_error_of_averaging_is_correlated_with_the_coefficients(is_merged):
+    """A parabola is fitted to a cubic, and the reference is the jackknife of its average slope."""
+    x = np.random.default_rng(0).lognormal(0, 0.3, 600).clip(0.6, 1.6).round(1 if is_merged else 9)
+
+    def slope(x):
+        return np.polyval(np.polyder(np.polyfit(x, (x - 1) ** 3, 2)), x).mean()
+
+    expected = np.std([slope(np.delete(x, k)) for k in range(len(x))]) * len(x) ** 0.5
+    fit = bel.sample(bel.glm("y ~ x + I(x ** 2)", {"x": x, "y": (x - 1) ** 3}), seed=1)
+    assert fit.effects()["x"].std() == pytest.approx(expected, rel=0.06)
+
+
+def test_effects_and_contrasts_share_their_draws_which_a_saved_fit_repeats(table, tmp_path):
+    fit = bel.sample(bel.glm("hit ~ g * z", table, "binomial"), draws=500, seed=1)
+    effects = fit.effects("g")
+    pairs = [effects["g[b - a]"], effects["g[c - a]"], effects["g[c - a]"] - effects["g[b - a]"]]
+    np.testing.assert_allclose(fit.contrasts("g")["median"], np.median(pairs, axis=(1, 2)))
+    fit.save(tmp_path / "fit")
+    np.testing.assert_array_equal(bel.load(tmp_path / "fit", fit.model).effects("g").draws, effects.draws)
+
+
+def test_the_effects_of_two_predictors_share_the_error_of_what_both_vary_with(table):
+    fit = near_start(bel.glm("y ~ (d + x) * z", table.eval("y = y + 30 * z * (d - x)")), 500)
+    assert np.corrcoef(fit.effects(["d", "x"]).draws.reshape(-1, 2).T)[0, 1] < -0.99
 
 
 @pytest.mark.filterwarnings("ignore::bayesel.FitWarning")
@@ -130,6 +173,7 @@ def test_a_mixed_models_effects_are_on_the_mean_over_groups():
     assert not any("prior decides" in note for note in fit.notes)
 
 
+@pytest.mark.usefixtures("without_sampling_error")
 def test_a_kink_has_a_slope(table):
     fit = near_start(bel.glm("y ~ I(z * (z > 0))", table))
     np.testing.assert_allclose(fit.effects()["z"], fit.draws[..., 1] * (table["z"] > 0).mean())
@@ -162,6 +206,7 @@ def test_absorbed_effects_in_a_count_model_leave_only_the_link(table):
     np.testing.assert_allclose(fit.effects("z", scale="link")["z"], fit["z"], 1e-6)
 
 
+@pytest.mark.usefixtures("without_sampling_error")
 def test_contrasts_compare_levels_or_values(table):
     fit = near_start(bel.glm("y ~ g * z", table))
     assert fit.contrasts("g").index.tolist() == ["b - a", "c - a", "c - b"]

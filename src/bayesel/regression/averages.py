@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesel.arguments import Array, one_of
 from bayesel.posterior.rows import equal_rows
-from bayesel.regression.classical import raked
 from bayesel.regression.fitted_table import FittedTable
+from bayesel.regression.population import Population
 from bayesel.regression.prediction import PredictionSpec
 from bayesel.regression.predictors import Predictor, predictor_names, with_column
 from bayesel.regression.table import Table, with_text_names
@@ -23,27 +23,28 @@ _ON_LINK_SCALE = 'Give scale="link" for the change in the linear predictor'
 
 @dataclass(frozen=True)
 class Average:
-    """A weighted sum over rows. There is one outcome unless the model predicts several chances."""
+    """An average over rows. There is one outcome unless the model predicts several chances."""
 
     draws: Array  # (draw, outcome)
-    terms: Array  # (row, outcome), at the posterior mean
+    values: Array  # (row, outcome): what is averaged, at the posterior mean
 
     def __sub__(self, other: "Average") -> "Average":
-        return Average(self.draws - other.draws, self.terms - other.terms)
+        return Average(self.draws - other.draws, self.values - other.values)
 
 
 class Averages:
-    """Averages over a `FormulaModel`'s fitted rows, or those of ``table``, for (draw, parameter) draws."""
+    """Averages over a `FormulaModel`'s population, or the rows of ``table``, at (draw, parameter) draws."""
 
     def __init__(self, model: Any, prediction: PredictionSpec, draws: Array, table: Any, scale: str) -> None:
         self._model, self._prediction, self._draws = model, prediction, draws
         self._fitted: FittedTable = model.fitted_table
         self._used = self._fitted.frame.iloc[model.used_rows]
         self._is_on_link = one_of("scale", scale, ("response", "link")) == "link"
-        self._coefficients, self._is_fitted = self._design_coefficients(), table is None
+        self._coefficients = self._design_coefficients()
         self._check_scale()
-        if table is None:
-            self._take_fitted_rows()
+        self._population = Population(model, draws) if table is None else None
+        if self._population:
+            self._take_fitted_rows(self._population.shares)
         else:
             self._take_rows_of(table)
 
@@ -58,12 +59,12 @@ class Averages:
         if not self._is_on_link and not model.predicts_response:
             raise ValueError(f"this model does not predict the response itself. {_ON_LINK_SCALE}")
 
-    def _take_fitted_rows(self) -> None:
+    def _take_fitted_rows(self, shares: Array) -> None:
         fitted, used = self._fitted, self._model.used_rows
         has_lags = any("lag" in term.functions for term in self._prediction.states)
         rows = slice(None) if has_lags else used
         weights = np.zeros(len(fitted.frame))
-        weights[used] = _row_weights(self._model)
+        weights[used] = shares
         offset = np.zeros(len(weights)) if fitted.offset is None else fitted.offset
         self._frame, self._weights, self._offset = fitted.frame.iloc[rows], weights[rows], offset[rows]
         self._prediction = replace(self._prediction, has_unnamed_offset=False)
@@ -94,41 +95,40 @@ class Averages:
             return [""]
         return [f": {label}" for label in self._model.categories]
 
-    def effects(self, name: str) -> dict[str, Average]:
-        """Return a measurement's average slope, or each level's difference from the reference, by name."""
-        predictor = Predictor(name, self._prediction, self._used)
-        if not predictor.levels:
-            return {name: self._slope(predictor)}
-        reference = predictor.reference
-        means = {level: self._mean_at(predictor, level) for level in predictor.levels}
-        base = means.pop(reference)
-        if predictor.is_binary and not reference:
-            return {name: means[1] - base}
-        return {f"{name}[{level} - {reference}]": mean - base for level, mean in means.items()}
+    def effects(self, names: Sequence[str]) -> dict[str, Array]:
+        """Return (draw, outcome) average slopes, and each level's difference from the reference, by name."""
+        found: dict[str, Average] = {}
+        for name in names:
+            predictor = Predictor(name, self._prediction, self._used)
+            if not predictor.levels:
+                found[name] = self._slope(predictor)
+                continue
+            reference = predictor.reference
+            is_dummy = predictor.is_binary and not reference
+            for level, difference in self._differences(predictor, predictor.levels, reference).items():
+                found[name if is_dummy else f"{name}[{level} - {reference}]"] = difference
+        return self._draws_of(found)
 
     def means(self, name: str, levels: Sequence[Any] | None) -> dict[Any, Array]:
-        """Return (draw, outcome) averages with every row at each level. Only differences have a meaning."""
+        """Return (draw, outcome) averages with every row at each level, less that at the first."""
         predictor = Predictor(name, self._prediction, self._used)
-        return {level: self._mean_at(predictor, level).draws for level in predictor.checked_levels(levels)}
+        first, *others = predictor.checked_levels(levels)
+        differences = self._draws_of(self._differences(predictor, others, first))
+        return {first: np.zeros_like(differences[others[0]]), **differences}
 
-    def population_widening(self, average: Average) -> Array:
-        """Return roughly how much wider each interval would be if the fitted rows were drawn afresh too."""
-        if not self._is_fitted:
-            return np.ones(average.draws.shape[1])
-        columns, weights = self._model.row_options.columns, self._weights[self._weights > 0]
-        deviations = average.terms - np.outer(weights, average.terms.sum(axis=0))
-        if "clusters" in columns:
-            added = np.array(
-                [np.square(np.bincount(columns["clusters"], each)).sum() for each in deviations.T]
-            )
-        else:
-            added = (np.square(deviations.T) / columns.get("counts", 1.0)).sum(axis=1)
-        variances = average.draws.var(axis=0)
-        return np.sqrt(1 + added / np.where(variances > 0, variances, np.inf))
+    def _draws_of(self, averages: dict[Any, Average]) -> dict[Any, Array]:
+        """The averages are taken together, since their sampling errors come from the same rows."""
+        draws = np.hstack([average.draws for average in averages.values()])
+        if self._population:
+            draws = self._population.averages(draws, np.vstack([each.values.T for each in averages.values()]))
+        return dict(zip(averages, np.hsplit(draws, len(averages)), strict=True))
 
-    def _mean_at(self, predictor: Predictor, level: Any) -> Average:
-        column = predictor.filled(level, len(self._frame))
-        return self._total(predictor.name, column, self._weights, f"is {level!r}")
+    def _differences(self, predictor: Predictor, levels: Sequence[Any], reference: Any) -> dict[Any, Average]:
+        def mean_at(level: Any) -> Average:
+            return self._average(predictor.name, predictor.filled(level, len(self._frame)), f"is {level!r}")
+
+        base = mean_at(reference)
+        return {level: mean_at(level) - base for level in levels if level != reference}
 
     def _slope(self, predictor: Predictor) -> Average:
         predictor.require_slope()
@@ -137,25 +137,26 @@ class Averages:
             raise ValueError(f"{name!r} held numbers when the model was built, but the table holds text")
         with np.errstate(invalid="ignore"):
             lower, upper = predictor.steps(values)
-        weights = np.where(self._weights > 0, self._weights / (upper - lower), 0.0)
-        return self._total(name, upper, weights, "changes", lower)
+        return self._average(name, upper, "changes", lower)
 
-    def _total(self, name: str, column: Any, weights: Array, event: str, base: Any = None) -> Average:
-        """Return the weighted sum of the predictions with this column, less those with the ``base`` one."""
+    def _average(self, name: str, column: Any, event: str, base: Any = None) -> Average:
+        """Return the average prediction with this column, or its average slope from the ``base`` one."""
         designs = [self._design(name, each, event) for each in (column, base) if each is not None]
-        weights = weights[self._weights > 0]
+        counts = self._weights > 0
+        steps = np.ones(counts.sum()) if base is None else column[counts] - base[counts]
+        weights = self._weights[counts] / steps
         if self._is_on_link or self._is_linear(designs[0]):
             assert self._coefficients is not None
             design = designs[0] if base is None else designs[0] - designs[1]
             totals = design @ weights
-            terms = weights * (self._coefficients.mean(axis=0) @ design[:-1] + design[-1])
-            return Average((self._coefficients @ totals[:-1] + totals[-1])[:, None], terms[:, None])
+            values = (self._coefficients.mean(axis=0) @ design[:-1] + design[-1]) / steps
+            return Average((self._coefficients @ totals[:-1] + totals[-1])[:, None], values[:, None])
         if self._prediction.effects is not None:
             raise ValueError(
                 "an average of the response would need the uncertainty of the absorbed effects, which have "
                 f"no posterior. {_ON_LINK_SCALE}"
             )
-        terms = weights[:, None] * self._changes(self._draws.mean(axis=0)[None], designs, slice(None))[0]
+        values = self._changes(self._draws.mean(axis=0)[None], designs, slice(None))[0] / steps[:, None]
         if equal := equal_rows([row for design in designs for row in design]):
             designs = [design[:, equal[0]] for design in designs]
             weights = np.bincount(equal[1], weights).astype(float)
@@ -168,7 +169,7 @@ class Averages:
             raise ValueError(
                 f"when {name!r} {event}, some draws give a mean outside the family's range. {_ON_LINK_SCALE}"
             )
-        return Average(total, terms)
+        return Average(total, values)
 
     def _changes(self, draws: Array, designs: list[Array], rows: slice) -> Array:
         """Return the predictions for the first design, less those for any second."""
@@ -201,15 +202,3 @@ class Averages:
         index = self._coefficients[:_TRIAL_SIZE] @ trial[:-1] + trial[-1]
         predicted = self._predicted(self._draws[:_TRIAL_SIZE], trial)[..., 0]
         return bool(np.isclose(predicted, index, rtol=1e-10, atol=1e-12 * np.abs(index).max()).all())
-
-
-def _row_weights(model: Any) -> Array:
-    """Return each used row's share of the population, from its count, its weight and any known means."""
-    columns, observations = model.row_options.columns, model.observations
-    weights = np.ones(len(model.used_rows)) * columns.get("counts", 1.0) * columns.get("survey_weights", 1.0)
-    weights /= weights.sum()
-    if not len(observations.known):
-        return weights
-    merged_into = slice(None) if observations.merged_into is None else observations.merged_into
-    shares = raked(observations.known[:, merged_into], weights)
-    return weights if shares is None else shares

@@ -123,8 +123,8 @@ class Span:
         )
 
     def regress(self, values: Array) -> Array:
-        """Return the least-squares coefficients of a column."""
-        return self.coordinates(values) @ self.whitener
+        """Return the least-squares coefficients of a column, or a row of them for each of several."""
+        return self.coordinates(values).T @ self.whitener
 
     def size_of(self, values: Array) -> float:
         """Return the weighted root mean square."""

@@ -109,7 +109,10 @@ class Fit(FitRecord, Tabulated):
         predictors : str or list of str, optional
             Columns of the table, whatever transforms and interactions they enter. By default, all.
         table : data frame or dict, optional
-            The rows to average over. By default they are the fitted rows, with their weights.
+            Rows to average over, which count equally and are taken as given. By default the average is
+            over the population that the fitted rows were drawn from. The draws then include the error of
+            averaging over a sample, under the model's weights, clusters, strata or blocks. That error is
+            drawn jointly for the effects of one call, and is the same in every such call.
         scale : {"response", "link"}
             Whether the effect is on the prediction or on the linear predictor.
         """

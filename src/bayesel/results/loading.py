@@ -25,7 +25,8 @@ def load(path: FilePath, model: Any = None) -> Fit:
     ----------
     path : str or path
     model : Model, optional
-        The model that was fitted, built again from the same data. Only `Fit.predict` needs it.
+        The model that was fitted, built again from the same data. Only predictions, effects and contrasts
+        need it.
 
     Returns
     -------

@@ -14,7 +14,6 @@ from bayesel.wording import listed
 
 AnyFit = TypeVar("AnyFit", bound=FitRecord)
 QUANTITIES = "Quantities"  # the fact that marks a fit as derived from another
-_NOTABLE_WIDENING = 1.1  # A 95% interval that is this much too short covers 92.5%.
 
 
 class _Parameters(dict[str, Array]):
@@ -81,23 +80,12 @@ def effects_fit(fit: AnyFit, predictors: str | Sequence[str] | None, table: Any,
     chosen = averages.predictors if predictors is None else predictors
     if not chosen and not isinstance(chosen, str):
         raise ValueError("there are no predictors to take effects of")
-    derived, widenings = dict[str, Array](), dict[str, float]()
-    for predictor in [chosen] if isinstance(chosen, str) else chosen:
-        for label, average in averages.effects(predictor).items():
-            names = [label + outcome for outcome in averages.outcomes]
-            derived |= zip(names, average.draws.T.reshape(-1, *fit.draws.shape[:2]), strict=True)
-            widenings |= zip(names, averages.population_widening(average), strict=True)
-    result = _with_quantities(fit, derived, f"average effects {averaging_text(table, scale)}")
-    return replace(result, notes=[*result.notes, *_population_notes(widenings)])
-
-
-def _population_notes(widenings: dict[str, float]) -> list[str]:
-    wider = [f"{name} {factor:.1f}" for name, factor in widenings.items() if factor >= _NOTABLE_WIDENING]
-    text = (
-        "These effects vary widely from row to row, and their intervals are for the average in the fitted "
-        f"rows. For that in a larger population, widen them by about these factors: {listed(wider)}."
-    )
-    return [text] if wider else []
+    derived = {
+        label + outcome: values.reshape(fit.draws.shape[:2])
+        for label, draws in averages.effects([chosen] if isinstance(chosen, str) else chosen).items()
+        for outcome, values in zip(averages.outcomes, draws.T, strict=True)
+    }
+    return _with_quantities(fit, derived, f"average effects {averaging_text(table, scale)}")
 
 
 def averages_of(fit: FitRecord, table: Any, scale: str) -> Any:
@@ -110,7 +98,7 @@ def averages_of(fit: FitRecord, table: Any, scale: str) -> Any:
 
 
 def averaging_text(table: Any, scale: str) -> str:
-    rows = "the fitted rows" if table is None else "the rows of another table"
+    rows = "the population of the fitted rows" if table is None else "the rows of a given table"
     return f"on the {'linear predictor' if scale == 'link' else 'response'}, over {rows}"
 
 
