@@ -51,9 +51,19 @@ def test_ordinal_moments_are_the_score(table, link, noise):
     theta = model.initial + 0.03
     slopes = [(log_chances(theta + step) - log_chances(theta - step)) / 2e-5 for step in 1e-5 * np.eye(5)]
     assert model.moment_matrix(theta) == pytest.approx(np.transpose(slopes), abs=1e-6)
+    theta = theta + 0.02 * np.arange(5)
+    slopes = [(log_chances(theta + step) - log_chances(theta - step)) / 2e-5 for step in 1e-5 * np.eye(5)]
+    of_scores = bel.empirical_likelihood(np.transpose(slopes)).log_ratio
+    assert model.log_likelihood(theta) == pytest.approx(of_scores, rel=1e-5)
     assert model.moment_matrix(model.initial).sum(axis=0) == pytest.approx(0, abs=1e-7)
     chances = model.predict(theta, table)
     assert np.log(chances[np.arange(len(table)), table["y"]]) == pytest.approx(log_chances(theta))
+
+
+def test_a_category_with_one_row_does_not_widen_the_slope(table):
+    rare = table.assign(y=np.where(table.index == (table["y"] == 1).idxmax(), 1.5, table["y"]))
+    plain, ours = (bel.estimate(bel.glm("y ~ x", each, "ordinal")) for each in (table, rare))
+    assert np.asarray(ours.confint())[0] == pytest.approx(np.asarray(plain.confint())[0], rel=0.01)
 
 
 def test_multinomial_agrees_with_statsmodels(table):
