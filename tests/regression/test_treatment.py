@@ -98,6 +98,20 @@ def test_poor_overlap_is_a_problem(calibrate):
     assert all("Overlap is poor" in result.problems[0] for result in results) and len(caught) >= 2
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("empty", [0, 2])
+def test_a_level_with_no_events_in_one_arm_has_a_mean_of_zero(family, empty):
+    table = study(600).assign(site=np.arange(600) % 3)
+    table.loc[(table["site"] == empty) & (table["a"] == 0), "high"] = 0
+    # With one factor, every family fits each cell's mean.
+    ours, linear = (
+        bel.estimate(bel.treatment_effect("high ~ C(site)", table, "a", each))
+        for each in (family, "gaussian")
+    )
+    assert ours.theta == pytest.approx(linear.theta, abs=1e-7)
+    assert ours.standard_errors == pytest.approx(linear.standard_errors, rel=0.01)
+
+
 def test_a_rare_treatment_is_not_poor_overlap():
     assert not bel.treatment_effect("y ~ x", study(20_000), np.arange(20_000) < 100).problems
 

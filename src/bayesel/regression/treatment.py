@@ -1,10 +1,6 @@
-"""`treatment_effect`: the doubly robust average effect of a treatment.
+"""`treatment_effect`: the doubly robust average effect of a treatment."""
 
-The models for the treatment and for each arm's outcome are fitted once. Each row's influence on the estimate,
-through those fits as well as directly, then makes a single moment that is linear in the effect.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,25 +8,20 @@ from numpy.typing import ArrayLike
 
 from bayesel.arguments import Array, one_of
 from bayesel.models.observations import ModelKeywords
-from bayesel.posterior.rows import Mask, Rows
-from bayesel.regression.classical import newton
+from bayesel.posterior.rows import Mask
 from bayesel.regression.degeneracy import DegenerateRows
-from bayesel.regression.families import LINKS, Family
+from bayesel.regression.families import Family
 from bayesel.regression.formula_model import Equations, FormulaModel, refuse_row_options
-from bayesel.regression.index_source import IndexSource, residuals_at
 from bayesel.regression.priors import normal_priors, unit_intercept
 from bayesel.regression.regression_data import RegressionData
 from bayesel.regression.responses import check_response, plain_numbers
 from bayesel.regression.separation import refuse_separation
-from bayesel.regression.span import Span, quoted_names, row_counts
+from bayesel.regression.span import Span, quoted_names
+from bayesel.regression.treatment_influence import NuisanceModel, augmented, effect_moment
 
-_TOLERANCE, _MOST_STEPS = 1e-7, 50
 # Overlap is poor when more than the first share of the rows have less than the second of an arm's usual
 # chance. With equal arms, that is a hundredth of the rows with propensities beyond 0.01 or 0.99.
 _MOST_UNMATCHED, _LEAST_CHANCE = 0.01, 0.02
-_LEAST_REMAINDER = 1e-6  # A unit that alone determines a coefficient has a leverage of 1.
-_SLIGHT_LEVERAGE = 0.01  # A cluster with less has lost at most this share of its residuals' variance.
-_ROUNDING = 1e-12
 _REFUSED = {
     "known_means": "they would not reweight its models. Give survey weights that are calibrated to them"
 }
@@ -75,64 +66,6 @@ def treatment_effect(
     )
 
 
-@dataclass(frozen=True)
-class _Regression:
-    """A fitted GLM with its canonical link. Its residuals and slopes are zero outside the rows fitted."""
-
-    basis: Array  # the design, made orthonormal under the slopes
-    means: Array
-    mean_slopes: Array  # in the index, in every row
-    residuals: Array
-    slopes: Array
-
-    @staticmethod
-    def fitted(family: Family, span: Span, response: Array, intercept: Array) -> "_Regression | None":
-        """Return None if no finite coefficients solve the equations."""
-        with np.errstate(all="ignore"):
-            start = intercept * LINKS[family.link].index(span.weights @ response / span.weights.sum())
-            if not np.isfinite(start).all():
-                return None
-            tolerance = _TOLERANCE * (span.size_of(response) if family.is_linear else 1.0)
-            theta, converged = newton(
-                span,
-                lambda index: residuals_at(family.residual, response, index),
-                0.0,
-                start,
-                tolerance,
-                _MOST_STEPS,
-            )
-        if not converged:
-            return None
-        index, is_fitted = theta @ span.matrix, span.weights > 0
-        residuals, slopes = residuals_at(family.residual, response, index)
-        basis = Span(span.matrix, -slopes * span.weights).whitener @ span.matrix
-        return _Regression(basis, family.mean(index), -slopes, residuals * is_fitted, -slopes * is_fitted)
-
-    def loadings(self, by_index: Array, shares: Array) -> Array:
-        """Return each row's effect, for a unit residual, on a mean whose terms have these slopes."""
-        return (self.basis @ (shares * by_index)) @ self.basis
-
-    def adjusted_residuals(self, shares: Array, rows: Rows) -> Array:
-        """Undo the fit's shrinking of each row's or cluster's residuals, as Bell and McCaffrey (2002) do."""
-        leverages = shares * self.slopes * np.square(self.basis).sum(axis=0)
-        if rows.unit != "clusters":
-            return self.residuals / _root_of_remainder(leverages / row_counts(rows, len(shares)))
-        residuals = self.residuals.copy()
-        # The leverages sum to the number of columns, so there are few such clusters.
-        for k in np.flatnonzero(_cluster_sums(rows, leverages) > _SLIGHT_LEVERAGE):
-            members = rows.members[rows.starts[k] : rows.stops[k]]
-            basis, slopes = self.basis[:, members], self.slopes[members]
-            sizes, directions = np.linalg.eigh((basis * shares[members] * slopes) @ basis.T)
-            roots, rotated = _root_of_remainder(sizes), directions.T @ basis
-            score = rotated @ (shares[members] * residuals[members])
-            residuals[members] += slopes * ((score / (roots * (1 + roots))) @ rotated)
-        return residuals
-
-
-def _root_of_remainder(leverages: Array) -> Array:
-    return np.sqrt(np.maximum(1 - leverages, _LEAST_REMAINDER))
-
-
 class TreatmentModel(FormulaModel):
     """The average effect of a treatment.
 
@@ -152,13 +85,13 @@ class TreatmentModel(FormulaModel):
         treated, labels = self._treated(data)
         propensity = self._propensity(data, treated)
         outcomes = [self._outcome(data, treated == arm, label) for arm, label in enumerate(labels)]
-        estimate, influences, variances = _augmented(data, treated, propensity, outcomes)
+        estimate, influences, variances = augmented(data, treated, propensity, outcomes)
         if labels != [0, 1]:
             notes += (f"The effect is of {self.treatment} being {labels[1]!r} rather than {labels[0]!r}.",)
         spread = max(data.span.size_of(data.response - data.shares @ data.response), abs(estimate))
         merged_into = data.observations.merged_into
         return Equations(
-            _moment(data, estimate, influences, variances),
+            effect_moment(data, estimate, influences, variances),
             np.array([estimate]),
             normal_priors(np.zeros(1), np.array([spread])),
             ["ate"],
@@ -192,9 +125,10 @@ class TreatmentModel(FormulaModel):
                 )
         return codes.astype(float), labels
 
-    def _propensity(self, data: RegressionData, treated: Array) -> _Regression:
+    def _propensity(self, data: RegressionData, treated: Array) -> NuisanceModel:
         intercept = unit_intercept(data.span, data.frame.names)
-        if found := _Regression.fitted(Family("binomial", "logit"), data.span, treated, intercept):
+        found = NuisanceModel.fitted(Family("binomial", "logit"), data.span, treated, intercept)
+        if found and not found.is_limit:
             return found
         try:
             refuse_separation(replace(data, variables={"response": treated}), (0, 1))
@@ -209,7 +143,7 @@ class TreatmentModel(FormulaModel):
             "nothing of such rows. Leave them out with subset, or merge rare levels"
         )
 
-    def _outcome(self, data: RegressionData, in_arm: Mask, label: Any) -> _Regression:
+    def _outcome(self, data: RegressionData, in_arm: Mask, label: Any) -> NuisanceModel:
         shares = data.shares * in_arm
         span, arm = Span(data.design, shares), f"the rows whose treatment is {label!r}"
         if (columns := span.dependence()) is not None:
@@ -218,11 +152,11 @@ class TreatmentModel(FormulaModel):
                 "their model of the outcome: they are too few, or do not overlap the others. Remove a term"
             )
         intercept = unit_intercept(data.span, data.frame.names)
-        if found := _Regression.fitted(self.family, span, data.response, intercept):
+        if found := NuisanceModel.fitted(self.family, span, data.response, intercept):
             return found
         raise ValueError(
-            f"there is separation: among {arm}, the predictors fit some outcomes perfectly, as when a level "
-            "has no events. Merge rare levels, remove a term, or use family='gaussian'"
+            f"there is separation: among {arm}, the outcome is constant or the predictors fit it perfectly. "
+            "Remove a term, or use family='gaussian'"
         )
 
     def check_estimate(self, data: RegressionData, equations: Equations) -> None:
@@ -236,55 +170,6 @@ class TreatmentModel(FormulaModel):
     def predict(self, draws: ArrayLike, table: Any) -> Array:
         """Raise, since the models of the outcome are not sampled."""
         raise TypeError("treatment_effect cannot predict, since only the average effect is sampled. Use glm")
-
-
-def _augmented(
-    data: RegressionData, treated: Array, propensity: _Regression, outcomes: list[_Regression]
-) -> tuple[float, Array, Array]:
-    """Return the estimate, each row's influence on it, and the variance of that if the models are right."""
-    shares, rows = data.shares, data.observations.rows
-    terms, by_log_odds, influences, variances = np.zeros((4, len(shares)))
-    for sign, in_arm, outcome in zip((-1, 1), (1 - treated, treated), outcomes, strict=True):
-        chance = propensity.means if sign > 0 else 1 - propensity.means
-        inverse = np.divide(1, chance, out=np.zeros(len(shares)), where=(in_arm > 0) & (shares > 0))
-        terms += sign * (outcome.means + inverse * outcome.residuals)
-        by_log_odds -= inverse * (1 - chance) * outcome.residuals
-        loadings = inverse + outcome.loadings((1 - inverse) * outcome.mean_slopes, shares)
-        influences += sign * (outcome.means + loadings * outcome.adjusted_residuals(shares, rows))
-        variances += np.square(loadings) * outcome.slopes
-    estimate = float(shares @ terms)
-    influences += propensity.loadings(by_log_odds, shares) * propensity.residuals - estimate
-    if data.span.size_of(influences) <= _ROUNDING * data.span.size_of(data.response):
-        raise ValueError("the predictors and the treatment fit the outcome exactly, so it has no variance")
-    return estimate, influences, variances
-
-
-def _moment(data: RegressionData, estimate: float, influences: Array, variances: Array) -> IndexSource:
-    """Return the moment ``influence - slope * (ate - estimate)``, whose slopes are shares of the variance.
-
-    The calibration takes those for leverages, and so sees when a few rows or clusters carry an arm. It
-    expects each unit's influence to have been shrunk by its leverage, so that much is put back.
-    """
-    shares, rows = data.shares, data.observations.rows
-    slopes = variances / (shares @ variances)
-    leverages = shares * slopes / row_counts(rows, len(shares))
-    if rows.unit == "clusters":
-        leverages[rows.members] = np.repeat(_cluster_sums(rows, leverages), rows.stops - rows.starts)
-    influences = influences * _root_of_remainder(leverages)
-    response = influences + slopes * (estimate - shares @ influences)
-    ones = np.ones((1, len(shares)))
-    return _EffectSource("gaussian_identity", slopes[None], ones, response, np.zeros(0), has_one_root=True)
-
-
-class _EffectSource(IndexSource):
-    """A linear moment whose slope is positive in every row, so that it is never weak."""
-
-    def instrumented(self, dimension: int) -> list[int]:
-        return []
-
-
-def _cluster_sums(rows: Rows, values: Array) -> Array:
-    return np.add.reduceat(values[rows.members], rows.starts)
 
 
 def _lone_unit(data: RegressionData, in_arm: Mask) -> str | None:
