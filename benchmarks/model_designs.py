@@ -58,10 +58,11 @@ def survival(n: int, d: int, treated: float = 0.5, visits: int = 0, stratum: int
     return simulate
 
 
-def clustered_survival(count: int, size: int) -> Design:
+def clustered_survival(count: int, size: int, stratum: int = 0) -> Design:
     """Half the clusters are treated, and a normal copula joins the times within each.
 
-    The reference leaves each cluster out of the partial likelihood in turn.
+    The reference leaves each cluster out of the partial likelihood in turn. With ``stratum`` clusters to each
+    baseline stratum, it leaves out whole strata.
     """
 
     def simulate(rng):
@@ -71,18 +72,28 @@ def clustered_survival(count: int, size: int) -> Design:
         censoring = rng.uniform(0, 2, len(x))
         time, event = np.minimum(failure, censoring), failure <= censoring
         order = np.argsort(-time)
-        kept = cluster[order] != np.arange(-1, count)[:, None]
-        slopes = np.full((count + 1, 1), 0.5)
+        units, strata = (cluster // stratum,) * 2 if stratum else (cluster, 0 * cluster)
+        left_out, members = np.arange(-1, units.max() + 1), np.eye(strata.max() + 1)[strata[order]]
+        kept, slopes = units[order] != left_out[:, None], np.full((len(left_out), 1), 0.5)
+
+        def at_risk(values):
+            return ((values[..., None] * members).cumsum(1) * members).sum(2)
+
         for _ in range(6):
             hazards = kept * np.exp(slopes * x[order])
-            means = (hazards * x[order]).cumsum(1) / (hazards.cumsum(1) + 1e-300)
+            means = at_risk(hazards * x[order]) / (at_risk(hazards) + 1e-300)
             score, information = (
                 (kept * event[order] * v).sum(1) for v in (x[order] - means, means - means**2)
             )
             slopes[:, 0] += score / information
-        reference = around(slopes[0, 0], np.sqrt(slopes[1:].var() * (count - 1)), count - 1)
+        reference = around(slopes[0, 0], np.sqrt(slopes[1:].var() * units.max()), units.max())
         table = {"time": time, "x": x, "event": event}
-        return Case(lambda: bel.cox("time ~ x", table, "event", clusters=cluster), "x", 0.5, reference)
+        return Case(
+            lambda: bel.cox("time ~ x", table, "event", "efron", strata, clusters=cluster),
+            "x",
+            0.5,
+            reference,
+        )
 
     return simulate
 
@@ -91,15 +102,17 @@ def ordinal(n: int, d: int, cutpoints: tuple[float, ...], of_cutpoint: bool = Fa
     def simulate(rng):
         x = rng.normal(size=(n, d))
         y = np.searchsorted(cutpoints, 0.7 * x[:, 0] + rng.logistic(size=n))
+        seen, y = np.unique(y, return_inverse=True)
+        present = np.array(cutpoints)[seen[:-1]]
 
         def moments(theta):
             ends, index = np.r_[-np.inf, theta[d:], np.inf], x @ theta[:d]
             upper, lower = special.expit(ends[y + 1] - index), special.expit(ends[y] - index)
             rise, fall = ((each * (1 - each) / (upper - lower))[:, None] for each in (upper, lower))
-            places = y[:, None] - np.arange(len(cutpoints))
+            places = y[:, None] - np.arange(len(present))
             return np.c_[x * (fall - rise), rise * (places == 0) - fall * (places == 1)]
 
-        truth, column = np.r_[0.7, np.zeros(d - 1), cutpoints], d if of_cutpoint else 0
+        truth, column = np.r_[0.7, np.zeros(d - 1), present], d if of_cutpoint else 0
         return Case(
             lambda: bel.glm(formula_on(x), columns(x) | {"y": y}, "ordinal"),
             "0|1" if of_cutpoint else "x1",
@@ -179,6 +192,8 @@ MODEL_DESIGNS: dict[str, Design] = {
     "cox: 40 strata of 4": survival(160, 2, stratum=4),
     "cox: 16 clusters, half treated": clustered_survival(16, 10),
     "cox: 8 clusters, half treated": clustered_survival(8, 20),
+    "cox: 24 clusters in 12 baseline strata": clustered_survival(24, 15, stratum=2),
+    "ordinal: n 100, d 4, a rare category": ordinal(100, 4, (-1.5, 0, 0.1, 1)),
     "ordinal: n 100, d 4": ordinal(100, 4, (-1.5, 0, 1)),
     "ordinal: n 100, d 4, a cutpoint": ordinal(100, 4, (-1.5, 0, 1), of_cutpoint=True),
     "multinomial: n 150, d 4": multinomial(150, 4),

@@ -59,11 +59,25 @@ def test_the_estimate_agrees_with_statsmodels(table, ties, strata):
 def test_matched_pairs_keep_their_whole_variance():
     rng, pair = np.random.default_rng(1), np.arange(1000) // 2
     table = {"time": rng.exponential(size=1000), "x": np.arange(1000) % 2, "event": np.ones(1000)}
-    for options in ({}, {"clusters": pair}):
+    for options in ({}, {"clusters": pair}, {"clusters": np.arange(1000)}):
         found = bel.estimate(bel.cox("time ~ x", table, "event", baseline_strata=pair, **options))
         assert not found.problems and found.standard_errors == pytest.approx([2 / np.sqrt(500)], rel=0.02)
-    across = bel.cox("time ~ x", table, "event", baseline_strata=pair, clusters=rng.permutation(pair))
-    assert "span only a few clusters" in across.problems[0]
+
+
+def test_times_that_differ_by_rounding_are_tied(table):
+    age = 60 + table["z"]
+    rounded = table.assign(time=(age + table["time"] / 1.3) - age)
+    assert rounded["time"].nunique() > table["time"].nunique()
+    exact, ours = (bel.cox("time ~ x", each, "event", "breslow").initial for each in (table, rounded))
+    assert ours == pytest.approx(exact)
+
+
+def test_start_stop_rows_are_refused(table):
+    rows = table.assign(tstop=table["time"], tstart=table["time"] * (table["z"] > 0) / 2)
+    with pytest.raises(ValueError, match=r"from 'tstart' to 'tstop'.*'poisson'.*I\(tstop - tstart\)"):
+        bel.cox("tstop ~ x", rows, "event")
+    from_zero = bel.cox("tstop ~ x", rows.assign(tstart=0), "event")
+    assert from_zero.initial == pytest.approx(bel.cox("time ~ x", table, "event").initial)
 
 
 @pytest.mark.parametrize("copies", [1, 3000])
@@ -115,7 +129,10 @@ def test_a_level_with_no_events_is_left_out(table):
         ("time ~ x", {"known_means": {"z": 0}}, "cannot take known_means"),
         ("time ~ x + strata(g)", {}, "baseline_strata"),
         ("time ~ x | g", {}, "baseline_strata"),
-        ("Surv(time, event) ~ x", {}, "time alone"),
+        ("Surv(time, event) ~ x", {"event": None}, r"write cox\('time ~ x', table, event='event'\)"),
+        ("Surv(z, time, event) ~ x", {}, "start-stop rows.*'poisson'"),
+        ("time ~ x", {"entry": "z"}, "delayed entry.*'poisson'"),
+        ("time ~ x + (1 | g)", {}, "no random effects.*clusters"),
         ("time ~ x + g", {"baseline_strata": "g"}, r"cannot determine 'g\[T.b\]'.*constant within"),
         ("time ~ g", {"baseline_strata": "g"}, r"cannot determine 'g\[T.b\]'.*constant within"),
         ("gamma ~ z + I(-gamma)", {}, r"monotone.*'I\(-gamma\)'"),

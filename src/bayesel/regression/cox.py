@@ -1,5 +1,6 @@
 """`cox`: proportional hazards, from the score of the partial likelihood."""
 
+import re
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -13,31 +14,42 @@ from bayesel.regression.concave_scores import NoRoot, require_intercept, score_r
 from bayesel.regression.cox_source import CoxSource, RiskSets
 from bayesel.regression.formula_model import Equations, FormulaModel, refuse_row_options
 from bayesel.regression.priors import normal_priors
+from bayesel.regression.random_terms import has_random_terms
 from bayesel.regression.regression_data import RegressionData
 from bayesel.regression.responses import plain_numbers
 from bayesel.regression.separation import refuse_separation
+from bayesel.regression.table import with_text_names
+from bayesel.tables.columns import as_pandas
 from bayesel.wording import counted
 
 # In a stratum of m rows, the squares of Lin and Wei's residuals miss about log(m) / m of the variance: half
 # of it in a pair, and a twentieth at this size. Schoenfeld's residuals miss none.
 _ROWS_FOR_ROBUST_RESIDUALS = 50
-# Intervals cover about a point less when this share of the variance is missed.
-_MOST_MISSED = 0.1
+_NOTABLE_WIDENING = 1.1
 _OF_THE_SURVEY = "The strata are those of the survey's design, and do not stratify the baseline hazard."
-_SPLIT_STRATA = (
-    "The baseline strata each span only a few clusters, and comparing rows within a stratum makes those "
-    "dependent, so intervals are too narrow. Give clusters that hold whole strata, or use fewer strata."
+_ONE_ROW_EACH = (
+    "each row must be a subject who is followed from time 0. For delayed entry or start-stop rows, split "
+    "the rows into periods of time and fit glm('event ~ x + C(period)', table, 'poisson', "
+    "offset='log(stop - start)'), with the subjects as clusters"
 )
+# The usual names of an interval's end, each with those of its start.
+_STARTS = {
+    "stop": ("start",),
+    "end": ("start", "begin"),
+    "exit": ("entry", "enter"),
+    "time2": ("time1",),
+}
 _REFUSED = {
     "blocks": "its rows are subjects and not a time series. Give dependent subjects as clusters",
     "known_means": "they would not reweight the risk sets. Give survey weights that are calibrated to them",
-}
+    "offset": "its linear predictor has none. Give that variable as a predictor",
+} | dict.fromkeys(("entry", "start"), _ONE_ROW_EACH)
 
 
 def cox(
     formula: str,
     table: Any,
-    event: Any,
+    event: Any = None,
     ties: str = "efron",
     baseline_strata: Any = None,
     **options: Unpack[ModelKeywords],
@@ -47,12 +59,13 @@ def cox(
     Parameters
     ----------
     formula : str
-        Such as ``"time ~ age + sex"``, where the time is that of the event or of censoring.
+        Such as ``"time ~ age + sex"``, where the time is that of the event or of censoring. Each row
+        is a subject who is followed from time 0.
     table : data frame or dict
         Incomplete rows are dropped, and ``notes`` says how many.
     event : str or array_like
         True or 1 where the event was seen, and false or 0 where the row was censored: a column's name, a
-        condition such as ``"status == 2"``, or values.
+        condition such as ``"status == 2"``, or values. It is required.
     ties : {"efron", "breslow"}
         How to treat events at the same time.
     baseline_strata : str, list of str or array_like, optional
@@ -63,6 +76,9 @@ def cox(
     """
     refuse_row_options("cox", options, _REFUSED)
     ties = one_of("ties", ties, ("efron", "breslow"))
+    table = with_text_names(as_pandas(table))
+    if isinstance(formula, str):
+        _refuse_other_forms(formula, table)
     if event is None:
         raise TypeError("event must say which rows had the event, as a column's name, a condition or values")
     signs_of_a_survey = baseline_strata, options.get("survey_weights"), options.get("fpc")
@@ -83,6 +99,30 @@ def cox(
         strata_roles=tuple(strata),
         may_be_labels=("event", *strata),
     )
+
+
+def _refuse_other_forms(formula: str, table: pd.DataFrame) -> None:
+    """Refuse R's responses and frailties, and a response that ends intervals which the table also starts."""
+    response, _, predictors = (part.strip() for part in formula.partition("~"))
+    if survival := re.fullmatch(r"Surv\(([^,]+),([^,]+)(,.+)?\)", response):
+        time, status, third = survival.groups()
+        remedy = f"write cox({f'{time} ~ {predictors}'!r}, table, event={status.strip()!r})"
+        raise ValueError(f"cox cannot take {response}: {_ONE_ROW_EACH if third else remedy}")
+    if has_random_terms(formula):
+        raise ValueError("cox has no random effects. Give the group as clusters, or as baseline_strata")
+    numbers, name = table.select_dtypes("number"), response.strip("`")
+    by_lower_name = {column.lower(): column for column in numbers}
+    guesses = (name.lower().replace(end, start) for end, starts in _STARTS.items() for start in starts)
+    for start in (by_lower_name[guess] for guess in guesses if guess in by_lower_name):
+        if start != name and name in numbers and _starts_late(numbers[start], numbers[name]):
+            raise ValueError(
+                f"the rows seem to run from {start!r} to {name!r}, but {_ONE_ROW_EACH}. If each row has its "
+                f"own clock, write the response as I({name} - {start}). If {start!r} is unrelated, rename it"
+            )
+
+
+def _starts_late(start: pd.Series, end: pd.Series) -> bool:
+    return bool((start > 0).any() and not (start > end).any())
 
 
 def _by_role(strata: Any) -> dict[str, Any]:
@@ -110,15 +150,13 @@ class CoxModel(FormulaModel):
             raise ValueError("a Cox model needs a predictor, since it does not estimate the baseline hazard")
         event, strata, counts = _events(data), self._strata(data), data.counts
         is_small = (np.bincount(strata, counts) < _ROWS_FOR_ROBUST_RESIDUALS) & (strata.max() > 0)
-        widening, problems, is_compensated = 1.0, tuple[str, ...](), ~is_small[strata]
-        if "clusters" in data.frame.rows.options.columns:
-            widening, problems = _allowing_for_clusters(data, strata, is_small, event)
-            is_compensated[:] = True
+        columns = data.frame.rows.options.columns
+        widening = _widening(data, strata, is_small, event) if "clusters" in columns else 1.0
         source = CoxSource(
             _centred(data.design[1:], strata, data.shares),
             event,
             data.shares,
-            is_compensated.astype(float),
+            (~is_small[strata] | ("clusters" in columns)).astype(float),
             widening,
             RiskSets.of(_times(data), event, strata, data.shares, counts, self.ties),
         )
@@ -127,19 +165,19 @@ class CoxModel(FormulaModel):
         spread = max(data.span.size_of(estimate @ source.design), 1.0)
         events = f"{counts @ event:,.0f}"
         events += f", in {counted(strata.max() + 1, 'baseline hazard')}" if self.strata_roles else ""
+        notes = [_OF_THE_SURVEY] if "strata" in columns and not self.strata_roles else []
+        if strata.any() and widening > _NOTABLE_WIDENING:
+            notes.append(
+                f"Intervals are widened by {widening - 1:.0%}, since the baseline strata span few clusters. "
+                "A predictor that varies within clusters may need less."
+            )
         return Equations(
             source,
             estimate,
             normal_priors(np.zeros(len(names)), spread * np.linalg.norm(axes, axis=0)),
             names,
-            (_OF_THE_SURVEY,)
-            if "strata" in data.frame.rows.options.columns and not self.strata_roles
-            else (),
-            {
-                "means": data.design[1:] @ data.shares,
-                "events": events,
-                "problems": problems,
-            },
+            tuple(notes),
+            {"means": data.design[1:] @ data.shares, "events": events},
         )
 
     def _strata(self, data: RegressionData) -> Integers:
@@ -205,19 +243,16 @@ def _solve(data: RegressionData, source: CoxSource, axes: Array) -> Array:
         ) from None
 
 
-def _allowing_for_clusters(
-    data: RegressionData, strata: Integers, is_small: Mask, event: Array
-) -> tuple[float, tuple[str, ...]]:
-    """Return the factor on the residuals that restores what the baseline takes of the clusters' variance.
+def _widening(data: RegressionData, strata: Integers, is_small: Mask, event: Array) -> float:
+    """Return the factor on the residuals that restores what the baselines take of the clusters' variance.
 
-    A baseline that m clusters share takes 1 / m, as an intercept would, but the jackknife cannot see it. One
-    factor serves for the share of all the clusters. If strata take much more, that is a problem.
+    A baseline that m clusters share takes 1 / m, as an intercept would, but the jackknife cannot see it.
     """
     clusters = pd.Series(data.frame.rows.options.columns["clusters"])
-    spanned, count = clusters.groupby(strata).nunique().to_numpy(), max(clusters.nunique(), 3)
+    spanned = clusters.groupby(strata).nunique().to_numpy()
     events = np.bincount(strata, event * data.shares) * (np.bincount(strata, data.counts) > 1)
-    shared = events * (spanned > 1) / max(events.sum(), 1e-300)
-    missed = shared @ (np.where(is_small, np.maximum(np.log(spanned), 1.0), 1.0) / spanned)
-    restored = shared.sum() / count
-    widening = float(np.sqrt((1 - 1 / count) / (1 - 1 / count - restored)))
-    return widening, (_SPLIT_STRATA,) if strata.any() and missed - restored > _MOST_MISSED else ()
+    taken = (spanned > 1) * np.where(is_small, np.maximum(np.log(spanned), 1.0), 1.0) / spanned
+    missed = events @ taken / events.sum() if events.any() else 0.0
+    # The jackknife already restores one cluster's share. With only two, nothing would be left.
+    left = 1 - 1 / max(clusters.nunique(), 3)
+    return float(np.sqrt(left / (left - missed)))

@@ -27,6 +27,7 @@ from bayesel.posterior.source import MomentBuffers, Source
 
 # Counts can tie millions of events. Beyond this many, a step stands for several, as in the midpoint rule.
 _MOST_STEPS = 1000
+_ROUNDING = 1e-10  # Times this close are tied, since a difference of dates or ages is seldom exact.
 _LEAST_RISK = 1e-280  # beside a greatest hazard of 1. Its reciprocal must not overflow.
 
 
@@ -45,6 +46,7 @@ class RiskSets:
     ) -> "RiskSets":
         """Sort the rows into their slots. Every stratum from 0 up must occur."""
         distinct, ranks = np.unique(time, return_inverse=True)
+        ranks = np.append(0, np.diff(distinct) > _ROUNDING * distinct[1:]).cumsum()[ranks]
         keys = strata * (len(distinct) + 1) + ranks + 1
         times = np.union1d(keys[event > 0], np.arange(strata.max() + 1) * (len(distinct) + 1))
         places = np.searchsorted(times, keys, side="right") - 1
