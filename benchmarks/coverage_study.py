@@ -1,4 +1,4 @@
-"""The main table of docs/coverage.md: the designs of calibration.py, at three levels and for more quantities.
+"""The main table of docs/reference/coverage.md: the designs of calibration.py, at three levels.
 
     python benchmarks/coverage_study.py [--replicates 1000] [--textbook-replicates 100] [--designs PATTERN]
 
@@ -20,7 +20,7 @@ import bayesel as bel
 
 ALL_DESIGNS = DESIGNS | SAMPLING_DESIGNS | PANEL_DESIGNS
 LEVELS = np.array([0.8, 0.95, 0.99])
-HEADINGS = "Design|Textbook|Reference|Calibrated|Width|80%, 99%|Difference|Prediction|Met"
+HEADINGS = "Design|Sandwich|Parametric|Textbook|Reference|Calibrated|Width|80%, 99%|Difference|Prediction|Met"
 
 
 def covers(draws, truth):
@@ -49,6 +49,11 @@ def one_replicate(label, replicate, is_textbook):
     ]
 
 
+def usual_coverages(label, replicate):
+    case = ALL_DESIGNS[label](np.random.default_rng([0, replicate]))
+    return [np.nan if np.isnan(low) else low <= case.truth <= high for low, high in case.usual()]
+
+
 def percentages(values):
     return (
         "" if np.isnan(values).all() else ", ".join(f"{100 * share:.1f}" for share in np.nanmean(values, 0))
@@ -58,11 +63,14 @@ def percentages(values):
 def row(label, replicates, textbook_replicates):
     ours = np.array([one_replicate(label, k, False) for k in range(replicates)], float)
     textbook = [one_replicate(label, k, True)[4] for k in range(textbook_replicates)]
+    usual = np.array([usual_coverages(label, k) for k in range(replicates)], float)
     width, reference = np.nanmedian(ours[:, 0]) / np.median(ours[:, 1]), ours[:, 2].mean()
     is_met = ours[:, 4].mean() >= min(reference, 0.95) - SHORTFALL and width <= WIDENING
     is_quantile = label.startswith("quantile") or label.endswith("median regression")
     return [
         label,
+        percentages(usual[:, [0]]),
+        percentages(usual[:, [1]]),
         f"{100 * np.mean(textbook):.0f}" if textbook else "",
         "" if is_quantile else f"{100 * reference:.1f}",
         f"**{percentages(ours[:, [4]])}**",
