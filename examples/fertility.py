@@ -1,4 +1,4 @@
-"""Draw the README's picture: what one known population rate adds to a survey of 11,640 rows.
+"""Draw the manual's picture of what one known population rate adds to a survey of 11,640 rows.
 
 Usage: python examples/fertility.py [FILE.png]
 """

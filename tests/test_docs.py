@@ -1,45 +1,37 @@
-"""Runs the Python examples of the README and of each page of the manual."""
+"""Runs the Python examples of the README and of each page of the manual, and checks their output."""
 
 import re
-import runpy
 import warnings
-from pathlib import Path
 from unittest import mock
 
-import matplotlib.pyplot as plt
 import pytest
-from support import outside_table
+from run_examples import DOCS, EXAMPLE, PAGES, run_example, run_page
 
 import bayesel
 from bayesel.likelihood.registry import LIKELIHOODS
 
-ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NUMBER = re.compile(r"-?\d+\.?\d*(?:e[+-]?\d+)?")
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+def text_of(page):
+    return page.read_text(encoding="utf-8")
 
 
-def provide(need, folder):
-    """A page's first line may name the packages and data files that it needs."""
-    if need.endswith(".csv"):
-        outside_table(need.removesuffix(".csv")).to_csv(folder / need, index=False)
-    else:
-        pytest.importorskip(need)
+def is_same_line(shown, printed):
+    """Seeded draws differ between processors, so a number may be off by a tenth of its line's largest."""
+    before, now = ([float(number) for number in NUMBER.findall(line)] for line in (shown, printed))
+    slack = 0.1 * max(map(abs, before), default=0) + 0.01
+    has_same_words = NUMBER.sub(" # ", shown).split() == NUMBER.sub(" # ", printed).split()
+    return has_same_words and now == pytest.approx(before, abs=slack)
 
 
-def run_example(example, label, namespace):
-    """An example declares each FitWarning by a comment, "# Warns: " and words of its text."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        exec(compile(example, label, "exec"), namespace)
-    texts = [str(warning.message) for warning in caught if warning.category is bayesel.FitWarning]
-    declared = re.findall(r"# Warns: (.*)", example)
-    for text in texts:
-        assert any(words in text for words in declared), f"{label} warns: {text}"
-    for words in declared:
-        assert any(words in text for text in texts), f"{label} does not warn: {words}"
+@pytest.mark.parametrize(
+    ("printed", "is_same"),
+    [("x  -0.95 [-1.5, -0.4]", True), ("x -0.5 [-1.5, -0.4]", False), ("z -0.9 [-1.5, -0.4]", False)],
+)
+def test_output_may_differ_only_by_monte_carlo_error(printed, is_same):
+    assert is_same_line("x -0.9 [-1.5, -0.4]", printed) == is_same
 
 
 @pytest.mark.parametrize(
@@ -51,27 +43,32 @@ def test_an_example_fails_unless_its_warnings_are_those_declared(example, messag
         run_example(example, "it", {"warn": warnings.warn, "FitWarning": bayesel.FitWarning})
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(text_of(p))], ids=lambda page: page.name)
 @mock.patch.dict(LIKELIHOODS)  # An example may register one.
-def test_examples_run(page, tmp_path, monkeypatch):
-    if needs := re.match(r"<!-- needs: (.*) -->", page.read_text(encoding="utf-8")):
-        for need in needs[1].split(", "):
-            provide(need, tmp_path)
+def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
+    if needs := re.match(r"<!-- needs: (.*) -->", text_of(page)):
+        for package in needs[1].split(", "):
+            pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for number, example in enumerate(examples(page), 1):
-        run_example(example, f"{page.name}, example {number}", namespace)
-    plt.close("all")
+    for example, printed in run_page(page):
+        if example["output"] is not None:
+            shown, now = example["output"].splitlines(), printed.splitlines()
+            assert len(shown) == len(now), printed
+            assert all(map(is_same_line, shown, now)), printed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+\.\w+)[^)]*\)", page.read_text(encoding="utf-8")):
+@pytest.mark.parametrize("page", sorted(DOCS.parent.glob("*.md")), ids=lambda page: page.name)
+def test_links_into_the_manual_lead_somewhere(page):
+    """The site's build checks the links within it."""
+    for target, anchor in re.findall(r"\]\((?!https?:|#)([^)#\s]+)#?([^)]*)\)", text_of(page)):
         assert (page.parent / target).exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(page.parent / target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
-def test_the_api_reference_is_current_and_complete():
-    builder = runpy.run_path(ROOT / "docs" / "build_api.py")
-    assert builder["PAGE"].read_text(encoding="utf-8") == builder["page"](), "run python docs/build_api.py"
-    documented = {name.split(".")[0] for names in builder["TOPICS"].values() for name in names.split()}
-    assert documented == set(bayesel.__all__)
+def test_the_api_reference_has_every_public_name():
+    documented = re.findall(
+        r"^\.\. auto\w+:: bayesel\.(\w+)", text_of(DOCS / "reference" / "api.md"), re.MULTILINE
+    )
+    assert set(documented) >= set(bayesel.__all__)
