@@ -2,12 +2,16 @@
 
     python benchmarks/panel_designs.py [replicates] [part of a design's name]
 
+The designs whose names start with "prediction" give the share of rows whose mean is in its interval.
+
 Each reference is the jackknife of the regression on dummies, or on firms' deviations from their own means.
 """
 
+import sys
+
 import numpy as np
 from calibration import Case, Design, jackknife_interval, run_designs
-from scipy import special
+from scipy import signal, special
 
 import bayesel as bel
 
@@ -91,6 +95,57 @@ def without_clusters(firms: int, years: int, family: str = "gaussian") -> Design
     return simulate
 
 
+def predictions(firms, years, formula, family="gaussian", spread=0.0, shared=0.0, persistence=0.0, **options):
+    """The log of the noise's scale has this ``spread`` over firms. Five firms share a part of its variance.
+
+    Workers stand in the place of years, and change firms now and then, if the formula has them.
+    """
+
+    def replicate(rng):
+        firm, year = np.divmod(np.arange(firms * years), years)
+        table = {"year": year, "state": firm // 5}
+        if "worker" in formula:
+            table["worker"], moves = firm, rng.random(len(firm)) < 0.15
+            spells = np.cumsum(moves | (year == 0))
+            firm = rng.integers(firms // 8, size=spells.max() + 1)[spells]
+        effect = ("firm" in formula) * rng.normal(size=firms)[firm]
+        x = rng.normal(size=len(firm)) + 0.5 * effect
+        mean = 0.5 * x + 0.5 * effect + ("year" in formula) * np.sin(year)
+        noise = signal.lfilter([1], [1, -persistence], rng.normal(size=(firms, years + 20)))[:, 20:].ravel()
+        noise = (1 - shared) ** 0.5 * noise + shared**0.5 * rng.normal(size=(firms, years))[firm // 5, year]
+        y = mean + np.exp(spread * rng.normal(size=firms))[firm] * noise
+        if family == "poisson":
+            mean = np.exp(mean + 1)
+            y = rng.poisson(mean * rng.gamma(4, 0.25, len(x)))
+        elif family == "binary":
+            mean = 0.2 + 0.1 * np.tanh(effect) + 0.025 * x.clip(-4, 4)
+            y, x = 1.0 * (rng.random(len(x)) < mean), x.clip(-4, 4)
+        table |= {"y": y, "x": x, "firm": firm}
+        model = bel.glm(formula, table, family.replace("binary", "gaussian"), **options)
+        fit = bel.sample(model, chains=1, draws=1000, seed=rng, cores=1, progress=False, diagnose=False)
+        lower, upper = np.quantile(fit.predict(table), [0.025, 0.975], axis=(0, 1))[:, model.used_rows]
+        truth = mean[model.used_rows]
+        return ((lower <= truth) & (truth <= upper)).mean(), np.median(upper - lower)
+
+    return replicate
+
+
+BOTH = "y ~ x | firm + year"
+PREDICTIONS = {
+    "8 firms, 12 years": predictions(8, 12, BOTH),
+    "the same, on dummies": predictions(8, 12, "y ~ x + C(firm) + C(year)"),
+    "3 firms of 5 rows": predictions(3, 5, "y ~ x | firm"),
+    "50 firms of 2 rows": predictions(50, 2, "y ~ x | firm"),
+    "50 firms, 6 years, clustered by firm": predictions(50, 6, BOTH, clusters="firm"),
+    "the same, with unequal variances": predictions(50, 6, BOTH, spread=0.5, clusters="firm"),
+    "the same, with very unequal variances": predictions(50, 6, BOTH, spread=1.5, clusters="firm"),
+    "the same, with a binary response": predictions(50, 6, BOTH, "binary", clusters="firm"),
+    "the same, with an autocorrelation of 0.5": predictions(50, 6, BOTH, persistence=0.5, clusters="firm"),
+    "the same, with counts": predictions(50, 6, BOTH, "poisson", clusters="firm"),
+    "years alone, clustered by 10 states": predictions(50, 6, "y ~ x | year", shared=0.5, clusters="state"),
+    "200 workers who move among 25 firms": predictions(200, 4, "y ~ x | worker + firm", clusters="worker"),
+}
+
 PANEL_DESIGNS: dict[str, Design] = {
     "panel: counts, 50 firms, 6 years": counts_with_effects(50, 6),
     "panel: event study, 40 states, 12 treated": event_study(40, 12),
@@ -102,3 +157,8 @@ PANEL_DESIGNS: dict[str, Design] = {
 
 if __name__ == "__main__":
     run_designs(PANEL_DESIGNS)
+    for label, replicate in PREDICTIONS.items():
+        if "".join(sys.argv[2:3]) in (label := f"prediction: {label}"):
+            seeds = range(int(sys.argv[1]) if sys.argv[1:] else 1000)
+            covered, width = np.mean([replicate(np.random.default_rng([0, k])) for k in seeds], axis=0)
+            print(f"{label:56} coverage {covered:.3f}  width {width:.3g}", flush=True)

@@ -315,6 +315,47 @@ def test_predictions_follow_the_coefficients_and_refuse_unknown_levels():
         model.predict([2.0], table.assign(firm=99))
 
 
+def predictions_at_the_estimate(model, table, draws=4000):
+    """The coefficients are held still, so that only the effects' errors show."""
+    return model.predict(np.tile(model.initial, (draws, 1)), table)
+
+
+@pytest.mark.parametrize("options", [{}, {"clusters": "firm"}, {"survey_weights": "weight"}])
+def test_predictions_have_the_error_of_least_squares_on_dummies(options):
+    table = panel(firms=60, years=20, kept=0.4)
+    model = bel.glm("y ~ z + w | firm + year", table, **options)
+    dummies = np.hstack([pd.get_dummies(table[factor]) for factor in ("firm", "year")]).astype(float)
+    roots = np.sqrt(table.weight.to_numpy()) if "survey_weights" in options else np.ones(len(table))
+    hat = dummies @ np.linalg.pinv(dummies * roots[:, None]) * roots
+    residuals = table.y - model.predict(model.initial, table)
+    expected = hat @ hat.T * (residuals @ residuals) / np.square(np.eye(len(table)) - hat).sum()
+    drawn = np.cov(predictions_at_the_estimate(model, table).T)
+    assert drawn.trace() == pytest.approx(expected.trace(), rel=0.06)
+    for factor in ("firm", "year"):
+        is_shared = np.equal.outer(*[table[factor].to_numpy()] * 2) & ~np.eye(len(table), dtype=bool)
+        assert drawn[is_shared].mean() == pytest.approx(expected[is_shared].mean(), rel=0.12)
+
+
+def test_a_levels_error_follows_its_own_variance_and_the_clusters_that_it_reaches_across():
+    rng, (year, firm) = np.random.default_rng(0), np.divmod(np.arange(2400), 600)
+    y = rng.normal(size=(4, 60))[year, firm // 10] * (1 + year)
+    table = pd.DataFrame({"y": y, "x": rng.normal(size=2400), "year": year, "state": firm // 10})
+    drawn = predictions_at_the_estimate(bel.glm("y ~ x | year", table, clusters="state"), table[::600])
+    np.testing.assert_allclose(drawn.std(axis=0), table[::10].groupby("year").y.sem(), rtol=0.1)
+
+
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("events", "poisson")])
+def test_a_rows_prediction_depends_neither_on_the_others_nor_on_how_copies_are_given(response, family):
+    table, formula = panel().query("count > 0"), f"{response} ~ x | firm + year"
+    model = bel.glm(formula, table, family, counts="count")
+    rows = table.iloc[model.used_rows]
+    drawn = predictions_at_the_estimate(model, rows)
+    np.testing.assert_allclose(predictions_at_the_estimate(model, rows[::-7]), drawn[:, ::-7], atol=1e-12)
+    repeated = bel.glm(formula, table.loc[table.index.repeat(table["count"])], family)
+    ranges = [stats.iqr(each, axis=0) for each in (drawn, predictions_at_the_estimate(repeated, rows))]
+    assert np.mean(ranges[0] / ranges[1]) == pytest.approx(1, abs=0.03)
+
+
 def test_lags_stay_within_firms_and_one_of_the_response_is_noted():
     table = panel(kept=1).sort_values("year")
     model = bel.glm("y ~ lag(x) | firm + year", table, clusters="firm")

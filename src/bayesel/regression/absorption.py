@@ -16,7 +16,7 @@ from bayesel.models.observations import arrange
 from bayesel.posterior.rows import Integers
 from bayesel.regression import degeneracy
 from bayesel.regression.design import Column
-from bayesel.regression.effect_levels import ABSORBED, CARRIED_ERROR, FittedEffects, Levels
+from bayesel.regression.effect_levels import ABSORBED, CARRIED_ERROR, EffectFit, FittedEffects, Levels
 from bayesel.regression.effect_leverage import allowing_for_leverage, unnested_levels
 from bayesel.regression.effect_terms import Absorbed
 from bayesel.regression.effects import Demeaned
@@ -44,7 +44,10 @@ def partialled_out(frame: ModelFrame, absorbed: Absorbed, family: Family) -> Reg
     if not family.is_linear:
         working = working.converged(kept)
         refuse_bias(working, kept, copies)
-    fit, scales = working.fit, np.sqrt(working.weights / (shares @ working.weights))
+    clusters = [options.columns[name] for name in ("clusters", "second_clusters") if name in options.columns]
+    weights = shares * working.weights / (shares @ working.weights)
+    effect_fit = EffectFit(effects, frame.variables["response"], shares, weights, copies, clusters)
+    fit, scales = working.fit, effect_fit.scales
     design = instruments = aligned(fit.residuals[:-1][kept] * scales)
     if frame.has_instruments:
         first_stage = effects.demeaned([*frame.instruments[1:], frame.variables["response"]], shares)
@@ -58,12 +61,10 @@ def partialled_out(frame: ModelFrame, absorbed: Absorbed, family: Family) -> Reg
         design,
         instruments,
         {"response": fit.residuals[-1] * scales},
-        allowing_for_leverage(observations, effects, shares * scales**2, orthonormal),
+        allowing_for_leverage(observations, effects, weights, orthonormal),
         shares,
         frame.cells,
-        FittedEffects(
-            absorbed.levels, effects.components, fit.effects[-1], fit.effects[:-1], fit.spreads[:-1], kept
-        ),
+        FittedEffects(absorbed.levels, effect_fit, fit.effects[-1], fit.effects[:-1], fit.spreads[:-1], kept),
         unnested_levels(effects, options.columns.get("clusters")),
     )
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bayesel.arguments import Array
 from bayesel.posterior.rows import Integers
@@ -28,11 +30,16 @@ def crossed(codes: Sequence[Integers]) -> Integers:
     return cells
 
 
-def is_nested(inner: Integers, outer: Integers) -> bool:
-    """Say whether each level of ``inner`` lies within one level of ``outer``."""
+def owners_of(inner: Integers, outer: NDArray[Any]) -> NDArray[Any]:
+    """Return, for each level of ``inner``, the value of ``outer`` in one of its rows."""
     owners = np.zeros(inner.max() + 1, outer.dtype)
     owners[inner] = outer
-    return bool((owners[inner] == outer).all())
+    return owners
+
+
+def is_nested(inner: Integers, outer: Integers) -> bool:
+    """Say whether each level of ``inner`` lies within one level of ``outer``."""
+    return bool((owners_of(inner, outer)[inner] == outer).all())
 
 
 @dataclass(frozen=True)
@@ -51,9 +58,7 @@ class Levels:
             codes[expression] = found[rows]
         factors, cells = [crossed([codes[expression] for expression in term]) for term in terms], []
         for term, factor in zip(terms, factors, strict=True):
-            examples = np.empty(factor.max() + 1, np.int64)
-            examples[factor] = np.arange(len(factor))
-            cells.append(np.array([codes[expression][examples] for expression in term]))
+            cells.append(np.array([owners_of(factor, codes[expression]) for expression in term]))
         return Levels(terms, labels, cells), Effects(factors)
 
     @property
@@ -81,6 +86,23 @@ class Levels:
 
 
 @dataclass(frozen=True)
+class EffectFit:
+    """What weighted least squares on the effects was given. Each array has an entry for each row."""
+
+    effects: Effects
+    response: Array
+    shares: Array  # from counts and survey weights
+    weights: Array  # the shares times any working weights
+    counts: Array
+    clusters: list[Integers]  # for each way
+
+    @property
+    def scales(self) -> Array:
+        """The roots of the working weights, by which the demeaned columns are multiplied."""
+        return np.sqrt(self.weights / self.shares)
+
+
+@dataclass(frozen=True)
 class FittedEffects:
     """The effects as linear functions of the coefficients, for prediction.
 
@@ -88,7 +110,7 @@ class FittedEffects:
     """
 
     levels: Levels
-    components: dict[tuple[int, int], Integers]
+    fit: EffectFit
     of_response: Array
     of_design: Array  # a row for each of the design's columns but the intercept
     spreads: Array  # of those columns
@@ -97,9 +119,9 @@ class FittedEffects:
     def places(self, values: Values, rows: Integers) -> Integers:
         """Return where each row's effects are, with -1 throughout if their sum is not determined."""
         levels = self.levels.in_rows(values, rows)
-        places = levels + np.cumsum([0, *(cells.shape[1] for cells in self.levels.cells[:-1])])[:, None]
+        places = levels + self.fit.effects.starts[:-1, None]
         is_known = (levels >= 0).all(axis=0)
-        for (first, second), roots in self.components.items():
+        for (first, second), roots in self.fit.effects.components.items():
             is_known &= roots[places[first]] == roots[places[second]]
         return np.where(is_known, places, -1)
 

@@ -36,7 +36,7 @@ def allowing_for_leverage(
     rows, design = observations.rows, observations.design
     if design is None or not design.clusters:
         copies = row_counts(rows, len(weights))
-        shares = _row_shares(effects, weights, copies)
+        shares = residual_shares(effects, weights, copies)
         rows = _counted(rows, copies, shares, shares)
         return replace(observations, rows=rows, design=design and replace(design, rows=rows))
     # A design's variance takes one share for all the clusters of a way, or for the cells of two ways.
@@ -65,12 +65,14 @@ def unnested_levels(effects: Effects, clusters: Integers | None) -> int:
     return sum(size for factor, size in pairs if clusters is None or not is_nested(factor, clusters))
 
 
-def _row_shares(effects: Effects, weights: Array, copies: Array) -> Array:
+def residual_shares(effects: Effects, weights: Array, copies: Array) -> Array:
+    """Return the share for one copy of each row."""
     order = np.argsort(effects.sizes)[::-1].tolist()
     first = effects.factors[order[0]]
     leverages = 1 / np.bincount(first, weights)[first]
     for factor, parts, inverses in _other_factors(effects, weights, order):
-        leverages += (1 - 2 * parts[first, factor]) * inverses[factor] + (parts.power(2) @ inverses)[first]
+        own_parts = parts[first.copy(), factor.copy()]  # SciPy can refuse indices that were unpickled.
+        leverages += (1 - 2 * own_parts) * inverses[factor] + (parts.power(2) @ inverses)[first]
     return np.maximum(1 - leverages * weights / copies, _LEAST_SHARE)
 
 

@@ -1,8 +1,8 @@
 """Factors whose levels each have an effect, and least squares on those effects with no matrix of dummies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -59,27 +59,34 @@ class Effects:
     def demeaned(self, columns: Sequence[Array], weights: Array, start: Array | None = None) -> Demeaned:
         """Partial the effects out of each column. ``start`` is a guess at them."""
         weights = weights / weights.sum()
-        totals, first_factor = self.totals(weights), np.arange(self.starts[-1]) < self.sizes[0]
-        inverse_totals = np.divide(1.0, totals, out=np.zeros_like(totals), where=totals > 0)
-        residuals, effects = np.empty((len(columns), len(weights))), np.empty((len(columns), len(totals)))
+        size, solve = self.starts[-1], self.solver(weights)
+        first_factor = np.arange(size) < self.sizes[0]
+        residuals, effects = np.empty((len(columns), len(weights))), np.empty((len(columns), size))
         spreads = np.empty(len(columns))
         for j, column in enumerate(columns):
             # A large mean would otherwise leave rounding errors above the tolerance.
             mean = weights @ column
             centred = column - mean
             spreads[j] = np.sqrt(np.einsum("i,i,i", weights, centred, centred))
-            own = np.zeros(len(totals)) if start is None else start[j] - mean * first_factor
+            own = np.zeros(size) if start is None else start[j] - mean * first_factor
             gradient = self.totals(weights * (centred - self.on_rows(own)))
-            own += self._solve(weights, inverse_totals, gradient, (_TOLERANCE * spreads[j]) ** 2)
+            own += solve(gradient, _TOLERANCE * spreads[j])
             residuals[j], effects[j] = centred - self.on_rows(own), own + mean * first_factor
         return Demeaned(residuals, effects, spreads, Span(residuals, weights))
 
-    def _solve(self, weights: Array, inverse_totals: Array, gradient: Array, limit: float) -> Array:
+    def solver(self, weights: Array) -> Callable[[Array, float], Array]:
+        """Return a function from the levels' weighted totals of a column, and a tolerance, to its effects."""
+        totals = self.totals(weights)
+        return partial(
+            self._solve, weights, np.divide(1.0, totals, out=np.zeros_like(totals), where=totals > 0)
+        )
+
+    def _solve(self, weights: Array, inverse_totals: Array, gradient: Array, tolerance: float) -> Array:
         """Solve the normal equations by conjugate gradients, with each level's weight as preconditioner."""
         solution, direction = np.zeros_like(gradient), gradient * inverse_totals
         size = gradient @ direction
         for _ in range(_STEPS_FOR_A_LEVEL * len(gradient)):
-            if size <= limit:
+            if size <= tolerance**2:
                 return solution
             product = np.zeros_like(gradient)
             _add_normal_product(self.codes, weights, direction, product)

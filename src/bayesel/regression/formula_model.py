@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -23,10 +24,12 @@ from bayesel.regression import degeneracy
 from bayesel.regression.absorption import partialled_out
 from bayesel.regression.averages import Averages
 from bayesel.regression.classical import raked
+from bayesel.regression.effect_errors import EffectErrors
 from bayesel.regression.estimable import estimable_part
 from bayesel.regression.expressions import callers_variables
 from bayesel.regression.families import Family
 from bayesel.regression.fitted_table import FittedTable
+from bayesel.regression.index_source import IndexSource
 from bayesel.regression.model_frame import ModelFrame, Reader
 from bayesel.regression.prediction import PredictionSpec
 from bayesel.regression.priors import with_default_priors
@@ -173,6 +176,14 @@ class FormulaModel(Model):
         effects = self._prediction.effects
         return super().description | ({"Absorbed effects": str(effects.levels)} if effects else {})
 
+    @cached_property
+    def _effect_errors(self) -> EffectErrors:
+        effects, source = self._prediction.effects, self.source
+        assert effects is not None and isinstance(source, IndexSource)
+        return EffectErrors(
+            effects.fit, (source.response - self.initial @ source.design) / effects.fit.scales
+        )
+
     def averages(self, draws: Array, table: Any, scale: str) -> Averages:
         """Return what `Fit.effects` and `Fit.contrasts` are made from."""
         return Averages(self, self._prediction, draws, table, scale)
@@ -192,8 +203,10 @@ class FormulaModel(Model):
         ndarray
             Shaped like ``draws``, with the table's rows on the last axis, or before an axis of
             categories. It is NaN in rows with a missing value or a level that was left out, and where a
-            draw gives a mean outside the family's range. Absorbed effects are at their estimates, given
-            each draw.
+            draw gives a mean outside the family's range. The draws include the error of any absorbed
+            effects, which rows of the same level share, and which is the same in every call. Where a
+            factor's levels lie within clusters, that error assumes that a level's rows are uncorrelated. One
+            vector of coefficients gives the effects' estimates alone.
         """
         theta, frame = real_array("draws", draws), as_pandas(table)
         if theta.shape[-1:] != (len(self.names),):
@@ -205,7 +218,9 @@ class FormulaModel(Model):
         require_memory(size, f"predicting {len(frame):,} rows for {len(flat):,} draws")
         out = np.full((len(flat), len(frame), *self.prediction_shape), np.nan)
         step = max(_PREDICTIONS_AT_ONCE // max(len(flat), 1), 1)
-        for rows, design, offset in self._prediction.blocks(frame):
+        errors = self._effect_errors.sampler(flat) if self.has_effects and theta.ndim > 1 else None
+        for rows, design, offset, places in self._prediction.blocks_with_places(frame):
             for part in (slice(start, start + step) for start in range(0, len(rows), step)):
-                out[:, rows[part]] = self.predicted(flat, design[part].T, offset[part])
+                offsets = offset[part] + errors(places[:, part]) if errors else offset[part]
+                out[:, rows[part]] = self.predicted(flat, design[part].T, offsets)
         return out.reshape(*theta.shape[:-1], *out.shape[1:])

@@ -36,6 +36,10 @@ class PredictionSpec:
 
     def blocks(self, frame: pd.DataFrame) -> Iterator[tuple[Integers, Array, Array]]:
         """Yield the rows that can be predicted, a few at a time, with their design and offset."""
+        return (block[:3] for block in self.blocks_with_places(frame))
+
+    def blocks_with_places(self, frame: pd.DataFrame) -> Iterator[tuple[Integers, Array, Array, Integers]]:
+        """Yield the same, and the (term, row) places of any absorbed effects."""
         if self.has_unnamed_offset:
             raise ValueError(
                 "the offset was given as values, so it is unknown for new rows. Give it as a column's name"
@@ -54,8 +58,8 @@ class PredictionSpec:
         if not usable.any():
             return
         offset = numeric("the offset", values[self.offset]) if self.offset else np.zeros(len(frame))
+        places = np.zeros((len(self.effects.levels.terms) if self.effects else 0, len(frame)), np.int64)
         if self.effects is not None:
-            places = np.zeros((len(self.effects.levels.terms), len(frame)), np.int64)
             places[:, usable] = self.effects.places(values, np.flatnonzero(usable))
         for rows, design, _ in self.spec.blocks(values, np.flatnonzero(usable)):
             if self.dependences is not None:
@@ -63,10 +67,10 @@ class PredictionSpec:
                 held = self.dependences.hold_in(design)
                 rows, design = rows[held], design[held][:, self.dependences.independent]
             if self.effects is None:
-                yield rows, design, offset[rows]
+                yield rows, design, offset[rows], places[:, rows]
             else:
                 held, design, effects = self.effects.applied(places[:, rows], design)
-                yield rows[held], design[held], (offset[rows] + effects)[held]
+                yield rows[held], design[held], (offset[rows] + effects)[held], places[:, rows[held]]
 
     def _evaluated(
         self, expressions: Sequence[Expression], table: Table, usable: Mask

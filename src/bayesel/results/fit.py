@@ -161,7 +161,11 @@ class Fit(FitRecord, Tabulated):
         return write_fit_report(self, path, level, exponentiate)
 
     def predict(self, table: Any) -> Array:
-        """Return the model's prediction for each draw and row of ``table``, as (chain, draw, row)."""
+        """Return the model's prediction for each draw and row of ``table``, as (chain, draw, row).
+
+        These are draws of the conditional mean or quantile, not of new responses. They include the error of
+        any absorbed effects.
+        """
         return formula_model_of(self, "predict", "predict").predict(self.draws, table)
 
     def save(self, path: str | os.PathLike[str]) -> None:
