@@ -86,6 +86,19 @@ def test_a_bound_cuts_an_interval_and_the_profiles_of_others():
     assert result.test({"theta[1]": 5}).statistic == pytest.approx(free.test({"theta[1]": 5}).statistic)
 
 
+@pytest.mark.parametrize("calibrate", [False, True])
+@pytest.mark.parametrize("correlation", [0.8, -0.8])
+@pytest.mark.parametrize("mean", [-0.05, 1e-6])
+@pytest.mark.filterwarnings("ignore:.*bound")
+def test_an_estimate_beside_two_bounds(mean, correlation, calibrate):
+    x = np.random.default_rng(0).multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], 200)
+    x += mean - x.mean(axis=0)
+    result = bel.estimate(bel.Model(lambda t, x: x - t, x, [1, 1], prior=stats.expon(), calibrate=calibrate))
+    np.testing.assert_allclose(result.theta, max(mean, 0), atol=1e-7)
+    np.testing.assert_allclose(result.covariance, np.cov(x.T) / len(x), rtol=0.03)
+    assert (result.confint()[:, 0] == 0).all()
+
+
 def test_an_estimate_on_a_bound():
     with pytest.warns(bel.FitWarning, match="'slope' is on a bound"):
         result = bel.estimate(

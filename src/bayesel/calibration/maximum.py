@@ -124,8 +124,8 @@ class Maximum:
     def whitened_slopes(self) -> Array:
         """The slopes of the independent moments along the mode's axes, which are about orthonormal."""
         step = slope_step(self.model.unit_count, self.is_smooth)
-        totals, point = self.objective.evaluator.moment_totals, self.mode.point
-        slopes = [slope(totals, point, self._totals, axis, [step]) for axis in self.mode.factor.T]
+        totals, point, bounds = self.objective.evaluator.moment_totals, self.mode.point, self.objective.bounds
+        slopes = [slope(totals, point, self._totals, axis, [step], bounds) for axis in self.mode.factor.T]
         return self._whitening[self._whitening.any(axis=1)] @ np.transpose(slopes)
 
     def points_around(self, distance: float) -> Array:

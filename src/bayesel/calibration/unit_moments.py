@@ -10,6 +10,7 @@ import numpy as np
 from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.optimize.ascent import Mode
+from bayesel.posterior.differences import ends_within
 from bayesel.profiles.objective import Objective
 
 _DIFFERENCE_STEP = 1e-3  # standard errors: above rounding, and below curvature
@@ -103,15 +104,10 @@ class UnitMoments(Units):
 
     def __init__(self, objective: Objective, mode: Mode) -> None:
         self._evaluator, self._mode, rows = objective.evaluator, mode, objective.model.observations.rows
-        found = self._evaluator.whitened_moments(mode.point)
+        self._bounds, found = objective.bounds, self._evaluator.whitened_moments(mode.point)
         assert found is not None
-        self.whitening, (values, factors) = found[1][found[1].any(axis=1)], self._evaluator.moments
+        self.whitening, self.moments = found[1][found[1].any(axis=1)], self._latest_moments()
         self.counts = rows.copies
-        self.moments = (
-            UnitMatrix(values, factors.copy())
-            if factors.size
-            else UnitMatrix(values.copy(), np.broadcast_to(1.0, rows.observations))
-        )
         self.weights, self.multiplier = self._evaluator.weights(mode.point)[0], self._evaluator.multiplier
         self.has_multiplier = mode.value < ROOT
 
@@ -119,10 +115,21 @@ class UnitMoments(Units):
         """Take differences, on a side where the moments are defined."""
         mode, here = self._mode, self.moments
         for step in np.array([_DIFFERENCE_STEP, -_DIFFERENCE_STEP]) / np.linalg.norm(direction):
-            if self._evaluator.moment_totals(mode.point + step * (mode.factor @ direction)) is None:
+            above, below = ends_within(self._bounds, mode.point, step * (mode.factor @ direction))
+            start = here if (below == mode.point).all() else self._moments_at(below)
+            if start is None or self._evaluator.moment_totals(above) is None:
                 continue
             values, factors = self._evaluator.moments
             if factors.size:
-                return UnitMatrix(here.values, (factors - here.factors) / step)
-            return UnitMatrix(values - here.values, np.broadcast_to(1 / step, here.factors.size))
+                return UnitMatrix(here.values, (factors - start.factors) / step)
+            return UnitMatrix(values - start.values, np.broadcast_to(1 / step, here.factors.size))
         return UnitMatrix(here.values, np.zeros(here.factors.size))
+
+    def _moments_at(self, point: Array) -> UnitMatrix | None:
+        return None if self._evaluator.moment_totals(point) is None else self._latest_moments()
+
+    def _latest_moments(self) -> UnitMatrix:
+        values, factors = self._evaluator.moments
+        if factors.size:
+            return UnitMatrix(values, factors.copy())
+        return UnitMatrix(values.copy(), np.broadcast_to(1.0, values.shape[1]))

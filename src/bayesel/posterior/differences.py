@@ -15,27 +15,51 @@ _SMALLEST_RELATIVE_STEP = 1e-13
 
 
 def slope(
-    function: Callable[[Array], Any], point: Array, value: Any, direction: Array, steps: Sequence[float]
+    function: Callable[[Array], Any],
+    point: Array,
+    value: Any,
+    direction: Array,
+    steps: Sequence[float],
+    bounds: Array | None = None,
 ) -> Any:
     """Return the derivative along ``direction`` of a function whose result at ``point`` is ``value``.
 
     It is central at the first of ``steps`` with both sides defined, or else one-sided at the last with one,
-    or else zero. A result is a number or an array, and is undefined if it is None or not all finite.
+    or else between `ends_within` any bounds, or else zero. A result is a number or an array, and is undefined
+    if it is None or not all finite.
     """
-    one_sided = np.zeros_like(value)[()]
+    one_sided = None
     for step in steps:
         above, below = function(point + step * direction), function(point - step * direction)
-        has_above, has_below = (side is not None and np.isfinite(side).all() for side in (above, below))
-        if has_above and has_below:
+        if _is_defined(above) and _is_defined(below):
             return (above - below) / (2 * step)
-        if has_above or has_below:
-            one_sided = (above - value if has_above else value - below) / step
-    return one_sided
+        if _is_defined(above) or _is_defined(below):
+            one_sided = (above - value if _is_defined(above) else value - below) / step
+    if one_sided is None and bounds is not None:
+        above, below = map(function, ends_within(bounds, point, step * direction))
+        if _is_defined(above) and _is_defined(below):
+            return (above - below) / step
+    return np.zeros_like(value)[()] if one_sided is None else one_sided
 
 
-def secant(function: Callable[[Array], Any], point: Array, value: Any, move: Array) -> Any:
+def _is_defined(result: Any) -> bool:
+    return result is not None and bool(np.isfinite(result).all())
+
+
+def ends_within(bounds: Array, point: Array, move: Array) -> tuple[Array, Array]:
+    """Return two points that differ by ``move``. Each parameter leaves ``point`` on the side that has room.
+
+    Beside the bounds of two parameters, a line through the point itself can be blocked both ways.
+    """
+    forward = np.where((bounds[0] < point + move) & (point + move < bounds[1]), move, 0.0)
+    return point + forward, point + (forward - move)
+
+
+def secant(
+    function: Callable[[Array], Any], point: Array, value: Any, move: Array, bounds: Array | None = None
+) -> Any:
     """Return the function's change over ``move``, by the rules of `slope`."""
-    return slope(function, point, value, move, [1.0])
+    return slope(function, point, value, move, [1.0], bounds)
 
 
 @kernel

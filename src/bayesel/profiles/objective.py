@@ -64,7 +64,9 @@ class Objective(Differentiable):
         if not self.model.source.has_gradient:
             self.evaluator.keep_multiplier()
             # Differences along the parameters' own axes would lose the digits that collinearity cancels.
-            return np.array([slope(self.evaluator.value, point, value, axis, _STEPS) for axis in axes.T])
+            return np.array(
+                [slope(self.evaluator.value, point, value, axis, _STEPS, self.bounds) for axis in axes.T]
+            )
         slopes = super().slope(point, value, axes)
         self.evaluator.keep_multiplier()
         return slopes

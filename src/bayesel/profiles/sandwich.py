@@ -58,7 +58,8 @@ def sandwich(objective: Objective, point: Array, steps: Array, is_smooth: bool) 
     step = slope_step(objective.model.unit_count, is_smooth)
 
     def slopes_along(axes: Array, step: float) -> Array:
-        changes = [secant(objective.evaluator.moment_totals, point, totals, step * axis) for axis in axes.T]
+        function, bounds = objective.evaluator.moment_totals, objective.bounds
+        changes = [secant(function, point, totals, step * axis, bounds) for axis in axes.T]
         return whitening @ np.transpose(changes) / step
 
     factor = first
