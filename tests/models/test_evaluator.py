@@ -13,19 +13,13 @@ def mean_model(prior, **options):
 
 
 @pytest.mark.parametrize("unconstrained", [False, True])
-def test_prior_and_likelihood_come_apart(unconstrained):
+def test_a_value_is_the_sum_of_the_log_prior_and_the_log_likelihood(unconstrained):
     model, thetas = mean_model(stats.gamma(2), blocks=3), np.array([[0.9], [1.3], [30.0]])
     evaluator, points = model.evaluator(unconstrained), np.log(thetas) if unconstrained else thetas
-    priors, likelihoods = evaluator.prior_and_likelihood(points)
-    np.testing.assert_allclose(priors, stats.gamma(2).logpdf(thetas[:, 0]) + unconstrained * points[:, 0])
-    np.testing.assert_allclose(likelihoods, [model.log_likelihood(theta) for theta in thetas], atol=1e-6)
-    np.testing.assert_array_equal(priors + likelihoods, evaluator.values(points))
+    priors = stats.gamma(2).logpdf(thetas[:, 0]) + unconstrained * points[:, 0]
+    likelihoods = [model.log_likelihood(theta) for theta in thetas]
+    np.testing.assert_allclose(evaluator.values(points), priors + likelihoods, atol=1e-6)
     assert likelihoods[2] == -np.inf
-
-
-def test_both_parts_vanish_outside_the_prior_and_a_density_is_all_prior():
-    parts = bel.Density(stats.expon()).evaluator().prior_and_likelihood(np.array([[2.0], [-1.0]]))
-    np.testing.assert_allclose(parts, [[-2, -np.inf], [0, -np.inf]])
 
 
 @pytest.mark.parametrize("blocks", [None, 4])

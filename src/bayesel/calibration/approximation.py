@@ -86,11 +86,9 @@ class Check:
         for candidate in candidates(self.model):
             evaluator = _likelihood_alone(candidate)
             # Most failures show in the first few points.
-            if not self._errors(evaluator, bulk[:_FIRST_POINTS]).std() < 2 * self.tolerance:
+            if not (first := self._errors(evaluator, bulk[:_FIRST_POINTS])).std() < 2 * self.tolerance:
                 continue
-            errors = np.concatenate(
-                [self._errors(evaluator, part) for part in np.split(bulk, [_FIRST_POINTS])]
-            )
+            errors = np.append(first, self._errors(evaluator, bulk[_FIRST_POINTS:]))
             if not (bulk_error := math.sqrt(np.square(errors).mean())) < self.tolerance:
                 continue
             if (

@@ -25,7 +25,7 @@ from bayesel.likelihood.dual import (
 from bayesel.posterior.calibrated_term import Calibration, calibrated_likelihood
 from bayesel.posterior.callbacks import Call, Callbacks
 from bayesel.posterior.likelihood_term import LikelihoodTerm, log_likelihood
-from bayesel.posterior.log_posterior import OUTCOMES, Posterior, evaluate_parts, evaluate_rows, log_posterior
+from bayesel.posterior.log_posterior import OUTCOMES, Posterior, evaluate_rows, log_posterior
 from bayesel.posterior.prior import Prior
 from bayesel.posterior.transform import constrain_rows, unconstrain
 from bayesel.samplers.base import LogDensity, Query
@@ -161,17 +161,6 @@ class Evaluator:
         evaluate_rows(self.density, np.ascontiguousarray(points), floors, values)
         self.raise_failure()
         return values
-
-    def prior_and_likelihood(self, points: Array) -> tuple[Array, Array]:
-        """Return each row's log prior, with any Jacobian, and its log likelihood. Their sum is `values`.
-
-        Where the prior is zero the likelihood is not evaluated, and both are minus infinity.
-        A target with no moments is all prior.
-        """
-        parts = np.empty((2, len(points)))
-        evaluate_parts(self.density, self._posterior, np.ascontiguousarray(points), parts)
-        self.raise_failure()
-        return parts[0], parts[1]
 
     def tolerant_values(self, points: Array, floors: Array | None = None) -> Array:
         """Like `values`, with minus infinity where a user's function raises, as it may far from the mass."""

@@ -36,7 +36,6 @@ class Posterior(Struct):
     has_joint: bool
     likelihood: Routine
     dual: Dual
-    log_prior: float = 0.0  # at the latest point, with the Jacobian
     outcome: int = 0
     outcome_counts: Indices
     undefined_points: Matrix  # the first few
@@ -55,7 +54,6 @@ def log_posterior(posterior: Posterior) -> None:
         value += add_joint(posterior.joint, call)
     # A prior that is NaN or plus infinity is undefined.
     outcome = OUTSIDE_PRIOR if value == -math.inf else SOLVED if value < math.inf else UNDEFINED
-    posterior.log_prior = value if outcome == SOLVED else -math.inf
     if outcome == SOLVED and posterior.likelihood.code:
         call.floor = query.floor - value
         run(posterior.likelihood)
@@ -102,14 +100,3 @@ def _count(posterior: Posterior, outcome: int) -> None:
 def evaluate_rows(density: LogDensity, points: Matrix, floors: Vector, values: Vector) -> None:
     for i in range(len(points)):
         values[i] = evaluate(density, row_of(points, i), floors[i])
-
-
-@entry
-def evaluate_parts(density: LogDensity, posterior: Posterior, points: Matrix, parts: Matrix) -> None:
-    """Fill the two rows of ``parts`` with each point's log prior and log likelihood."""
-    for i in range(len(points)):
-        if evaluate(density, row_of(points, i), -math.inf) == -math.inf:
-            log_likelihood = -math.inf
-        else:
-            log_likelihood = posterior.dual.log_ratio if posterior.likelihood.code else 0.0
-        parts[0, i], parts[1, i] = posterior.log_prior, log_likelihood
