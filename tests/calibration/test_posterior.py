@@ -161,6 +161,21 @@ def test_a_steep_prior_does_not_draw_a_variance_onto_zero():
     assert 0.5 < np.median(draws) / x.var() < 2
 
 
+def test_the_interval_for_a_variance_reaches_as_high_as_the_exact_one():
+    """These scores have about a normal's kurtosis. An interval that misses a variance is mostly too low."""
+    x = stats.t(12).ppf((np.arange(20) + 0.5) / 20)
+    exact, model = len(x) * x.var() / stats.chi2(19).ppf(0.025), bel.mean(x, variances=True)
+    posterior = np.quantile(bel.sample(model, seed=1, draws=4000)["variance"], [0.025, 0.975])
+    for interval in (posterior, bel.estimate(model).confint(names="variance")[0]):
+        assert interval[1] == pytest.approx(exact, rel=0.1)
+
+
+def test_a_geometric_mean_is_not_taken_for_a_scale():
+    x = stats.norm.ppf((np.arange(10) + 0.5) / 10)
+    result = bel.estimate(bel.Model(lambda t, x: x - np.log(t), x, [1.0], prior=stats.expon()))
+    assert result.test({result.names[0]: 1.0}).statistic == pytest.approx(0, abs=1e-8)
+
+
 @pytest.mark.parametrize("name", ["proportion", "variance", "identity link"])
 def test_a_profile_interval_stays_in_its_range(name):
     assert bel.estimate(IN_RANGE[name]()).confint()[-1, 0] > 0

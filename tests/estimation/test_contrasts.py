@@ -17,16 +17,16 @@ def table():
 @pytest.mark.parametrize(
     ("build", "response", "tolerance"),
     [
-        (bel.glm, "y", 0.02),
+        (bel.glm, "y", 1e-6),
         (lambda *call: bel.glm(*call, calibrate=False), "y", 1e-6),
-        (lambda *call: bel.glm(*call, clusters="firm"), "y", 0.02),
-        (lambda *call: bel.glm(*call, family="binomial"), "hit", 0.02),
-        (lambda *call: bel.iv(*call, instruments="z + b"), "y", 0.02),
-        (bel.quantile_regression, "y", 0.02),
+        (lambda *call: bel.glm(*call, clusters="firm"), "y", 1e-6),
+        # Its rows' slopes are differences, along axes that depend on how the parameters are written.
+        (lambda *call: bel.glm(*call, family="binomial"), "hit", 1e-4),
+        (lambda *call: bel.iv(*call, instruments="z + b"), "y", 1e-6),
+        (bel.quantile_regression, "y", 1e-6),
     ],
 )
 def test_a_contrast_is_tested_as_the_parameter_that_it_could_be(table, build, response, tolerance):
-    """The damping of skewness depends a little on how the parameters are written."""
     ours = bel.estimate(build(f"{response} ~ a + b", table)).test({"b - a": -0.2})
     direct = bel.estimate(build(f"{response} ~ both + b", table)).test({"b": -0.2})
     assert ours.statistic == pytest.approx(direct.statistic, rel=tolerance)

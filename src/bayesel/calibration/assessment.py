@@ -144,10 +144,9 @@ class Assessment:
         """Why the likelihood can only be tempered, since a stretch about one maximum would distort it."""
         return None if self.weak else self.maximum.irregularity()
 
-    @property
-    def damping(self) -> float:
-        """The factor on the likelihood's cubic terms, whose noise adds up over the parameters."""
-        uncertainty = self.axes.uncertainty
+    def damping(self, axes: Axes) -> float:
+        """Return the factor on the cubic terms along some axes. Their noise adds up over the parameters."""
+        uncertainty = axes.uncertainty
         nuisance = len(self.names) - 1 + self.maximum.model.absorbed_parameters
         noise = nuisance * np.mean(1 / uncertainty.degrees) * _DEGREES_FOR_NUISANCE
         within_hull = uncertainty.design_degrees.min() / _DEGREES_FOR_SKEWNESS
@@ -156,8 +155,9 @@ class Assessment:
     @cached_property
     def scales(self) -> BoxCox:
         # Along a plateau the moved point goes far, and must keep to a straight line.
-        damping = 1.0 if self.weak else self.damping
-        return box_cox_scales(self.maximum, damping, self.axes.uncertainty.design_degrees.min())
+        damping = 1.0 if self.weak else self.damping(self.axes)
+        degrees = self.axes.uncertainty.design_degrees.min()
+        return box_cox_scales(self.maximum, damping, degrees, self.marginal.variance)
 
     def levels_off(self, functions: Array) -> bool:
         """Say whether any of these functions owes a fair part of its variance to the weak parameters."""

@@ -5,6 +5,7 @@ that, or a prior that is steep there would draw the posterior onto it. So it wor
 """
 
 import math
+from enum import Enum, auto
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -13,10 +14,12 @@ from bayesel.arguments import Array
 from bayesel.calibration.maximum import OUT_OF_DOMAIN, Maximum
 from bayesel.errors import ResultShapeError
 from bayesel.posterior.calibrated_term import BoxCox
+from bayesel.posterior.rows import Mask
 
 _USUAL_ENDS = (0.0, 1.0)  # of a variance, a rate or a proportion
 # An end is approached to this share of its distance, and moments within the second share of zero are zero.
 _GAP, _ROUNDING = 1e-7, 1e-5
+_DIVERGENCE = 1e-3  # Moments that change by this share over the gap have no limit. A logarithm's is 0.04.
 _OTHERS_MOVED = 10.0  # standard errors, so that an end of the range is told from an edge of the hull
 # Student's tail on a log scale would be improper. Away from an end, it falls at least as this power.
 _LEAST_TAIL_POWER = 3.0
@@ -29,50 +32,73 @@ class HasRanges(Protocol):
     lower_ends: Array
 
 
-def box_cox_scales(maximum: Maximum, damping: float, degrees: float) -> BoxCox:
+class _End(Enum):
+    """A scale is a mean of positive terms, such as squares. Counts are not, since they can be zero."""
+
+    OF_A_SCALE, OTHER = auto(), auto()
+
+
+def box_cox_scales(maximum: Maximum, damping: float, degrees: float, variances: Array) -> BoxCox:
     """Return scales that are logarithmic towards each end of a range, and otherwise linear.
 
-    Away from a lone end the scale bends too, in place of as much skewness as ``damping`` takes out.
+    Away from a lone end the scale bends too, in place of as much skewness as ``damping`` takes out. The
+    estimate of a scale parameter is like a gamma variate, and so skewed that no bend will do: Student's
+    interval for its log lies low by the squared relative error, by the Cornish-Fisher expansion.
     """
-    centre, ends = maximum.mode.point, _ends(maximum)
+    centre, (ends, is_scale) = maximum.mode.point, _ends(maximum)
     has_end = np.isfinite(ends)
+    is_scale &= has_end.sum(axis=0) == 1
     distances = np.where(has_end, centre - ends, np.where(has_end[::-1], centre - ends[::-1], 1.0))
-    far_power = damping + (1 - damping) * min(_LEAST_TAIL_POWER / (degrees + 1), 1.0)
-    return BoxCox(centre, distances, np.where(has_end, 0.0, np.where(has_end[::-1], far_power, 1.0)))
+    least_power = min(_LEAST_TAIL_POWER / (degrees + 1), 1.0)
+    far_powers = np.where(is_scale, least_power, damping + (1 - damping) * least_power)
+    powers = np.where(has_end, 0.0, np.where(has_end[::-1], far_powers, 1.0))
+    biases = -(1 - damping) * distances[0] * np.log1p(variances / distances[0] ** 2)
+    return BoxCox(centre, distances, powers, np.where(is_scale, biases, 0.0))
 
 
-def _ends(maximum: Maximum) -> Array:
-    """Return the lower and upper end of each parameter's range, where that is near enough to matter."""
+def _ends(maximum: Maximum) -> tuple[Array, Mask]:
+    """Return the two ends of each parameter's range, if near enough to matter, and whether it is a scale."""
     centre, model = maximum.mode.point, maximum.model
-    ends = np.repeat([[-math.inf], [math.inf]], centre.size, axis=1)
+    ends, is_scale = np.repeat([[-math.inf], [math.inf]], centre.size, axis=1), np.zeros(centre.size, bool)
     if isinstance(model.source, HasRanges):
-        return np.array([model.source.lower_ends, ends[1]])
+        return np.array([model.source.lower_ends, ends[1]]), is_scale
     for j, value in enumerate(centre) if model.source.may_have_limits else ():
         # Only its prior can tell that a user's parameter is, say, a variance.
         declared = [] if model.source.is_defined_everywhere else model.prior.bounds[:, j].tolist()
         for end in sorted({*_USUAL_ENDS, *declared}, key=lambda end: -abs(end - value)):
             is_near = 0 < abs(end - value) < maximum.distant * maximum.objective.errors[j]
-            if is_near and _is_end(maximum, j, end, end in declared):
-                ends[int(end > value), j] = end
-    return ends
+            if is_near and (kind := _kind_of_end(maximum, j, end, end in declared)):
+                ends[int(end > value), j], is_scale[j] = end, kind is _End.OF_A_SCALE
+    return ends, is_scale
 
 
-def _is_end(maximum: Maximum, j: int, end: float, is_declared: bool) -> bool:
-    """Say whether the likelihood is zero beyond ``end``, for several values of the other parameters."""
-    gap, outcomes = _GAP * (maximum.mode.point[j] - end), []
+def _kind_of_end(maximum: Maximum, j: int, end: float, is_declared: bool) -> _End | None:
+    """Return None unless the likelihood is zero beyond ``end``, for several values of the others."""
+    gap, heaps = _GAP * (maximum.mode.point[j] - end), []
     for others in (maximum.mode.point, *maximum.points_around(_OTHERS_MOVED)):
-        inside, outside = (np.where(np.arange(others.size) == j, end + s * gap, others) for s in (1, -1))
+        inside, outside = (_with(others, j, end + s * gap) for s in (1, -1))
         if (rows := _row_moments(maximum, inside)) is None:
             continue
         rows = rows * (np.abs(rows) > _ROUNDING * np.abs(rows).max(axis=1, keepdims=True))
-        is_closed = any(
-            is_declared or _is_heaped(maximum, rows[k], k)
-            for k in np.flatnonzero(np.ptp(np.sign(rows), axis=1) < 2).tolist()
-        )
-        outcomes.append(is_closed or (not is_declared and _row_moments(maximum, outside) is None))
-        if not outcomes[-1]:
-            return False
-    return bool(outcomes)
+        one_signed = np.flatnonzero(np.ptp(np.sign(rows), axis=1) < 2).tolist()
+        heaps.append(any(_is_heaped(maximum, rows[k], k) for k in one_signed))
+        if not (one_signed if is_declared else heaps[-1] or _row_moments(maximum, outside) is None):
+            return None
+    if not heaps:
+        return None
+    return _End.OTHER if all(heaps) or _diverges(maximum, j, end, gap) else _End.OF_A_SCALE
+
+
+def _diverges(maximum: Maximum, j: int, end: float, gap: float) -> bool:
+    """Say whether the moments have no limit at an end, as when they hold the parameter's logarithm."""
+    near, nearer = (_row_moments(maximum, _with(maximum.mode.point, j, end + s * gap)) for s in (2, 1))
+    if near is None or nearer is None:
+        return True
+    return bool((np.abs(near - nearer).max(axis=1) > _DIVERGENCE * np.abs(near).max(axis=1)).any())
+
+
+def _with(point: Array, j: int, value: float) -> Array:
+    return np.where(np.arange(point.size) == j, value, point)
 
 
 def _is_heaped(maximum: Maximum, moment: Array, position: int) -> bool:
@@ -95,4 +121,4 @@ def _row_moments(maximum: Maximum, theta: Array) -> Array | None:
     except OUT_OF_DOMAIN:
         return None
     values, factors = evaluator.row_moments
-    return factors[None] if factors.size else values
+    return (factors[None] if factors.size else values).copy()

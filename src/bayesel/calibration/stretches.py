@@ -24,7 +24,7 @@ _CURVATURE_STEP = 0.05  # standard errors: above the solver's error, and below t
 def stretched(assessment: Assessment) -> Calibration:
     """Give the likelihood the jackknife's spread and tails, and keep a share of its own skewness."""
     jackknife, axes, maximum = assessment.jackknife, assessment.axes, assessment.maximum
-    mode, damping, scales = maximum.mode, assessment.damping, _student_scales(assessment)
+    mode, damping, scales = maximum.mode, assessment.damping(axes), _student_scales(assessment)
     directions = mode.factor @ axes.directions
     textbook = directions @ symmetric_root(axes.textbook_covariance)
     stretch = Stretch(
@@ -35,7 +35,7 @@ def stretched(assessment: Assessment) -> Calibration:
         domain=maximum.objective.bounds,
         checks_range=maximum.has_limited_range,
         predictor=(mode.point, jackknife.units.multiplier, jackknife.multiplier_slopes @ mode.inverse),
-        typical=mode.point,
+        typical=assessment.scales.parameters(-assessment.scales.biases),
         factor=directions * scales,
     )
     height, power = -0.5 * assessment.optimum.misfit, 1 / damping**2
@@ -54,7 +54,7 @@ def stretched_steps(assessment: Assessment) -> Calibration:
     directions = mode.factor @ axes.directions
     ratio, moments = assessment.variance_ratios.mean(), assessment.maximum.model.moment_count
     stretch = Stretch(
-        scales=BoxCox(mode.point, np.ones((2, size)), np.ones((2, size))),
+        scales=BoxCox.linear(mode.point),
         inverse=axes.functions @ mode.inverse / scales[:, None],
         degrees=np.full(size, math.inf),
         moves=math.sqrt(ratio) * directions @ symmetric_root(axes.textbook_covariance),

@@ -55,12 +55,15 @@ class Correction:
     scales: BoxCox | None = None
     shrinkage: Array | None = None  # acts on the offsets of ``scales``
 
-    def shrunk(self, values: Array, power: int = 1) -> Array:
-        """Return values moved towards the estimate. A power of -1 moves them back."""
+    def shrunk(self, values: Array, is_reversed: bool = False) -> Array:
+        """Return values moved towards the estimate, or back again."""
         if self.scales is None or self.shrinkage is None:
             return values
-        offsets = self.scales.offsets(values)
-        moved = self.scales.parameters(offsets @ np.linalg.matrix_power(self.shrinkage, power).T)
+        offsets, biases = self.scales.offsets(values), self.scales.biases
+        if is_reversed:
+            moved = self.scales.parameters(offsets @ np.linalg.inv(self.shrinkage).T - biases)
+        else:
+            moved = self.scales.parameters((offsets + biases) @ self.shrinkage.T)
         # A value beyond the end of a range stays there, where the likelihood is zero.
         return np.where(np.isfinite(offsets).all(axis=-1, keepdims=True), moved, values)
 
@@ -126,7 +129,7 @@ class Corrector:
         if assessment.irregularity or assessment.levels_off(axes.functions):
             ratio = np.linalg.inv(axes.textbook_covariance).diagonal().mean()
             return Correction(count, float(assessment.tempering(ratio)), degrees)
-        share = assessment.damping / float(student_ratio(degrees - count + 1))
+        share = assessment.damping(axes) / float(student_ratio(degrees - count + 1))
         root = factor @ axes.directions
         shrinkage = share * root @ symmetric_root(axes.textbook_covariance) @ np.linalg.inv(root)
         return Correction(count, share**2, degrees, _scales_of(functions, assessment.scales), shrinkage)
@@ -140,4 +143,5 @@ def _scales_of(functions: Array, scales: BoxCox) -> BoxCox:
         functions @ scales.centre,
         np.where(is_own, chosen.distances, 1.0),
         np.where(is_own, chosen.powers, 1.0),
+        np.where(is_own, chosen.biases, 0.0),
     )

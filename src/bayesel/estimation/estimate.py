@@ -248,7 +248,7 @@ class Estimate(Tabulated):
             correction = self._corrector.correction([index])
             floor = self.log_likelihood - correction.critical_drop(level)
             intervals = merged(pieces_of(self._maxima.profiler(), index, floor))
-            ends = correction.shrunk(intervals.reshape(-1, 1), -1)
+            ends = correction.shrunk(intervals.reshape(-1, 1), is_reversed=True)
             self._sets[index, level] = np.clip(ends, *self.model.prior.bounds[:, index]).reshape(-1, 2)
         return self._sets[index, level]
 

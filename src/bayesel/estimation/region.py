@@ -88,7 +88,9 @@ def trace_region(profiler: Profiler, pair: tuple[int, int], level: float, correc
             outlines = [outline[:, [across, along]] for outline in outlines]
             if correction.shrinkage is not None:
                 bounds = objective.bounds[:, list(pair)]
-                outlines = [np.clip(correction.shrunk(outline, -1), *bounds) for outline in outlines]
+                outlines = [
+                    np.clip(correction.shrunk(outline, is_reversed=True), *bounds) for outline in outlines
+                ]
                 limits = np.quantile(np.vstack(outlines), [0, 1], axis=0).T
             return Region(names, level, objective.estimate.point[list(pair)], outlines, limits)
     raise EstimationError(

@@ -1,6 +1,6 @@
 """The calibrated likelihood, which is the textbook one at a moved point and raised to a power.
 
-docs/calibration.md has the formula and its reasons, and the package `calibration` chooses its constants.
+docs/method.md has the formula and its reasons, and the package `calibration` chooses its constants.
 """
 
 import math
@@ -39,14 +39,20 @@ class BoxCox:
     """Scales for the parameters' offsets from ``centre``. The arrays have a row for each side of it.
 
     An offset x becomes ``distance * boxcox(1 + x / distance, exponent)``, whose slope at the centre is 1.
+    On these scales the estimate is taken to lie ``biases`` from the truth.
     """
 
     centre: Array
     distances: Array
     powers: Array
+    biases: Array
+
+    @staticmethod
+    def linear(centre: Array) -> "BoxCox":
+        return BoxCox(centre, np.ones((2, centre.size)), np.ones((2, centre.size)), np.zeros(centre.size))
 
     def of(self, indices: list[int]) -> "BoxCox":
-        return BoxCox(self.centre[indices], self.distances[:, indices], self.powers[:, indices])
+        return BoxCox(*(array[..., indices] for array in vars(self).values()))
 
     def offsets(self, theta: Array) -> Array:
         """Return the scaled offsets of rows of parameters, which are infinite beyond the end of a range."""
@@ -65,8 +71,9 @@ class BoxCox:
 class Stretch:
     """Moves the parameters towards an estimate.
 
-    The coordinates ``inverse @ scales.offsets(theta)`` are Student's t with these ``degrees``. Each becomes
-    the normal deviate of the same density, and the moved point has the offsets ``moves @ deviates``.
+    The coordinates ``inverse @ (scales.offsets(theta) + scales.biases)`` are Student's t with these
+    ``degrees``. Each becomes the normal deviate of the same density, and the moved point has the offsets
+    ``moves @ deviates``.
     """
 
     scales: BoxCox
@@ -126,6 +133,7 @@ class _Stretched(Struct):
     centre: Vector
     distances: Matrix
     powers: Matrix
+    biases: Vector
     inverse: Matrix
     degrees: Vector
     moves: Matrix
@@ -231,6 +239,7 @@ def _move(stretched: _Stretched, theta: Vector) -> None:
         offsets[j], stretched.scale_slopes[j] = _box_cox(
             theta[j] - stretched.centre[j], distances[side, j], powers[side, j]
         )
+        offsets[j] += stretched.biases[j]
     clear(stretched.coordinates)
     add_product(1.0, stretched.inverse, offsets, stretched.coordinates)
     for k in range(theta.size):
