@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -46,6 +47,16 @@ def test_names_stay_text_in_latex_and_html(awkward):
     assert r"\textless{}b\textgreater{}\textbackslash{}input\{x\}" in latex
     assert "$x$" in awkward.to_latex(escape=False)
     assert "<b>" not in awkward.to_html() + awkward._repr_html_()
+
+
+def test_names_stay_text_in_csv_and_numbers_stay_as_they_are(fit):
+    negative = replace(fit, draws=fit.draws - 500, names=["-a", "@b"])
+    for uncertainty in ("interval", "error"):
+        table = bel.table({"=1+1": negative, "+x": negative}, uncertainty=uncertainty)
+        read = pd.read_csv(io.StringIO(table.to_csv(columns=["=1+1"])), index_col=0)
+        assert [*read.columns, *read.index[:2]] == ["'=1+1", "'-a", "'@b"]
+        assert read.iloc[:, 0].tolist() == table.iloc[:, 0].tolist()
+    assert "\n0,'-a,-498" in table.reset_index().to_csv()
 
 
 @pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])

@@ -42,7 +42,7 @@ def table(
     Returns
     -------
     pandas.DataFrame
-        Of text. Its ``to_latex``, ``to_html`` and ``to_excel`` write every name as plain text.
+        Of text. Its ``to_latex``, ``to_html``, ``to_excel`` and ``to_csv`` write every name as plain text.
     """
     _check_results(results)
     level, labels = probability("level", level), _labels(results, parameters)

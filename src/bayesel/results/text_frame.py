@@ -1,6 +1,7 @@
-"""A data frame whose labels and cells stay plain text in LaTeX, HTML and Excel."""
+"""A data frame whose labels and cells stay plain text in LaTeX, HTML, Excel and CSV."""
 
 import re
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -17,6 +18,16 @@ _LATEX = {
     "`": r"\textasciigrave{}",
     "\n": " ",
 }
+# What a spreadsheet takes for the start of a formula, and a cell of numbers that it may keep.
+_FORMULA = re.compile(r"\s*[=+\-@]")
+_NUMBER = r"-?(?:[\d.]+(?:e[-+]?\d+)?|inf|nan)"
+_NUMBERS = re.compile(rf"{_NUMBER}(?: \({_NUMBER}\)| \[{_NUMBER}, {_NUMBER}\])?")
+
+
+def spreadsheet_text(value: Any) -> Any:
+    """Return text with an apostrophe before it if it would be a formula, and anything else unchanged."""
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBERS.fullmatch(value)
+    return "'" + value if is_formula else value
 
 
 def latex_text(value: Any) -> Any:
@@ -44,13 +55,19 @@ class TextFrame(pd.DataFrame):
 
     def to_latex(self, *arguments: Any, escape: bool | None = None, **options: Any) -> Any:
         """Write the table as pandas does, with names escaped unless ``escape`` is False."""
-        plain = pd.DataFrame(self)
-        if escape is not False:
-            plain = plain.map(latex_text).rename(index=latex_text, columns=latex_text)
-            plain = plain.rename_axis(index=latex_text, columns=latex_text)
-            if options.get("columns") is not None:
-                options["columns"] = [latex_text(column) for column in options["columns"]]
+        plain = pd.DataFrame(self) if escape is False else self._escaped(latex_text, options)
         return plain.to_latex(*arguments, escape=False, **options)
+
+    def to_csv(self, *arguments: Any, **options: Any) -> Any:
+        """Write the table as pandas does, with an apostrophe before any name that starts like a formula."""
+        return self._escaped(spreadsheet_text, options).to_csv(*arguments, **options)
+
+    def _escaped(self, escape: Callable[[Any], Any], options: dict[str, Any]) -> pd.DataFrame:
+        """Return a plain frame, and change any ``columns`` among the options to match it."""
+        if options.get("columns") is not None:
+            options["columns"] = [escape(column) for column in options["columns"]]
+        plain = pd.DataFrame(self).map(escape).rename(index=escape, columns=escape)
+        return plain.rename_axis(index=escape, columns=escape)
 
     def to_excel(self, excel_writer: Any, *, sheet_name: str = "Sheet1", **options: Any) -> None:
         """Write the table as pandas does, with no name taken for a formula."""
