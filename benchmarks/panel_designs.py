@@ -10,7 +10,7 @@ Each reference is the jackknife of the regression on dummies, or on firms' devia
 import sys
 
 import numpy as np
-from calibration import Case, Design, jackknife_interval, run_designs
+from calibration import Case, Design, around, jackknife_interval, run_designs
 from scipy import signal, special
 
 import bayesel as bel
@@ -95,6 +95,38 @@ def without_clusters(firms: int, years: int, family: str = "gaussian") -> Design
     return simulate
 
 
+def dynamic(firms: int, years: int, is_differenced: bool) -> Design:
+    """The response follows its lag. With instruments, the reference is the clustered sandwich."""
+
+    def simulate(rng):
+        (x, noise), effect = rng.normal(size=(2, firms, years + 20)), 0.5 * rng.normal(size=(firms, 1))
+        y, x = signal.lfilter([1], [1, -0.5], x + effect + noise)[:, 20:], x[:, 20:]
+        table = {"y": y.ravel(), "x": x.ravel(), "firm": np.arange(y.size) // years}
+        if not is_differenced:
+            firm = np.arange(firms).repeat(years - 1)
+            net = within(np.dstack([y[:, 1:], y[:, :-1], x[:, 1:]]).reshape(-1, 3), firm, np.ones(len(firm)))
+            reference = jackknife_interval(net[:, 1:], net[:, 0], 0, clusters=firm)
+            return Case(
+                lambda: bel.glm("y ~ lag(y) + x | firm", table, clusters="firm"), "lag(y)", 0.5, reference
+            )
+        term, change = "I(lag(y) - lag(y, 2))", "I(x - lag(x))"
+        formula, instruments = f"I(y - lag(y)) ~ {term} + {change}", f"lag(y, 2) + {change}"
+        return Case(
+            lambda: bel.iv(formula, table, instruments, clusters="firm"), term, 0.5, _anderson_hsiao(y, x)
+        )
+
+    return simulate
+
+
+def _anderson_hsiao(y, x):
+    changes, others = np.diff(y), [np.diff(x)[:, 1:], np.ones_like(y[:, 2:])]
+    design, instruments = np.dstack([changes[:, :-1], *others]), np.dstack([y[:, :-2], *others])
+    influences = instruments @ np.linalg.inv(np.einsum("fta,ftb->ab", design, instruments))
+    theta = np.einsum("fta,ft->a", influences, changes[:, 1:])
+    totals = (influences[..., 0] * (changes[:, 1:] - design @ theta)).sum(axis=1)
+    return around(theta[0], totals.std(ddof=1) * len(y) ** 0.5, len(y) - 1)
+
+
 def predictions(firms, years, formula, family="gaussian", spread=0.0, shared=0.0, persistence=0.0, **options):
     """The log of the noise's scale has this ``spread`` over firms. Five firms share a part of its variance.
 
@@ -153,6 +185,9 @@ PANEL_DESIGNS: dict[str, Design] = {
     "panel: 30 firms of 2 rows, no clusters": without_clusters(30, 2),
     "panel: 30 firms of 3 rows, no clusters": without_clusters(30, 3),
     "panel: logistic, 10 groups of 50": without_clusters(10, 50, "binomial"),
+    "panel: lagged response, 8 firms, 300 years": dynamic(8, 300, False),
+    "panel: lagged response, 100 firms, 6 years, by iv": dynamic(100, 6, True),
+    "panel: lagged response, 10 firms, 20 years, by iv": dynamic(10, 20, True),
 }
 
 if __name__ == "__main__":

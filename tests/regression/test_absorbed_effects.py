@@ -356,13 +356,11 @@ def test_a_rows_prediction_depends_neither_on_the_others_nor_on_how_copies_are_g
     assert np.mean(ranges[0] / ranges[1]) == pytest.approx(1, abs=0.03)
 
 
-def test_lags_stay_within_firms_and_one_of_the_response_is_noted():
+def test_lags_stay_within_firms():
     table = panel(kept=1).sort_values("year")
     model = bel.glm("y ~ lag(x) | firm + year", table, clusters="firm")
     by_hand = bel.glm("y ~ x | firm + year", table.assign(x=table.groupby("firm").x.shift()), clusters="firm")
     assert model.initial == pytest.approx(by_hand.initial)
-    assert "Nickell" not in model.notes[-1]
-    assert "Nickell" in bel.glm("y ~ lag(y) | firm", table, clusters="firm").notes[-1]
 
 
 def test_a_saved_fit_predicts(tmp_path):

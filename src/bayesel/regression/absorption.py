@@ -21,7 +21,7 @@ from bayesel.regression.effect_leverage import allowing_for_leverage, unnested_l
 from bayesel.regression.effect_terms import Absorbed
 from bayesel.regression.effects import Demeaned
 from bayesel.regression.families import Family
-from bayesel.regression.incidental_bias import refuse_bias, refuse_small_levels
+from bayesel.regression.incidental_bias import refuse_bias, refuse_dynamic_bias, refuse_small_levels
 from bayesel.regression.index_source import aligned
 from bayesel.regression.model_frame import ModelFrame
 from bayesel.regression.regression_data import RegressionData
@@ -56,7 +56,7 @@ def partialled_out(frame: ModelFrame, absorbed: Absorbed, family: Family) -> Reg
         )
         instruments = aligned(first_stage.residuals[:-1][moments_kept])
     orthonormal = Span(instruments, shares).whitener @ instruments / scales
-    return RegressionData(
+    data = RegressionData(
         _reduced(frame, design, instruments, kept, moments_kept),
         design,
         instruments,
@@ -67,6 +67,8 @@ def partialled_out(frame: ModelFrame, absorbed: Absorbed, family: Family) -> Reg
         FittedEffects(absorbed.levels, effect_fit, fit.effects[-1], fit.effects[:-1], fit.spreads[:-1], kept),
         unnested_levels(effects, options.columns.get("clusters")),
     )
+    refuse_dynamic_bias(frame, data, moments_kept)
+    return data
 
 
 def _reduced(

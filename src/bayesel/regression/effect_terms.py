@@ -1,8 +1,7 @@
 """Reads the terms after a formula's bar: which rows they leave, and what cannot go with them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,11 +17,6 @@ from bayesel.regression.families import Family
 from bayesel.regression.parsing import EffectTerms, Terms, expressions_in, written
 from bayesel.regression.transforms import Mask
 from bayesel.wording import counted
-
-_NICKELL = (
-    "With a lag of the response among the predictors, effects bias the coefficients by about one part in the "
-    "number of periods (Nickell 1981). Unless those are many, use Arellano and Bond's moments instead."
-)
 
 
 @dataclass(frozen=True)
@@ -85,41 +79,6 @@ def refuse_options(options: RowOptions) -> None:
         raise ValueError(
             "blocks cannot go with absorbed effects. Give a panel's units as clusters, or write a time "
             "series' factor as a term, as C(month)"
-        )
-
-
-def check_lags(expressions: Sequence[Expression], rows: CompleteRows, effects: Effects) -> tuple[str, ...]:
-    """Refuse a lag that would run on from one of a panel's units into the next, and return any note.
-
-    The response is the first of the expressions.
-    """
-    for expression in expressions:
-        expression.refuse_crossing_clusters()
-    if not (lagged := [expression for expression in expressions if "lag" in expression.functions]):
-        return ()
-    clusters = rows.options.columns.get("clusters")
-    if clusters is None or any(is_nested(f, clusters) and f.max() > clusters.max() for f in effects.factors):
-        raise ValueError(
-            f"{lagged[0].text} would run on from one level of the absorbed effects into the next, since lag "
-            "stays only within a cluster. Give the panel's units as clusters, or compute the lag beforehand"
-        )
-    refuse_doubtful_lags(expressions, rows, effects.factors)
-    response = expressions[0]
-    is_dynamic = any(each != response and set(each.columns) & set(response.columns) for each in lagged)
-    return (_NICKELL,) if is_dynamic else ()
-
-
-def refuse_doubtful_lags(
-    expressions: Sequence[Expression], rows: CompleteRows, factors: Iterable[Any]
-) -> None:
-    """A lag stays within the first clusters, which may be periods if another grouping has more levels."""
-    columns, lagged = rows.options.columns, [each for each in expressions if "lag" in each.functions]
-    others = [*factors, *([columns["second_clusters"]] if "second_clusters" in columns else [])]
-    if lagged and any(np.unique(other).size > np.unique(columns["clusters"]).size for other in others):
-        raise ValueError(
-            f"{lagged[0].text} would be the previous row within each of the (first) clusters, but another "
-            "grouping has more levels, so those clusters may be periods and not the panel's units. Give the "
-            "units as the first clusters or, if they already are, compute the lag beforehand"
         )
 
 

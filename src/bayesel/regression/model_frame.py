@@ -1,6 +1,6 @@
 """Reads a formula's variables and design out of a table."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -16,13 +16,13 @@ from bayesel.regression.complete_rows import CompleteRows, by_row, complete_rows
 from bayesel.regression.design import Column, DesignSpec, in_order, labels_in, numeric
 from bayesel.regression.effect_terms import (
     Absorbed,
-    check_lags,
     informative_rows,
-    refuse_doubtful_lags,
     refuse_dummies_for_clusters,
     refuse_options,
 )
+from bayesel.regression.expressions import Expression
 from bayesel.regression.families import Family
+from bayesel.regression.panel_lags import check_lags
 from bayesel.regression.parsing import (
     INTERCEPT,
     expressions_in,
@@ -52,6 +52,7 @@ class ModelFrame:
     prediction: PredictionSpec
     cells: FactorCells
     absorbed: Absorbed | None  # The first column of each matrix is then the intercept.
+    response_lags: set[str]  # the expressions that hold a lag of the response
     omissions: tuple[str, ...] = ()  # notes on the rows and columns that were left out
 
     @property
@@ -151,6 +152,7 @@ class Reader:
             self._prediction(specs[0], table, rows, absorbed),
             FactorCells.of(specs, [*columns[0], *columns[-1]], rows.values, rows.positions),
             absorbed,
+            _lags_of(self.written["response"], expressions_in(tuple(chain(*self.sides)))),
         )
 
     def _rows(self, table: Table, left_out: Mask) -> tuple[CompleteRows, Absorbed | None]:
@@ -163,13 +165,14 @@ class Reader:
         def response_on(rows: CompleteRows) -> Array:
             return self._variables(rows)[0]["response"]
 
-        if not self.effects or not self.absorbs_in:
-            refuse_doubtful_lags(expressions, rows := rows_without(self.separated), ())
-            return rows, None
-        rows, absorbed = informative_rows(
-            self.effects, self.absorbs_in, rows_without, response_on, self.separated
-        )
-        return replace(rows, notes=(*rows.notes, *check_lags(expressions, rows, absorbed.effects))), absorbed
+        if self.effects and self.absorbs_in:
+            rows, absorbed = informative_rows(
+                self.effects, self.absorbs_in, rows_without, response_on, self.separated
+            )
+        else:
+            rows, absorbed = rows_without(self.separated), None
+        check_lags(expressions, self.frame, rows, absorbed)
+        return rows, absorbed
 
     def _variables(self, rows: CompleteRows) -> tuple[dict[str, Array], dict[str, list[Any]]]:
         variables, levels = {}, {}
@@ -200,6 +203,11 @@ class Reader:
             self.options.column_names.get("clusters"),
             spec.levels_only_in(rows.values, absorbed.dropped) if absorbed else {},
         )
+
+
+def _lags_of(response: Expression, expressions: Iterable[Expression]) -> set[str]:
+    lagged = (each for each in expressions if "lag" in each.functions)
+    return {each.text for each in lagged if set(response.columns) <= set(each.columns)}
 
 
 def _is_alphabetical(value: Any) -> bool:
