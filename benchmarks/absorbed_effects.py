@@ -6,12 +6,12 @@ There is a firm for every ten rows, and 20 years. The panel is unbalanced, and i
 """
 
 import sys
-import time
 import warnings
 
 import numpy as np
 import pandas as pd
 import pyfixest
+from timing import timed
 
 import bayesel as bel
 
@@ -28,20 +28,16 @@ def panel(rows):
     return pd.DataFrame(columns | {"firm": firm, "year": year, "county": firm % 1000})
 
 
-def timed(function, *arguments, **options):
-    start = time.process_time()
-    return function(*arguments, **options), time.process_time() - start
-
-
 def measured(table, family, clusters):
     """Return the times of the peer, of building the model, of `estimate`, and of the default `sample`."""
     formula = f"{family} ~ x1 + x2 | firm + year"
     fitter = pyfixest.feols if family == "gaussian" else pyfixest.fepois
-    peer, peer_time = timed(fitter, formula, table, vcov={"CRV1": clusters or "firm"})
-    model, build_time = timed(bel.glm, formula, table, family, clusters=clusters)
+    peer_time, peer = timed(lambda: fitter(formula, table, vcov={"CRV1": clusters or "firm"}))
+    build_time, model = timed(lambda: bel.glm(formula, table, family, clusters=clusters))
     np.testing.assert_allclose(model.initial, peer.coef(), rtol=1e-4)
-    estimate_time = timed(lambda: bel.estimate(model).standard_errors)[1]
-    return peer_time, build_time, estimate_time, timed(bel.sample, model, seed=1, cores=1, progress=False)[1]
+    estimate_time = timed(lambda: bel.estimate(model).standard_errors)[0]
+    sample_time = timed(lambda: bel.sample(model, seed=1, cores=1, progress=False))[0]
+    return peer_time, build_time, estimate_time, sample_time
 
 
 if __name__ == "__main__":

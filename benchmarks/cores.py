@@ -7,14 +7,15 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from interfaces import builder, header, in_units, row, timed
+from interfaces import builder
+from timing import elapsed, header, in_units, row
 from workloads import logistic_data
 
 import bayesel as bel
 
 
 def seconds(build, repeats, **options):
-    return min(timed(lambda: bel.sample(build(), seed=1, **options))[0] for _ in range(repeats))
+    return elapsed(lambda: bel.sample(build(), seed=1, **options), repeats)[0]
 
 
 def second_core():

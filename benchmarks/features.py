@@ -18,18 +18,9 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from interfaces import (
-    builder,
-    formula_and_table,
-    header,
-    in_units,
-    row,
-    timed,
-    typical_seconds,
-    vectorised,
-    with_jax,
-)
+from interfaces import builder, formula_and_table, vectorised, with_jax
 from scipy import special
+from timing import elapsed, header, in_units, row, typical_seconds
 from workloads import PRIOR_SD, effective_draws, logistic_data
 
 import bayesel as bel
@@ -47,7 +38,7 @@ def solve_seconds(x, y, likelihood):
     """Return the cost of one solve as a sampler meets it, from a long run of the compiled model."""
     model, draws = builder("glm", x, y, likelihood=likelihood, calibrate=False)(), 3_000_000 // x.size + 200
     bel.sample(model, draws=10, diagnose=False)
-    seconds, fit = timed(lambda: bel.sample(model, draws=draws, seed=1, cores=1, diagnose=False))
+    seconds, fit = elapsed(lambda: bel.sample(model, draws=draws, seed=1, cores=1, diagnose=False))
     return seconds / fit.evaluations, fit.draws[0, -1]
 
 

@@ -6,14 +6,14 @@ python benchmarks/hard_posteriors.py --high-dimensions
 
 import argparse
 import sys
-import time
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from timing import timed
 
 import bayesel as bel
 from bayesel.calibration.calibrate import calibrated
@@ -35,9 +35,8 @@ case = cache(lambda name: CASES[name]())
 def scores(name, seed, sampler):
     """Return one run's least ESS, largest error, evidence error, whether it had a problem, and time."""
     target, truth = case(name)
-    started = time.process_time()
-    fit = bel.sample(target, sampler=sampler, seed=seed, cores=1)
-    seconds, known = time.process_time() - started, truth.log_evidence
+    seconds, fit = timed(lambda: bel.sample(target, sampler=sampler, seed=seed, cores=1))
+    known = truth.log_evidence
     miss = 0.0 if known is None else abs(bel.evidence(fit, cores=1).log_value - known)
     error = max(map(abs, errors(fit.draws, truth).values()))
     return least_ess(fit.draws), error, miss, bool(fit.problems), seconds
@@ -123,9 +122,8 @@ def high_dimensions():
             bel.sample(
                 model, sampler=sampler, draws=4, warmup=4, chains=1, seed=0, diagnose=False
             )  # compiles
-            started = time.process_time()
-            fit = bel.sample(model, sampler=sampler, seed=0, cores=1)
-            row += f"{time.process_time() - started:10.1f}{least_ess(fit.draws):7.0f}{len(fit.problems):10}"
+            seconds, fit = timed(partial(bel.sample, model, sampler=sampler, seed=0, cores=1))
+            row += f"{seconds:10.1f}{least_ess(fit.draws):7.0f}{len(fit.problems):10}"
         print(row, flush=True)
 
 

@@ -1,6 +1,4 @@
-"""The logistic workload through each interface, and the helpers that the timing scripts share."""
-
-import time
+"""The logistic workload through each interface."""
 
 import numpy as np
 import pandas as pd
@@ -42,33 +40,3 @@ def builder(interface, x, y, **options):
     moments = {"NumPy": vectorised, "per row": per_row, "JAX": with_jax}[interface]
     start = np.zeros(x.shape[1])
     return lambda: bel.Model(moments, (x, y), start, prior=PRIOR, per_row=moments is per_row, **options)
-
-
-def timed(function):
-    began = time.perf_counter()
-    result = function()
-    return time.perf_counter() - began, result
-
-
-def typical_seconds(function, budget=0.3):
-    """Return the median time of as many calls as fit in the budget, after one that is not timed."""
-    function()
-    times = [timed(function)[0]]
-    while sum(times) < budget:
-        times.append(timed(function)[0])
-    return float(np.median(times))
-
-
-def in_units(seconds):
-    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
-    return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
-
-
-def header(title, *columns):
-    print(f"\n{title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)

@@ -4,7 +4,6 @@ Usage: python benchmarks/many_fits.py [replicates]. It needs two idle cores.
 """
 
 import sys
-import time
 import warnings
 from functools import partial
 
@@ -12,6 +11,7 @@ import joblib
 import numpy as np
 from numba.core import event
 from scipy import stats
+from timing import elapsed
 
 import bayesel as bel
 
@@ -24,23 +24,17 @@ def logistic(replicate):
     return bel.glm("y ~ x", {"x": x, "y": x + rng.logistic(size=100) > 0}, family="binomial")
 
 
-def timed(function):
-    began = time.perf_counter()
-    result = function()
-    return result, time.perf_counter() - began
-
-
 def many_fits(replicates):
     models = [partial(logistic, replicate) for replicate in range(replicates)]
     run = partial(bel.sample_many, models, seed=1, cores=1)
     bel.sample(models[0](), seed=1)
     with event.install_recorder("numba:compile") as compilations:
-        serial, one = timed(partial(run, jobs=1))
+        one, serial = elapsed(partial(run, jobs=1))
     print(f"{replicates:,} logistic fits at n = 100: {serial!r}")
     print(f"  compilations after the first fit: {len(compilations.buffer) // 2}")
     print(f"  one worker: {one:.1f} s, {1000 * one / replicates:.1f} ms a fit")
     for state in ("starting them", "already started"):
-        fits, two = timed(partial(run, jobs=2))
+        two, fits = elapsed(partial(run, jobs=2))
         assert all(np.array_equal(fits[key].draws, fit.draws) for key, fit in serial.items())
         print(f"  two workers, {state}: {two:.1f} s, {one / two:.2f}x (target {TARGET_SPEEDUP}x)")
 
@@ -55,9 +49,9 @@ def expensive_chains():
 
     data = np.random.default_rng(0).normal(0.5, 0.2, 100)
     run = partial(bel.sample, bel.Model(moments, data, [1.0], prior=stats.norm(0, 2)), seed=1, draws=2000)
-    local, one = timed(run)
+    one, local = elapsed(run)
     with joblib.parallel_config(backend="loky", n_jobs=2):
-        remote, two = timed(run)
+        two, remote = elapsed(run)
     assert np.array_equal(local.draws, remote.draws)
     print(f"Chains of a Python model: {one:.1f} s here, {two:.1f} s on two workers, {one / two:.2f}x")
 

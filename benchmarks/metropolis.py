@@ -9,7 +9,6 @@ Ours is timed from the call of `sample`, with its search for the mode.
 
 import math
 import os
-import time
 import warnings
 
 if hasattr(os, "sched_setaffinity"):
@@ -22,6 +21,7 @@ import jax.numpy as jnp
 import numba
 import numpy as np
 from scipy import stats
+from timing import timed
 
 import bayesel as bel
 
@@ -39,12 +39,7 @@ def normal(x):
 
 def best_seconds(run, repeats=5):
     run()
-    times = []
-    for _ in range(repeats):
-        began = time.process_time()
-        run()
-        times.append(time.process_time() - began)
-    return min(times)
+    return timed(run, runs=repeats)[0]
 
 
 def our_rate(target, sampler, steps):

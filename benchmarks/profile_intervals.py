@@ -4,12 +4,13 @@ Run with ``taskset -c 0 python benchmarks/profile_intervals.py``. Both times inc
 for every coefficient. bayesel's is the best of three runs, after its kernels are compiled.
 """
 
-import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
+from timing import timed
 
 import bayesel as bel
 
@@ -30,19 +31,13 @@ def theirs(formula: str, table: pd.DataFrame) -> np.ndarray:
         return np.array([fit.conf_int_el(j) for j in range(len(fit.params))])
 
 
-def timed(function, *arguments) -> tuple[float, np.ndarray]:
-    start = time.process_time()
-    intervals = function(*arguments)
-    return time.process_time() - start, intervals
-
-
 def main() -> None:
     workloads = [("dist ~ speed", bel.datasets.load("cars")), simulated(200, 2), simulated(1000, 4)]
     ours(*workloads[0])
     print("  rows  parameters  bayesel (s)  statsmodels (s)  ratio  largest gap / width")
     for formula, table in workloads:
-        fast, intervals = min((timed(ours, formula, table) for _ in range(3)), key=lambda run: run[0])
-        slow, peer = timed(theirs, formula, table)
+        fast, intervals = timed(partial(ours, formula, table), runs=3)
+        slow, peer = timed(partial(theirs, formula, table))
         gap = (np.abs(intervals - peer) / np.diff(intervals)).max()
         print(f"{len(table):6} {len(peer):11} {fast:12.4f} {slow:16.3f} {slow / fast:6.0f} {gap:20.1e}")
 

@@ -8,7 +8,8 @@ import warnings
 
 import baseline
 import numpy as np
-from interfaces import builder, header, row, timed
+from interfaces import builder
+from timing import elapsed, header, row
 from workloads import CHAINS, SIZES, effective_draws, logistic_data
 
 import bayesel as bel
@@ -36,7 +37,7 @@ def our_rate(interface, sampler, n, d):
         if interface == "JAX":
             # JAX compiles as the model is built.
             build = lambda model=build(): model
-        seconds, fit = timed(lambda: bel.sample(build(), sampler=sampler, seed=seed, cores=1))
+        seconds, fit = elapsed(lambda: bel.sample(build(), sampler=sampler, seed=seed, cores=1))
         rates.append(effective_draws(fit.draws) / seconds)
     return np.median(rates)
 

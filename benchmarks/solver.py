@@ -5,8 +5,9 @@ import warnings
 import baseline
 import jax
 import numpy as np
-from interfaces import builder, header, in_units, row, typical_seconds, vectorised
+from interfaces import builder, vectorised
 from scipy.linalg import blas
+from timing import header, in_units, row, typical_seconds
 from workloads import SIZES, logistic_data
 
 import bayesel as bel
