@@ -1,4 +1,4 @@
-"""What the models share whose moments are the score of a concave objective: above all, its root."""
+"""Finds the root of moments that are the score of a concave objective."""
 
 from collections.abc import Sequence
 

@@ -25,7 +25,7 @@ from bayesel.wording import counted
 # In a stratum of m rows, the squares of Lin and Wei's residuals miss about log(m) / m of the variance: half
 # of it in a pair, and a twentieth at this size. Schoenfeld's residuals miss none.
 _ROWS_FOR_ROBUST_RESIDUALS = 50
-_NOTABLE_WIDENING = 1.1
+_NOTABLE_WIDENING = 1.1  # A greater one gets a note.
 _OF_THE_SURVEY = "The strata are those of the survey's design, and do not stratify the baseline hazard."
 _ONE_ROW_EACH = (
     "each row must be a subject who is followed from time 0. For delayed entry or start-stop rows, split "
@@ -64,15 +64,15 @@ def cox(
     table : data frame or dict
         Incomplete rows are dropped, and ``notes`` says how many.
     event : str or array_like
-        True or 1 where the event was seen, and false or 0 where the row was censored: a column's name, a
-        condition such as ``"status == 2"``, or values. It is required.
+        A column's name, a condition such as ``"status == 2"``, or values. It is required, and must be true
+        or 1 where the event was seen, and false or 0 where the row was censored.
     ties : {"efron", "breslow"}
         How to treat events at the same time.
     baseline_strata : str, list of str or array_like, optional
         Groups that each have their own baseline hazard. ``strata`` is for a survey's design instead.
     **options
-        Those of `Model`, except ``blocks`` and ``known_means``. A dict of priors replaces only the defaults
-        that it names.
+        These are the options of `Model`, except ``blocks`` and ``known_means``. A dict of priors replaces
+        only the defaults that it names.
     """
     refuse_row_options("cox", options, _REFUSED)
     ties = one_of("ties", ties, ("efron", "breslow"))

@@ -1,6 +1,6 @@
 """The moments of a mixed model: the normal scores of each group, with their weights held at REML's.
 
-With the weights held they are linear, and they average to zero whatever the distribution. docs/mixed.md has
+With the weights held they are linear, and they average to zero whatever the distribution. docs/method.md has
 the formulas. The parameters are the coefficients, the entries of the effects' covariance, and any variance
 of the errors.
 """

@@ -42,12 +42,13 @@ def treatment_effect(
     table : data frame or dict
         Incomplete rows are dropped, and ``notes`` says how many.
     treatment : str or array_like
-        A column's name, a condition such as ``"dose > 0"``, or values. Of its two values, the later one
-        is the treatment.
+        A column's name, a condition such as ``"dose > 0"``, or values. It must have two values, and the
+        one that sorts last, or a categorical's last, marks the treated rows.
     family : {"gaussian", "binomial", "poisson"}
-        Of the outcome's models, with its usual link. The effect is always a difference of means.
+        The family of the outcome's models, which have its usual link. The effect is always a difference of
+        means.
     **options
-        Those of `Model`, except ``known_means``.
+        These are the options of `Model`, except ``known_means``.
     """
     refuse_row_options("treatment_effect", options, _REFUSED)
     if treatment is None:
