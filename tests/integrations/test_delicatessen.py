@@ -40,6 +40,12 @@ def test_options_and_a_single_equation():
         assert bel.from_delicatessen(psi, {"mean": 0}, **options).log_posterior([0.1]) == expected
 
 
+def test_blocks_can_be_left_to_the_data():
+    x, options = np.random.default_rng(0).normal(size=40), {"prior": PRIOR, "blocks": "auto"}
+    expected = bel.Model(lambda theta, x: x - theta, x, [0], **options).log_posterior([0.1])
+    assert bel.from_delicatessen(lambda theta: x - theta, [0], **options).log_posterior([0.1]) == expected
+
+
 def test_a_saved_fit_notices_data_that_the_start_hides(tmp_path):
     y = np.arange(10.0)
 

@@ -35,10 +35,10 @@ def from_delicatessen(
     ----------
     psi : function
         What ``MEstimator`` or ``GMMEstimator`` takes: ``psi(theta)`` returns (q, n), or (n,) when q is 1.
-    initial, prior, names, likelihood, calibrate, blocks
-        As in `Model`.
-    counts, survey_weights, clusters : array_like, optional
-        As in `Model`, with one value for each observation.
+    initial, prior, names, likelihood, calibrate
+        These are as in `Model`.
+    **row_options
+        These are as in `Model`, except ``known_means``. There is no table, so give values and not names.
 
     Notes
     -----
@@ -52,7 +52,7 @@ def from_delicatessen(
     if row_options.get("known_means"):
         raise TypeError("known_means needs a table. Add each as an equation of psi: the column less its mean")
     for option, value in row_options.items():
-        if isinstance(value, str):
+        if isinstance(value, str) and option != "blocks":
             raise TypeError(f"{option} must be an array, not the name {value!r}, because psi has no table")
     options = RowOptions.of(row_options, None)
     free_start = start[stack.free]
