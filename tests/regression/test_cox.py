@@ -170,3 +170,9 @@ def test_values_go_by_position_in_a_shuffled_table(table):
     shuffled = table.sample(frac=1, random_state=1)
     given = bel.cox("time ~ x", shuffled, shuffled["event"].to_numpy(), baseline_strata=list(shuffled["g"]))
     assert given.initial == pytest.approx(bel.cox("time ~ x", table, "event", baseline_strata="g").initial)
+
+
+def test_other_predictors_are_tested_and_not_compared_by_evidence(table):
+    models = {terms: bel.cox(f"time ~ {terms}", table, "event") for terms in ("x", "x + z")}
+    with pytest.raises(ValueError, match=r"cannot be put on the same moments.*estimate\(model\).test"):
+        bel.compare(models)

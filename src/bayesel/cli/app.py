@@ -172,16 +172,11 @@ def resume(
 
     The options are remembered. A model file, or a formula that holds code, must be given again.
     """
+    given = {name: value for name, value in (locals() | {"file": data}).items() if value is not None}
     with Console() as console:
         from bayesel.cli import fitting, resuming
 
-        changes = {"file": data, "formula": formula, "model": model, "instruments": instruments}
-        changes |= {"event": event, "baseline_strata": baseline_strata, "treatment": treatment}
-        settings = {"offset": offset, "subset": subset, "draws": draws, "cores": cores, "progress": progress}
-        changes["standard_errors"] = standard_errors
-        output = {"level": level, "json": json, "out": out, "report": report}
-        output |= {"exponentiate": exponentiate, "prob_positive": prob_positive}
-        job = resuming.resumed_job(checkpoint, changes | settings, output, console)
+        job = resuming.resumed_job(given.pop("checkpoint"), given, console)
         raise SystemExit(fitting.run(job, console))
 
 

@@ -71,10 +71,8 @@ class Job:
 
     @staticmethod
     def from_options(options: dict[str, Any]) -> "Job":
-        def filled(kind: Any, **parts: Any) -> Any:
-            return kind(**{f.name: options[f.name] for f in fields(kind) if f.name in options}, **parts)
-
-        return filled(Job, layout=filled(Layout), output=filled(Output))
+        layout, output = Layout(**options_of(Layout, options)), Output(**options_of(Output, options))
+        return Job(layout, output, **options_of(Job, options))
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) not in (None, [])}
@@ -109,6 +107,11 @@ class Job:
     def resume_command(self, checkpoint: str) -> str:
         words = [word for name, text in self.code().items() for word in (_flag(name), text)]
         return shlex.join(["bayesel", "resume", checkpoint, *(word for word in words if word != "--formula")])
+
+
+def options_of(kind: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that are fields of a dataclass."""
+    return {each.name: options[each.name] for each in fields(kind) if each.name in options}
 
 
 def _flag(name: str) -> str:

@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from bayesel.cli.console import Console
-from bayesel.cli.fitting import Job
+from bayesel.cli.fitting import Job, options_of
+from bayesel.cli.output import Output
 from bayesel.cli.paths import EXAMPLE, located
 from bayesel.results.archive import archive_kind, read_archive
 
 
-def resumed_job(checkpoint: str, changes: dict[str, Any], output: dict[str, Any], console: Console) -> Job:
-    """Return the stored job, with those ``changes`` to it and to its ``output`` that are not None."""
+def resumed_job(checkpoint: str, given: dict[str, Any], console: Console) -> Job:
+    """Return the stored job, changed by the options that were ``given``."""
     stored = _stored_job(checkpoint)
-    changes, output = ({k: v for k, v in part.items() if v is not None} for part in (changes, output))
+    changes, output = options_of(Job, given), options_of(Output, given)
     for name in changes:
         if name not in ("draws", "cores", "progress") and getattr(stored, name) is None:
             raise ValueError(f"the run in {checkpoint} had no {name}, so it cannot be given one")
@@ -23,12 +24,7 @@ def resumed_job(checkpoint: str, changes: dict[str, Any], output: dict[str, Any]
             f"If it is yours, give it again:\n  {stored.resume_command(checkpoint)}"
         )
     job = replace(stored, checkpoint=checkpoint, **changes)
-    if (
-        "file" not in changes
-        and job.file
-        and not job.file.startswith(EXAMPLE)
-        and not Path(job.file).is_file()
-    ):
+    if "file" not in changes and job.file and not (job.file.startswith(EXAMPLE) or Path(job.file).is_file()):
         raise ValueError(f"the data file {job.file} is no longer there; say where it is with --data")
     for name in ("out", "report"):
         file = getattr(stored.output, name)

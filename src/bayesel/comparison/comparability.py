@@ -98,10 +98,8 @@ def _meet(first: Model, second: Model) -> bool:
         gap = centred(first, both[:split], stride) - centred(second, both[split:], stride)
         return (gap / np.where(sizes > 0, sizes, 1.0)).ravel()
 
-    shape, modes = (
-        (first.observations.rows.observations, first.moment_count),
-        [typical_parameters(first), typical_parameters(second)],
-    )
+    shape = first.observations.rows.observations, first.moment_count
+    modes = [typical_parameters(first), typical_parameters(second)]
     sizes, by_name = centred(first, modes[0], 1).std(axis=0), dict(zip(first.names, modes[0], strict=True))
     # Moments that are step functions give an optimiser no slope, so the likely meeting places come first.
     shared = [by_name[name] if name in second.names else 0.0 for name in first.names]

@@ -43,11 +43,12 @@ def free_moments(model: Model, moments: int | str | Sequence[int | str], *, prio
     Parameters
     ----------
     model : Model
+        The model whose moments are in doubt.
     moments : int, str or a sequence of them
         Columns of the moment matrix, counted from 0, or entries of a formula model's ``moment_names``.
     prior : distribution, list or dict, optional
-        For the moments' means, which are named ``mean[moment]``. By default normal about zero with
-        the standard deviation of one observation's moment, so that it is worth one observation.
+        The prior of the moments' means, which are named ``mean[moment]``. By default it is normal about zero
+        with the standard deviation of one observation's moment, so that it is worth one observation.
     """
     if not isinstance(model, Model):
         raise TypeError(f"free_moments takes a Model, not {type(model).__name__}")

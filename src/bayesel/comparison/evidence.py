@@ -19,7 +19,6 @@ from bayesel.optimize.initialisation import Initialisation, initialise
 from bayesel.parallel.workers import Workers
 from bayesel.posterior.target import Target
 from bayesel.results.fit import Fit
-from bayesel.samplers.base import lower_triangular
 from bayesel.samplers.mixture import Mixture
 from bayesel.samplers.product import Product
 from bayesel.sampling.approximate import approximated
@@ -28,14 +27,18 @@ from bayesel.sampling.choice import fitting_rounds
 from bayesel.sampling.proposal.coordinates import fit_coordinates
 from bayesel.sampling.proposal.fitting import GOOD_AUTOCORRELATION_TIME, fit_proposal
 from bayesel.sampling.proposal.importance import Distribution, draw_batch
-from bayesel.sampling.proposal.mass import Mass, search_for_mass, with_second_opinion
-from bayesel.sampling.seeds import checked_seed, fresh_seed, stream
+from bayesel.sampling.proposal.mass import Mass, search_for_mass, with_tempering
+from bayesel.sampling.proposal.population import student_of
+from bayesel.sampling.seeds import chosen_seed, stream
 
 _WANTED_ERROR = 0.005
 _BATCH = 4000
 # A polynomial that would serve so many draws errs by less than half the wanted error.
 _DRAWS_AS_ACCURATE = 25_000
-_PRODUCT_SHARE = 0.8
+_MOST_POINTS = 500_000
+_MAIN_SHARE = 0.8  # of a proposal that the fitted mixture only defends
+_LOG_MASS_MARGIN = 10.0  # for an estimate of the mass that may be too high
+_FEWEST_ROUNDS, _FEWEST_DRAWS_FOR_A_PARAMETER = 4, 20
 # With fewer effective points than this, the standard error is itself in doubt.
 _FEWEST_EFFECTIVE = 200
 
@@ -60,11 +63,16 @@ def evidence(fit: Fit | Target, *, seed: Any = None, cores: int | None = None) -
     fit : Fit, Model or Density
         The integral has draws of its own, so a model serves as well as its fit.
     seed : int, optional
-        By default the fit's.
+        By default it is the fit's seed, or else a fresh one.
     cores : int, optional
-        Threads to use.
+        The number of threads, or by default all that are available.
+
+    Returns
+    -------
+    Evidence
+        It holds ``log_value`` and its ``standard_error``.
     """
-    target, draws, seed = fit, None, checked_seed(seed)
+    target, draws = fit, None
     if isinstance(fit, Fit):
         if fit.model is None:
             raise ValueError("evidence needs the fit's model: use bayesel.load(path, model=model)")
@@ -72,17 +80,12 @@ def evidence(fit: Fit | Target, *, seed: Any = None, cores: int | None = None) -
         draws = fit.draws[:, :, [fit.names.index(name) for name in fit.model.names]]
     if not isinstance(target, Target):
         raise TypeError(f"evidence takes a Fit, a Model or a Density, not {type(target).__name__}")
-    seed = fresh_seed() if seed is None else seed
+    seed = chosen_seed(seed)
     if not isinstance(target, Model) or target.prior.is_normalised:
         return _integral(target, draws, seed, cores)
+    alone = Density.of_prior(target.prior, target.initial, target.names)
     try:
-        prior = _integral(
-            Density.of_prior(target.prior, target.initial, target.names),
-            None,
-            seed + 1,
-            cores,
-            must_converge=True,
-        )
+        prior = _integral(alone, None, seed + 1, cores, must_converge=True)
     except ValueError as error:
         raise ValueError(
             f"evidence needs a proper prior, and this one could not be normalised: {error}"
@@ -101,7 +104,7 @@ def _integral(
             "few to show it. Judge each parameter by its interval, or use fewer"
         )
     target = found.model if (found := approximated(target, _DRAWS_AS_ACCURATE)) else target
-    most = int(min(max(costs.EVIDENCE_WORK / (target.work + costs.PYTHON_CALL), 2 * _BATCH), 500_000))
+    most = int(min(max(costs.EVIDENCE_WORK / (target.work + costs.PYTHON_CALL), 2 * _BATCH), _MOST_POINTS))
     with Workers(target, cores) as workers:
         explorer = Explorer(workers, stream(seed, 0))
         initialisation = initialise(explorer)
@@ -137,13 +140,13 @@ class _Blend:
     mixture: Mixture
 
     def draw(self, count: int, rng: Generator) -> Array:
-        from_product = rng.binomial(count, _PRODUCT_SHARE)
+        from_product = rng.binomial(count, _MAIN_SHARE)
         return np.vstack([self.product.draw(from_product, rng), self.mixture.draw(count - from_product, rng)])
 
     def log_density(self, points: Array) -> Array:
         return np.logaddexp(
-            math.log(_PRODUCT_SHARE) + self.product.log_density(points),
-            math.log1p(-_PRODUCT_SHARE) + self.mixture.log_density(points),
+            math.log(_MAIN_SHARE) + self.product.log_density(points),
+            math.log1p(-_MAIN_SHARE) + self.mixture.log_density(points),
         )
 
 
@@ -154,12 +157,13 @@ def _proposal(
     explorer.workers.try_threads(initialisation.nearby_points())
     mass = search_for_mass(explorer, initialisation)
     if mass.is_combinatorial and (found := fit_coordinates(explorer, initialisation, mass)):
+        sampler, particles = found
         # That sampler crosses all the modes, so it is no fault that the search did not list them.
-        mass = replace(mass, modes=replace(mass.modes, is_complete=True), particles=found.particles)
-        return _Blend(found.sampler.product, found.sampler.mixture), found.particles.log_mass - 10, mass
-    mass = with_second_opinion(explorer, initialisation, mass)
-    rounds = max(fitting_rounds(initialisation, mass), 1 if mass.funnel else 4)
-    fitted = fit_proposal(explorer, initialisation, mass.places, mass.leads, rounds)
+        mass = replace(mass, modes=replace(mass.modes, is_complete=True), particles=particles)
+        return _Blend(sampler.product, sampler.mixture), particles.log_mass - _LOG_MASS_MARGIN, mass
+    mass = with_tempering(explorer, initialisation, mass)
+    rounds = max(fitting_rounds(initialisation, mass), 1 if mass.funnel else _FEWEST_ROUNDS)
+    fitted = fit_proposal(explorer, initialisation, mass.places, mass.distant, rounds)
     if fitted is None:
         raise ValueError("no draw from the proposal fell in the support, so the integral cannot be estimated")
     dimension = initialisation.centre.size
@@ -167,11 +171,10 @@ def _proposal(
         fitted.autocorrelation_time < 4 * GOOD_AUTOCORRELATION_TIME
         or len(mass.places) > 1
         or draws is None
-        or draws[:, :, 0].size < 20 * dimension
+        or draws[:, :, 0].size < _FEWEST_DRAWS_FOR_A_PARAMETER * dimension
     ):
         return fitted.mixture, fitted.log_mass, mass
     # In many dimensions, the chains know the posterior's place and shape better than the warm-up does.
-    points = explorer.workers.evaluator.to_free(draws.reshape(-1, dimension))
-    factor = lower_triangular((points - points.mean(axis=0)).T / math.sqrt(len(points)))
-    from_draws = Mixture(np.ones(1), points.mean(axis=0)[None], factor[None], np.array([8.0 + 2 * dimension]))
-    return Mixture.join((0.8, from_draws), (0.2, fitted.mixture)), fitted.log_mass - 10, mass
+    from_draws = student_of(explorer.workers.evaluator.to_free(draws.reshape(-1, dimension)))
+    mixture = Mixture.join((_MAIN_SHARE, from_draws), (1 - _MAIN_SHARE, fitted.mixture))
+    return mixture, fitted.log_mass - _LOG_MASS_MARGIN, mass

@@ -26,7 +26,7 @@ from bayesel.samplers.hmc import HMC
 from bayesel.samplers.settings import as_matrix, cholesky_of, frozen_scale
 from bayesel.sampling.run import Run
 from bayesel.sampling.sample import noting_interruption, warn_of_problems
-from bayesel.sampling.seeds import checked_seed, fresh_seed, stream
+from bayesel.sampling.seeds import chosen_seed, stream
 from bayesel.sampling.unchecked_fit import unchecked_fit
 from bayesel.signals import Interruption, relayed_signals
 
@@ -87,9 +87,9 @@ def elhmc(
     prior, dprior : function
         The joint log prior density and, optionally, its gradient.
     n_samples : int
-        Rows of the result. The first is ``initial``, and there is no warm-up.
+        The number of rows in the result. The first is ``initial``, and there is no warm-up.
     lf_steps : int
-        Leapfrog steps for each update.
+        The number of leapfrog steps in each update.
     epsilon : float or vector
         The step size, or one for each parameter.
     p_variance : float, vector or matrix
@@ -99,16 +99,17 @@ def elhmc(
     detailed : bool
         Whether to return proposals, acceptances and trajectories.
     print_interval, plot_interval : int
-        Every so many draws, print progress or redraw the plots. 0 means never.
+        Progress is printed, or the plots are redrawn, after every so many draws. 0 means never.
     which_plot : int or sequence of int, optional
         The parameters to plot, counted from 0.
     FUN, DFUN : function, optional
-        For all rows at once, giving (n, q) and (q, d, n). They win over ``fun`` and ``dfun``.
+        These take all the rows, and return (n, q) and (q, d, n). Each replaces ``fun`` or ``dfun``.
     seed : int, optional
+        Without one, a seed is drawn and stored in the result's ``call`` and ``fit``.
     """
     call = dict(locals())
-    n_samples, seed = whole_number("n_samples", n_samples), checked_seed(seed)
-    call["seed"] = seed = fresh_seed() if seed is None else seed
+    n_samples, seed = whole_number("n_samples", n_samples), chosen_seed(seed)
+    call["seed"] = seed
     model = build_model(initial, data, fun, dfun, prior, dprior, FUN, DFUN)
     sampler, dimension = _sampler(epsilon, lf_steps, p_variance, len(model.names)), len(model.names)
     monitor = _Monitor(model.names, print_interval, plot_interval, which_plot)

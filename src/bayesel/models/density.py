@@ -26,10 +26,11 @@ class Density(Target):
         A function takes a vector and returns the log density up to a constant, or minus infinity.
         One compiled by ``numba.njit`` runs without the GIL.
     initial : array_like or dict, optional
-        Where to start. By default, at a draw from an `Independence` sampler's proposal, or else at
-        the distribution's median. Other samplers need it for a function.
+        Where to start. Without it, an `Independence` sampler starts at a draw from its proposal, and any
+        other at the distribution's median. A function therefore needs it for any other sampler.
     gradient : function, optional
-        The gradient of the function. It is checked against differences, which are used without it.
+        The gradient of the function. It is checked against finite differences, which are used
+        without it.
     names : sequence of str, optional
         The parameters' names.
 

@@ -41,10 +41,8 @@ def indicators(name: Any, column: Any, shares: Mapping[Any, Any]) -> Iterator[tu
 
 
 def known_moment(name: Any, column: Any, mean: Any, count: int, used: Integers | slice) -> Array:
-    values, known = (
-        finite_array(f"column {name!r} in known_means", column),
-        finite_array(f"the known mean of {name!r}", mean),
-    )
+    values = finite_array(f"column {name!r} in known_means", column)
+    known = finite_array(f"the known mean of {name!r}", mean)
     if values.shape != (count,) or known.ndim:
         raise ValueError(
             f"known_means needs one number for {name!r}, and a value in each of the {count} rows"

@@ -32,22 +32,23 @@ _ROWS_REPEATED = 500  # enough to show randomness, and few enough to call a func
 
 
 class Model(MomentTarget):
-    """A posterior from estimating equations: the prior times the empirical likelihood.
+    """A posterior from estimating equations: the prior times the calibrated empirical likelihood.
 
     Parameters
     ----------
     moments : function
-        ``moments(theta, data)`` returns what must average to zero, shaped (n, q), or (n,) when q is 1.
+        ``moments(theta, data)`` returns what must average to zero, shaped (n, q) for n rows and q moments,
+        or (n,) when q is 1.
     data : array, data frame, tuple or dict
         It reaches ``moments`` in the same container, as a copy widened to float64 and int64.
     initial : array_like or dict
-        A value for each parameter. It need not be a good one.
+        A value for each parameter. It is only a start, and need not be a good one.
     prior : distribution, list, dict or function
         A frozen ``scipy.stats`` distribution (for every parameter, or multivariate), a list of
         them, a dict of them by name, or a function giving the log density.
     jacobian : function, optional
-        ``jacobian(theta, data)`` returns (n, q, d). It is checked against differences, which are
-        used without it.
+        ``jacobian(theta, data)`` returns (n, q, d) for d parameters. It is checked against finite
+        differences, which are used without it.
     per_row : bool
         Whether the functions take one row, and return (q,) and (q, d).
     names : sequence of str, optional
@@ -58,17 +59,18 @@ class Model(MomentTarget):
         Whether to correct the likelihood so that intervals cover as often as they say. Without that,
         the posterior is the textbook one.
     counts, survey_weights : array_like or column name, optional
-        How often each row occurs, and what multiplies its moments.
+        A count is how often a row occurs, and a survey weight multiplies its moments.
     clusters : array_like or column name, or a list of two, optional
         Rows with the same label may depend on each other.
     strata, fpc : array_like or column name, optional
         A survey's strata, and the number of sampling units in each one's population.
     subset : array_like, column name or condition, optional
-        True in the rows to use. The others still count in a survey's design.
+        It is true in the rows to use. The others still count in a survey's design.
     blocks : "auto", int or (int, int), optional
-        For a time series: the least length of dependent blocks of rows, and the textbook's step between them.
+        For a time series, this is the least length of the blocks of dependent rows, or ``"auto"`` to let the
+        data choose. A second number is the step between blocks when ``calibrate`` is false.
     known_means : dict, optional
-        From a column to its population mean, or to a dict of its levels' shares. Each adds a moment.
+        It maps a column to its population mean, or to a dict of its levels' shares. Each adds a moment.
     """
 
     @relayed_signals()

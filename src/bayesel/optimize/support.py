@@ -60,10 +60,8 @@ def _scattered(around: Mode, count: int, rng: Generator) -> Array:
 
 
 def _no_support_message(target: Target, tally: Tally) -> str:
-    counts, opening = (
-        tally.by_outcome(),
-        f"No point of positive density was found in {tally.counts.sum():,} tries",
-    )
+    counts = tally.by_outcome()
+    opening = f"No point of positive density was found in {tally.counts.sum():,} tries"
     is_model = isinstance(target, MomentTarget)
     if counts["outside_hull"]:
         restricted = " The prior also rules out some values: check that it allows the ones that fit the data."

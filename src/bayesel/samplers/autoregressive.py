@@ -14,7 +14,15 @@ from numpy.random import Generator
 from bayesel.compiled.algebra import dot, row_of
 from bayesel.compiled.jit import entry, kernel
 from bayesel.compiled.struct import Matrix, Struct, Vector
-from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, evaluate, lower_triangular
+from bayesel.samplers.base import (
+    Chain,
+    FittedSampler,
+    Geometry,
+    LogDensity,
+    Walker,
+    evaluate,
+    lower_triangular,
+)
 from bayesel.samplers.metropolis import accept, metropolis
 from bayesel.samplers.mixture import Components, Mixture, choose_component, log_density
 
@@ -32,19 +40,13 @@ class AutoregressiveState(Struct):
 
 
 @dataclass(frozen=True, eq=False)
-class Autoregressive(Sampler):
+class Autoregressive(FittedSampler):
     """``innovation`` is the standard deviation of the fresh part of a proposal. At 1 it is all fresh."""
 
     mixture: Mixture
     innovation: float
     steps: int = 1
-
-    @property
-    def name(self) -> str:
-        return "Metropolis-Hastings with a fitted autoregressive proposal"
-
-    def default_warmup(self, geometry: Geometry) -> int:
-        return 20
+    name = "Metropolis-Hastings with a fitted autoregressive proposal"
 
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
         # With triangular roots, the same deviates mean much the same in similar components.

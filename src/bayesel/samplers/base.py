@@ -127,6 +127,15 @@ class Sampler(ABC):
         return []
 
 
+class FittedSampler(Sampler):
+    """One that the default fits to its target. Its chains start in the posterior, and tune nothing."""
+
+    name = "independence Metropolis-Hastings with a fitted proposal"
+
+    def default_warmup(self, geometry: Geometry) -> int:
+        return 20
+
+
 def lower_triangular(factor: Array) -> Array:
     """Return the Cholesky factor of ``factor @ factor.T``, without forming that product."""
     upper = np.asarray(np.linalg.qr(factor.T, mode="r"))

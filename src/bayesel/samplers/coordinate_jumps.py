@@ -10,7 +10,7 @@ from numpy.random import Generator
 from bayesel.compiled.algebra import add_scaled, copy, dot, row_of
 from bayesel.compiled.jit import entry, kernel
 from bayesel.compiled.struct import Matrix, Struct
-from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, evaluate
+from bayesel.samplers.base import Chain, FittedSampler, Geometry, LogDensity, Walker, evaluate
 from bayesel.samplers.metropolis import accept, metropolis
 from bayesel.samplers.mixture import Mixture, log_density
 from bayesel.samplers.mixture_jumps import MixtureState, jump, mixture_state
@@ -25,19 +25,13 @@ class CoordinateState(Struct):
 
 
 @dataclass(frozen=True, eq=False)
-class CoordinateJumps(Sampler):
+class CoordinateJumps(FittedSampler):
     """Each sweep over the coordinates ends with a jump from the mixture and a local move, of all at once."""
 
     product: Product
     mixture: Mixture
     steps: int = 1
-
-    @property
-    def name(self) -> str:
-        return "Metropolis within Gibbs with fitted proposals"
-
-    def default_warmup(self, geometry: Geometry) -> int:
-        return 20
+    name = "Metropolis within Gibbs with fitted proposals"
 
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
         whole, product = mixture_state(walker, self.mixture, 1, 1), self.product.compiled()

@@ -47,10 +47,10 @@ class HMC(Sampler):
     Parameters
     ----------
     step_size : float or vector, optional
-        The leapfrog step, or one for each parameter, which needs a ``mass``. By default it is tuned
-        in warm-up, and then varied at random so that trajectories cannot fall into a cycle.
+        The leapfrog step, or one for each parameter, in which case ``mass`` is 1 unless it is given. By
+        default it is tuned in warm-up, and varied at random so that trajectories cannot fall into a cycle.
     steps : int
-        Leapfrog steps for each draw.
+        The number of leapfrog steps for each draw.
     mass : float, vector or matrix, optional
         The covariance of the momentum, or its diagonal. By default it is tuned towards the inverse
         of the target's covariance, so that ``step_size`` is in standard deviations.

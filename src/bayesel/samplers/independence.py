@@ -27,7 +27,7 @@ class Independence(Sampler):
     ----------
     proposal : frozen SciPy distribution, or similar
         A ``gaussian_kde`` serves too, as does any object with ``rvs(size=, random_state=)`` and
-        ``logpdf``. One on numbers is used for each coordinate. Its tails must be at least as heavy
+        ``logpdf``. A univariate one is used for each coordinate. Its tails must be at least as heavy
         as the target's, and the fit reports a problem if they are not.
     """
 

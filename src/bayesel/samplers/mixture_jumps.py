@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from bayesel.compiled.jit import entry, kernel
 from bayesel.compiled.struct import Matrix, Struct, Vector
-from bayesel.samplers.base import Chain, Geometry, LogDensity, Sampler, Walker, evaluate
+from bayesel.samplers.base import Chain, FittedSampler, Geometry, LogDensity, Walker, evaluate
 from bayesel.samplers.metropolis import accept, metropolis
 from bayesel.samplers.mixture import Components, Mixture, choose_component, draw, log_density, perturb
 from bayesel.samplers.random_walk import optimal_step
@@ -33,20 +33,13 @@ class MixtureState(Struct):
 
 
 @dataclass(frozen=True, eq=False)
-class MixtureJumps(Sampler):
+class MixtureJumps(FittedSampler):
     """Each draw follows a fixed number of jumps and local moves, so the chain is exactly Markov."""
 
     mixture: Mixture
     log_mass: float  # as estimated in warm-up
     jumps_per_draw: int
     jumps_per_local_move: int
-
-    @property
-    def name(self) -> str:
-        return "independence Metropolis-Hastings with a fitted proposal"
-
-    def default_warmup(self, geometry: Geometry) -> int:
-        return 20
 
     def chain(self, walker: Walker, geometry: Geometry, rng: Generator) -> Chain:
         state = mixture_state(walker, self.mixture, self.jumps_per_draw, self.jumps_per_local_move)

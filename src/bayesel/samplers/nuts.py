@@ -52,7 +52,8 @@ class NUTS(Sampler):
     Parameters
     ----------
     target_acceptance : float, optional
-        What the step size is tuned for. By default 0.8, or 0.88 for a target far from normal.
+        The acceptance rate that the step size is tuned for. By default it is 0.8, or 0.88 for a target
+        that is far from normal.
     max_depth : int
         A draw takes fewer than ``2 ** max_depth`` steps.
     """

@@ -105,7 +105,7 @@ class RobustAdaptiveMetropolis(Sampler):
     target_acceptance : float
         The acceptance rate to seek.
     thinning : int
-        Steps for each draw.
+        The number of steps for each draw.
     """
 
     target_acceptance: float = 0.234

@@ -22,7 +22,7 @@ from bayesel.parallel.workers import Workers
 from bayesel.results.fit import Fit
 from bayesel.sampling.checkpoint import reserved
 from bayesel.sampling.sample import checked_settings, checked_target, sample
-from bayesel.sampling.seeds import fresh_seed, stream
+from bayesel.sampling.seeds import chosen_seed, stream
 from bayesel.sampling.session import Session, Settings
 from bayesel.signals import Interruption
 from bayesel.wording import counted, listed
@@ -57,9 +57,7 @@ class Batch:
         elif pool.size > 1:
             cores = 1
         settings = checked_settings(**chosen)
-        return cls(
-            fresh_seed() if settings.seed is None else settings.seed, settings, cores, progress, folder
-        )
+        return cls(chosen_seed(settings.seed), settings, cores, progress, folder)
 
     def run(self, jobs: Sequence[Job], pool: Pool) -> dict[int, Any]:
         """Return what `run_jobs` does."""

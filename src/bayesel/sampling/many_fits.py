@@ -20,7 +20,7 @@ from bayesel.wording import counted
 if TYPE_CHECKING:
     import pandas as pd
 
-Recipe = Target | Callable[[], Target]
+TargetOrBuilder = Target | Callable[[], Target]
 
 
 class Fits(Mapping[Any, Fit]):
@@ -38,19 +38,19 @@ class Fits(Mapping[Any, Fit]):
         The seed that repeats the call. Each fit holds its own, which repeats it in `sample`.
     """
 
-    def __init__(self, recipes: dict[Any, Recipe], outcomes: dict[int, Any], seed: int) -> None:
-        self._recipes, self.seed = recipes, seed
+    def __init__(self, given: dict[Any, TargetOrBuilder], outcomes: dict[int, Any], seed: int) -> None:
+        self._given, self.seed = given, seed
         self._fits: dict[Any, Fit] = {}
         self.failures: dict[Any, Failure] = {}
         self.unfinished: list[Any] = []
-        for position, (key, recipe) in enumerate(recipes.items()):
+        for position, (key, model) in enumerate(given.items()):
             outcome = outcomes.get(position)
             if outcome is None:
                 self.unfinished.append(key)
             elif isinstance(outcome, Failure):
                 self.failures[key] = outcome
             else:
-                self._fits[key] = replace(outcome, model=recipe) if isinstance(recipe, Target) else outcome
+                self._fits[key] = replace(outcome, model=model) if isinstance(model, Target) else outcome
         self.problems = {key: fit.problems for key, fit in self._fits.items() if fit.problems}
 
     def __getitem__(self, key: Any) -> Fit:
@@ -58,9 +58,9 @@ class Fits(Mapping[Any, Fit]):
             return self._fits[key]
         if key in self.failures:
             raise KeyError(f"The fit of {key!r} failed with {self.failures[key]!r}")
-        if key in self._recipes:
+        if key in self._given:
             raise KeyError(f"The run was interrupted before the fit of {key!r} was done")
-        raise KeyError(f"There is no model {key!r}. {suggestion(key, self._recipes)}")
+        raise KeyError(f"There is no model {key!r}. {suggestion(key, self._given)}")
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._fits)
@@ -70,7 +70,7 @@ class Fits(Mapping[Any, Fit]):
 
     def with_model(self, key: Any) -> Fit:
         """Return a fit with its model, which `Fit.predict` needs, building it again if a function gave it."""
-        fit, model = self[key], _built(self._recipes[key])
+        fit, model = self[key], _built(self._given[key])
         if not is_model_of(fit, model):
             raise ValueError(
                 f"the function for {key!r} now builds another model than the one that was fitted"
@@ -117,7 +117,7 @@ class Fits(Mapping[Any, Fit]):
 
 @relayed_signals()
 def sample_many(
-    models: Mapping[Any, Recipe] | Iterable[Recipe],
+    models: Mapping[Any, TargetOrBuilder] | Iterable[TargetOrBuilder],
     *,
     seed: Any = None,
     jobs: int | None = None,
@@ -134,49 +134,50 @@ def sample_many(
     seed : int or numpy.random.Generator, optional
         Each fit's seed depends only on this and on its position, never on the back end.
     jobs : int, optional
-        Fits to run at once, or -1 for one on each core. By default ``joblib.parallel_config`` decides,
-        and without that they run one after another.
+        The number of fits to run at once, or -1 for one on each core. By default ``joblib.parallel_config``
+        decides, and without that they run one after another.
     **options
-        As for `sample`. ``progress`` counts fits, and ``checkpoint`` is a folder for a file per fit.
+        These are as for `sample`, but ``progress`` counts fits, and ``checkpoint`` is a folder that
+        holds a file for each.
 
     Returns
     -------
     Fits
     """
-    recipes, pool = _checked_recipes(models), Pool.chosen(jobs)
+    given, pool = _checked_models(models), Pool.chosen(jobs)
     batch = Batch.checked(seed, options, pool)
-    numbers = sum(2 + (len(each.names) if isinstance(each, Target) else 1) for each in recipes.values())
+    numbers = sum(2 + (len(each.names) if isinstance(each, Target) else 1) for each in given.values())
     draws = batch.settings.chains * batch.settings.draws
-    require_memory(8 * draws * numbers, f"{counted(len(recipes), 'fit')} of {draws:,} draws")
-    work = [partial(_fit, batch, recipe, position) for position, recipe in enumerate(recipes.values())]
+    require_memory(8 * draws * numbers, f"{counted(len(given), 'fit')} of {draws:,} draws")
+    work = [partial(_fit, batch, each, position) for position, each in enumerate(given.values())]
     outcomes = batch.run(work, pool)
-    fits = Fits(recipes, outcomes, batch.seed)
-    warn_of_outcomes("fit", len(recipes), len(outcomes), fits.failures, fits.problems)
+    fits = Fits(given, outcomes, batch.seed)
+    warn_of_outcomes("fit", len(given), len(outcomes), fits.failures, fits.problems)
     return fits
 
 
-def _checked_recipes(models: Any) -> dict[Any, Recipe]:
+def _checked_models(models: Any) -> dict[Any, TargetOrBuilder]:
     # A set is refused since its order, and so each fit's seed, would change from run to run.
     if not isinstance(models, Iterable) or isinstance(models, str | set | frozenset):
         raise TypeError(f"models must be a dict or a list of models, not {type(models).__name__}")
     pairs = list(models.items() if hasattr(models, "items") else enumerate(models))
-    recipes = dict(pairs)
-    if len(recipes) < len(pairs):
+    given = dict(pairs)
+    if len(given) < len(pairs):
         raise ValueError("the keys of models must all differ")
-    for key, recipe in pairs:
-        if not isinstance(recipe, Target) and not callable(recipe):
+    for key, model in pairs:
+        if not isinstance(model, Target) and not callable(model):
             raise TypeError(
                 f"models[{key!r}] must be a Model, a Density or a function that builds one, "
-                f"not {type(recipe).__name__}"
+                f"not {type(model).__name__}"
             )
-    return recipes
+    return given
 
 
-def _built(recipe: Recipe) -> Target:
-    return recipe if isinstance(recipe, Target) else recipe()
+def _built(model: TargetOrBuilder) -> Target:
+    return model if isinstance(model, Target) else model()
 
 
-def _fit(batch: Batch, recipe: Recipe, position: int) -> Fit:
+def _fit(batch: Batch, model: TargetOrBuilder, position: int) -> Fit:
     with taking_turns():
-        target = _built(recipe)
+        target = _built(model)
     return batch.fit(target, position)

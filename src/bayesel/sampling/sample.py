@@ -52,17 +52,17 @@ def sample(
         `NUTS`, `HMC`, `Independence`, `RandomWalk`, `AdaptiveMetropolis` or
         `RobustAdaptiveMetropolis`. By default one is chosen, and the fit says which and why.
     draws : int
-        Draws to keep from each chain.
+        The number of draws to keep from each chain.
     warmup : int, optional
-        Iterations of each chain to tune with and discard. By default the sampler decides. With 0,
+        The iterations of each chain to tune with and discard. By default the sampler decides. With 0,
         each chain is kept from its first state, which is ``initial`` if that is in the support.
     chains : int
-        Independent chains.
+        The number of independent chains.
     seed : int or numpy.random.Generator, optional
         The same seed gives the same draws on the same software and processor, whatever ``cores``
         is. Without one, a seed is drawn and stored in the fit.
     cores : int, optional
-        Threads to use. By default, all that are available. Inside ``joblib.parallel_config``, the
+        The number of threads, or by default all that are available. Inside ``joblib.parallel_config``, the
         chains of a Python function run on that back end.
     progress : bool, optional
         Whether to show progress. By default it shows for long runs in terminals and notebooks.

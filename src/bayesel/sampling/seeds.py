@@ -14,9 +14,10 @@ def checked_seed(seed: Any) -> int | None:
     return None if seed is None else whole_number("seed", seed, minimum=0)
 
 
-def fresh_seed() -> int:
-    """Return a seed short enough to retype, and to survive JSON readers that hold numbers as doubles."""
-    return int(np.random.default_rng().integers(2**48))
+def chosen_seed(seed: Any) -> int:
+    """Return the seed, or a fresh one that is short enough to retype and to survive as a double in JSON."""
+    checked = checked_seed(seed)
+    return int(np.random.default_rng().integers(2**48)) if checked is None else checked
 
 
 def stream(seed: int, index: int) -> Generator:

@@ -25,9 +25,11 @@ from bayesel.sampling.checks.examination import examined
 from bayesel.sampling.planning import Plan, plan_run
 from bayesel.sampling.remote_chains import new_run
 from bayesel.sampling.run import Run
-from bayesel.sampling.seeds import fresh_seed, stream
+from bayesel.sampling.seeds import chosen_seed, stream
 from bayesel.sampling.unchecked_fit import unchecked_fit
 from bayesel.signals import Interruption
+
+_USUAL_WARMUP = 500
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Settings:
         return {"sampler": sampler, "warmup": self.warmup, "chains": self.chains, "seed": self.seed}
 
     def expected_evaluations(self, target: Target) -> int:
-        return self.chains * (self.draws + (self.warmup or 500)) * _calls_for_a_draw(self.sampler, target)
+        iterations = self.draws + (self.warmup or _USUAL_WARMUP)
+        return self.chains * iterations * _calls_for_a_draw(self.sampler, target)
 
 
 def _calls_for_a_draw(sampler: Sampler | None, target: Target) -> int:
@@ -74,8 +77,7 @@ class Session:
         self.checkpoint = (
             None if checkpoint is None else Checkpoint(checkpoint, self.target, settings.fixed())
         )
-        seed = self.checkpoint.settings["seed"] if self.checkpoint else settings.seed
-        self.seed = fresh_seed() if seed is None else seed
+        self.seed = chosen_seed(self.checkpoint.settings["seed"] if self.checkpoint else settings.seed)
         self.explorer = Explorer(workers, stream(self.seed, 0), after_step=self._after_step)
         if saved := self.checkpoint:
             saved.settings["seed"] = self.seed

@@ -16,10 +16,8 @@ def unchecked_fit(
 ) -> Fit:
     """Return a fit of the draws so far, given the chains and draws that were ``wanted``."""
     draws, statistics = run.results() if run else (np.empty((wanted[0], 0, len(target.names))), {})
-    tally, findings = (
-        run.workers.tally if run else Tally(),
-        Findings(list(target.problems), list(target.notes)),
-    )
+    tally = run.workers.tally if run else Tally()
+    findings = Findings(list(target.problems), list(target.notes))
     if target.calibration:
         findings.problems += target.calibration.problems
         findings.notes += target.calibration.notes

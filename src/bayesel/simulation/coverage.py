@@ -102,11 +102,11 @@ def coverage(
     truth : array_like or dict
         The true value of every parameter in order, or of those of interest by name.
     replicates : int
-        Data sets to simulate.
+        The number of data sets to simulate.
     level : float
         The probability of the equal-tailed intervals.
     seed, jobs, **options : optional
-        As for `sample_many`.
+        These are as for `sample_many`.
 
     Returns
     -------

@@ -23,7 +23,7 @@ from bayesel.samplers.distribution import methods_of
 from bayesel.sampling.checks.findings import Findings, report_rejections
 from bayesel.sampling.checks.proposal_tails import TailProbe
 from bayesel.sampling.checks.tail_indices import tail_indices
-from bayesel.sampling.seeds import checked_seed, fresh_seed, stream
+from bayesel.sampling.seeds import chosen_seed, stream
 from bayesel.sampling.session import Session, Settings
 from bayesel.signals import Interruption, relayed_signals
 from bayesel.simulation.experiment import Experiment
@@ -61,16 +61,16 @@ def proposal_study(
     scales : sequence of float
         Each multiplies the proposal's spread.
     lengths : sequence of int
-        Lengths of run, burn-in included. The shorter runs are the beginnings of the longest.
+        The lengths of run, which include the burn-in. The shorter runs are the beginnings of the longest.
     kind : {"independence", "random_walk"}
         Whether the proposal gives the next point, or the step to it.
     proposal : distribution
-        Anything that `Independence` takes. A frozen one is stretched about its own median, or its
+        This is anything that `Independence` takes. A frozen one is stretched about its own median, or its
         bound if it lies on a half-line. A family such as ``stats.norm`` is centred on the target.
     burn_in : int or float
-        Draws to drop from the start of each run, as a count or a fraction.
+        The draws to drop from the start of each run, as a count or a fraction.
     replicates : int
-        Chains at each scale. Each starts from a draw of the proposal.
+        The number of chains at each scale. Each starts from a draw of the proposal.
     seed : int or numpy.random.Generator, optional
         Without one, a seed is drawn and stored in the result.
     loss : str or function, optional
@@ -88,8 +88,7 @@ def proposal_study(
     one_of("kind", kind, ("independence", "random_walk"))
     methods_of(proposal)
     grid, drops = _checked_scales(scales), _burn_in_by_length(lengths, burn_in)
-    replicates, seed = whole_number("replicates", replicates), checked_seed(seed)
-    seed = fresh_seed() if seed is None else seed
+    replicates, seed = whole_number("replicates", replicates), chosen_seed(seed)
     target = _as_target(target, proposal)
     truth = known_truth(target, probability("tail_probability", tail_probability))
     columns = (*OF_ANY_TARGET, *(OF_KNOWN_TARGET if truth else ()), "loss")
@@ -178,7 +177,8 @@ def _explore(workers: Workers, seed: int) -> tuple[Initialisation, Mode, Array]:
 
 def _reference(findings: Findings, target: Target, length: int, seed: int) -> Truth:
     """Return the quantiles of a run of the default sampler, which stand in for the truth."""
-    settings = Settings(None, int(np.clip(length, *_REFERENCE_LENGTHS)), None, 4, seed + 1, True)
+    draws = int(np.clip(length, *_REFERENCE_LENGTHS))
+    settings = Settings(None, draws, warmup=None, chains=4, seed=seed + 1, diagnose=True)
     with Workers(target) as workers:
         fit = Session(workers, settings, None, Progress(False), Interruption()).fit()
     if fit.interrupted:

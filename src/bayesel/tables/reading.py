@@ -49,7 +49,8 @@ def read_table(
     path : str or path
         The extension gives the format. An unknown one means delimited text.
     delimiter, decimal : str, optional
-        One character or ``"tab"``, and ``"."`` or ``","``. By default the file must show which they are.
+        The delimiter is one character or ``"tab"``, and the decimal mark is ``"."`` or ``","``. By default
+        the file must show which they are.
     header_row, last_row : int, optional
         The lines or spreadsheet rows of the column names and of the last data, counted from 1.
     sheet : str or int, optional

@@ -68,9 +68,9 @@ def _examine_target(
     target, evaluator = workers.target, workers.evaluator
     workers.tally = Tally()
     workers.tune(initialisation.tuning)
-    if isinstance(target, Model) and initialisation.tuning.predictor:
-        report_unused_parameters(findings, target, evaluator, fit.draws, initialisation.tuning.predictor[2])
     if isinstance(target, Model):
+        if predictor := initialisation.tuning.predictor:
+            report_unused_parameters(findings, target, evaluator, fit.draws, predictor[2])
         note_few_observations(findings, target)
         if not target.calibrate:  # The calibration has its own look.
             findings.notes += autocorrelation_notes(

@@ -1,7 +1,7 @@
 """Fits Metropolis within Gibbs to a posterior with too many modes to list, and tests that it crosses them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,20 +26,15 @@ from bayesel.sampling.proposal.tempering import Particles, temper
 
 _PARTICLES, _PILOTS = 256, 64
 _KNOWN_PEAKS, _SCALES = 16, 6  # components of each margin of the reference
+_WIDER_SHARE = 0.3  # of the reference, for the scales
 _POINTS_ON_A_SIDE, _LOG_MASS_RANGE = 60, 20.0
 # Proposals from the reference reach the peaks that have too little mass to hold any particle.
 _REFERENCE_SHARE = 0.25
 
 
-@dataclass(frozen=True)
-class FittedCoordinates:
-    sampler: CoordinateJumps
-    particles: Particles
-
-
 def fit_coordinates(
     explorer: Explorer, initialisation: Initialisation, mass: Mass
-) -> FittedCoordinates | None:
+) -> tuple[CoordinateJumps, Particles] | None:
     """Return None unless chains that start at different modes soon forget which."""
     reference, modes = _reference(explorer, initialisation, mass), mass.modes.by_mass
     if (particles := temper(explorer, reference, _PARTICLES)) is None:
@@ -49,15 +44,13 @@ def fit_coordinates(
     points = particles.points
     for _ in range(2):
         sampler = CoordinateJumps(product_of(points, reference, _REFERENCE_SHARE), student_of(points))
-        points = pilot(explorer, sampler, particles.points[:: _PARTICLES // _PILOTS])[0].reshape(
-            -1, starts.shape[1]
-        )
+        points = np.concatenate(pilot(explorer, sampler, particles.points[:: _PARTICLES // _PILOTS])[0])
     # Jumps among the listed modes would hide that the others cannot be reached, unless there are no others.
     whole = Mixture.join((0.5, sampler.mixture), (0.5, mixture_at(modes)))
     tried = replace(sampler, mixture=whole) if mass.modes.is_complete else sampler
     if (found := with_enough_steps(explorer, tried, starts, costs.MOST_SWEEPS)) is None:
         return None
-    return FittedCoordinates(replace(found[0], mixture=whole), Particles(points, particles.log_mass))
+    return replace(found[0], mixture=whole), Particles(points, particles.log_mass)
 
 
 def _reference(explorer: Explorer, initialisation: Initialisation, mass: Mass) -> Product:
@@ -74,7 +67,7 @@ def _reference(explorer: Explorer, initialisation: Initialisation, mass: Mass) -
         centres[j], widths[j] = np.resize(peaks, (_KNOWN_PEAKS, 2)).T
     heaviest, widest = modes[0].point[:, None], widths.max(axis=1)
     scales = np.geomspace(widest, np.maximum(initialisation.spread, widest), _SCALES, axis=1)
-    return Product.of(centres, widths).joined(Product.of(heaviest, scales), 0.3)
+    return Product.of(centres, widths).joined(Product.of(heaviest, scales), _WIDER_SHARE)
 
 
 def _peaks_on_axis(mode: Mode, j: int, reach: float, evaluator: Evaluator) -> list[Any]:

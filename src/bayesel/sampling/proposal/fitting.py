@@ -57,17 +57,17 @@ class FittedProposal:
 
 
 def fit_proposal(
-    explorer: Explorer, initialisation: Initialisation, modes: list[Mode], leads: Array, rounds: int
+    explorer: Explorer, initialisation: Initialisation, modes: list[Mode], distant: Array, rounds: int
 ) -> FittedProposal | None:
-    """Grow a mixture from the modes until it is good and covers the ``leads``, or stops improving.
+    """Grow a mixture from the modes until it is good and covers the ``distant`` points, or stops improving.
 
     Return None if no draw falls in the support.
     """
     fitter, dimension = _Fitter(explorer, initialisation, modes), initialisation.centre.size
     if not fitter.draw_widely(400 + 20 * min(dimension, 20) + 60 * (len(modes) - 1)):
         return None
-    fitter.leads = leads, explorer.values(leads) if len(leads) else np.zeros(0)
-    if len(leads) and (missed := fitter.missed_leads()):
+    fitter.distant = distant, explorer.values(distant) if len(distant) else np.zeros(0)
+    if len(distant) and (missed := fitter.missed_distant()):
         fitter.add(missed, share=1.0)
         fitter.draw_widely(400 + 60 * len(fitter.core))
     fitter.refit()
@@ -98,11 +98,11 @@ def _refined(fitter: "_Fitter", rounds: int) -> FittedProposal:
         tolerated = max(1.0, (len(fitter.core) - first_size) / _COMPONENTS_FOR_A_JUMP)
         # A poor proposal gets longer, since it may still be creeping along a ridge.
         if best.shortfall > tolerated and rounds_without_gain <= (3 if best.shortfall < 3 else 6):
-            fitter.add(fitter.missed_leads() + fitter.shortfalls(proposal), share=1.0)
+            fitter.add(fitter.missed_distant() + fitter.shortfalls(proposal), share=1.0)
             fitter.refit()
             continue
         fitter.core = best_core
-        if not (gaps := fitter.missed_leads() or fitter.gaps(best)):
+        if not (gaps := fitter.missed_distant() or fitter.gaps(best)):
             break
         fitter.add(gaps, share=_GAP_SHARE)
         best_core = fitter.core
@@ -113,7 +113,7 @@ class _Fitter:
     """Holds the fitted components, called the core, and the weighted points drawn so far."""
 
     sample: WeightedSample
-    leads: tuple[Array, Array]  # and their log densities
+    distant: tuple[Array, Array]  # and their log densities
 
     def __init__(self, explorer: Explorer, initialisation: Initialisation, modes: list[Mode]) -> None:
         self.explorer, self.initialisation = explorer, initialisation
@@ -184,8 +184,8 @@ class _Fitter:
         )
         return self._missed(points, log_weights)
 
-    def missed_leads(self) -> list[Mode]:
-        points, values = self.leads
+    def missed_distant(self) -> list[Mode]:
+        points, values = self.distant
         proposal = self._with_defensive(self.core, _WIDENED_SHARE)
         return self._missed(points, values - self.pool.log_mass - proposal.log_density(points))
 

@@ -17,6 +17,10 @@ from bayesel.sampling.proposal.population import pilot, with_enough_steps
 _PILOTS = 32
 # The steps to a draw in each round of tuning. Later rounds are longer, since they also refit the mixture.
 _ROUNDS = (1, 1, 2, 4, 8, 16)
+_STEPS_TO_REFIT = 4
+# The innovation follows the acceptance rate's ratio to its goal, within these limits and to this power.
+_RATIOS, _DAMPING = (0.3, 2.0), 0.7
+_LARGEST = 2.0  # Even the shortest proposals are then wholly fresh.
 _ACCEPTANCE, _STEPS_FOR_A_PARAMETER = 0.25, 1.6
 
 
@@ -28,8 +32,9 @@ def fit_autoregressive(
     for steps in _ROUNDS:
         traces, acceptance = pilot(explorer, Autoregressive(core, innovation, steps), points)
         points = traces[:, -1]
-        innovation = min(innovation * float(np.clip(acceptance / _ACCEPTANCE, 0.3, 2.0)) ** 0.7, 2.0)
-        if steps >= 4 and len(core) == 1:
+        ratio = float(np.clip(acceptance / _ACCEPTANCE, *_RATIOS))
+        innovation = min(innovation * ratio**_DAMPING, _LARGEST)
+        if steps >= _STEPS_TO_REFIT and len(core) == 1:
             core = _refitted(core, traces.reshape(-1, points.shape[1]))
     # Short trials miss the rare points at which a chain sticks, so the steps have a floor.
     fewest = min(math.ceil(_STEPS_FOR_A_PARAMETER * points.shape[1]), most_steps)

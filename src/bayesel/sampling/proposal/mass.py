@@ -20,6 +20,8 @@ from bayesel.sampling.proposal.importance import Distribution
 from bayesel.sampling.proposal.tempering import Particles, temper
 
 _PARTICLES = 128
+# Distant mass has no other check, and is worth more tempering than modes that have all been listed.
+_MORE_FOR_DISTANT = 10
 # Spikes on more axes than this have too many combinations to list.
 _MOST_AXES_LISTED = 3
 # The last modes of a search that stopped at a cap are kept from the proposal, to test whether it covers them.
@@ -32,11 +34,11 @@ _MISSED_SHARE, _LOG_MASS_GAP = 0.1, 3.0
 
 @dataclass(frozen=True)
 class Mass:
-    """What the searches found. ``leads`` are points beyond the modes that a proposal should cover."""
+    """What the searches found. ``distant`` holds points beyond the modes that a proposal should cover."""
 
     modes: Modes
     funnel: Funnel | None
-    leads: Array
+    distant: Array
     particles: Particles | None = None
 
     @property
@@ -76,10 +78,8 @@ class Mass:
             return ["The search stopped before a scale parameter's mass had ended. Narrow its prior."]
         if self.particles:
             gap = self.particles.log_mass - log_mass
-            if (
-                gap > _LOG_MASS_GAP
-                or missed_share(self.particles.points) * math.exp(min(gap, 0)) > _MISSED_SHARE
-            ):
+            points, scale = self.particles.points, math.exp(min(gap, 0))
+            if gap > _LOG_MASS_GAP or scale * missed_share(points) > _MISSED_SHARE:
                 return [
                     "Two estimates of the mass disagree: tempering from the prior found some that "
                     "the fitted proposal misses. Narrow the prior to the values that you think possible."
@@ -91,35 +91,28 @@ def search_for_mass(explorer: Explorer, initialisation: Initialisation) -> Mass:
     target, dimension = explorer.workers.target, initialisation.centre.size
     funnel = None
     if is_function(target) and initialisation.is_smooth and dimension > 1:
-        prior, starts = (
-            prior_evaluator(target.prior, True),
-            [initialisation.feasible, initialisation.mode.point],
-        )
-        funnel = follow_funnel(explorer, prior, starts, initialisation.spread)
+        starts = [initialisation.feasible, initialisation.mode.point]
+        funnel = follow_funnel(explorer, prior_evaluator(target.prior, True), starts, initialisation.spread)
     modes = search_for_modes(explorer, initialisation, funnel)
-    leads = np.zeros((0, dimension))
+    distant = np.zeros((0, dimension))
     if not has_one_mode(target, initialisation) and not funnel:
-        (leads,) = explorer.step(lambda evaluator: [distant_mass(evaluator, modes.by_mass[0])])
-    return Mass(modes, funnel, leads)
+        (distant,) = explorer.step(lambda evaluator: [distant_mass(evaluator, modes.by_mass[0])])
+    return Mass(modes, funnel, distant)
 
 
-def with_second_opinion(explorer: Explorer, initialisation: Initialisation, mass: Mass) -> Mass:
+def with_tempering(explorer: Explorer, initialisation: Initialisation, mass: Mass) -> Mass:
     """Temper from the prior, unless the posterior has shown itself to be one mode and no more."""
     target, dimension = explorer.workers.target, initialisation.centre.size
     work = _PARTICLES * costs.TEMPERING_EVALUATIONS * dimension**1.5 * (target.work + costs.PYTHON_CALL)
-    # Distant mass has no other check, and is worth more work than modes that have all been listed.
-    allowed = costs.TEMPERING_WORK * (10 if len(mass.leads) else 1 if len(mass.places) > 1 else 0)
+    allowed = costs.TEMPERING_WORK * (_MORE_FOR_DISTANT if len(mass.distant) else len(mass.places) > 1)
     if has_one_mode(target, initialisation) or mass.funnel or work > allowed:
         return mass
-    particles = temper(explorer, prior_like(explorer, initialisation), _PARTICLES)
-    return (
-        replace(mass, particles=particles, leads=np.vstack([mass.leads, particles.points]))
-        if particles
-        else mass
-    )
+    if not (particles := temper(explorer, _prior_like(explorer, initialisation), _PARTICLES)):
+        return mass
+    return replace(mass, particles=particles, distant=np.vstack([mass.distant, particles.points]))
 
 
-def prior_like(explorer: Explorer, initialisation: Initialisation) -> Product:
+def _prior_like(explorer: Explorer, initialisation: Initialisation) -> Product:
     """Return a product with the prior's place and spread. A function's spread is only a guess."""
     is_guessed = explorer.workers.target.prior.quantiles is None
     centres = initialisation.centre[:, None]

@@ -21,11 +21,13 @@ Repeated = TypeVar("Repeated", Autoregressive, CoordinateJumps)
 _KERNELS = 24  # for each margin, at evenly spaced quantiles
 # A coordinate whose entropy is this far below a normal's has peaks, which a shear would blur.
 _PEAKED_NEGENTROPY = 0.35
+_ENTROPY_OF_TAILS = 0.1  # what a normal loses without its outer hundredths
 # A coefficient of the shear must be this many standard errors from zero, since noise in it costs acceptance.
 _SIGNIFICANT = 2.5
 # Draws with this lag-one autocorrelation have an effective size of about half their number.
 _WANTED_CORRELATION, _TOLERATED_CORRELATION = 0.3, 0.4
 _PILOT_DRAWS = 8
+_MOST_GROWTH = 4  # of the steps between trials, and so how far off a trial's forecast may be
 
 
 def advanced(
@@ -69,9 +71,9 @@ def with_enough_steps(
         if correlation < _TOLERATED_CORRELATION:
             return sampler, points
         growth = math.log(_WANTED_CORRELATION) / math.log(min(correlation, 1 - 1e-9))
-        if sampler.steps * growth > 4 * most_steps:
+        if sampler.steps * growth > _MOST_GROWTH * most_steps:
             break
-        sampler = replace(sampler, steps=math.ceil(sampler.steps * min(growth, 4.0)))
+        sampler = replace(sampler, steps=math.ceil(sampler.steps * min(growth, _MOST_GROWTH)))
     return None
 
 
@@ -111,7 +113,7 @@ def _shear(points: Array) -> Array:
     standard, shear = (points - points.mean(axis=0)) / spreads, np.eye(points.shape[1])
     gaps = np.diff(np.quantile(standard, np.linspace(0.01, 0.99, _KERNELS + 1), axis=0), axis=0)
     entropies = np.log(_KERNELS * gaps + 1e-300).mean(axis=0)
-    is_predictor = 0.5 * math.log(2 * math.pi * math.e) - 0.1 - entropies > _PEAKED_NEGENTROPY
+    is_predictor = 0.5 * math.log(2 * math.pi * math.e) - _ENTROPY_OF_TAILS - entropies > _PEAKED_NEGENTROPY
     for j in np.flatnonzero(~is_predictor):
         if (used := np.flatnonzero(is_predictor)).size:
             inverse = np.linalg.pinv(standard[:, used])

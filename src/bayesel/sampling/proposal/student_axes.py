@@ -1,7 +1,6 @@
 """The calibration's own Student t's as a proposal. They need no fitting, however many the parameters."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +9,7 @@ from scipy import special
 from bayesel.arguments import Array
 from bayesel.optimize.explorer import Explorer
 from bayesel.posterior.calibrated_term import Stretch
-from bayesel.samplers.base import Geometry
+from bayesel.samplers.base import FittedSampler
 from bayesel.samplers.independence import Independence
 from bayesel.samplers.mixture import Mixture
 
@@ -18,6 +17,7 @@ _DEFENSIVE_SHARE = 0.02  # for a Cauchy, which bounds the importance weights
 _FIRST_TRIALS, _TRIALS = 40, 260
 # If importance weights scatter less than this, and none is this large, half the draws are effective.
 _MOST_SCATTER, _MOST_WEIGHT = 0.4, 4.0
+_LEAST_START = 0.5  # the least weight, over the median, of a point that starts a chain
 
 
 class StudentAxes:
@@ -46,14 +46,8 @@ class StudentAxes:
         return np.logaddexp(math.log1p(-_DEFENSIVE_SHARE) + own, defensive) - self._log_scale
 
 
-@dataclass(frozen=True)
-class StudentJumps(Independence):
-    @property
-    def name(self) -> str:
-        return "independence Metropolis-Hastings with a fitted proposal"
-
-    def default_warmup(self, geometry: Geometry) -> int:
-        return 20
+class StudentJumps(FittedSampler, Independence):
+    """Independent proposals from `StudentAxes`."""
 
 
 @np.errstate(all="ignore")
@@ -68,4 +62,4 @@ def try_student_axes(explorer: Explorer, stretch: Stretch) -> tuple[StudentJumps
         relative = np.exp(log_weights - np.median(log_weights))
         if not (relative.std() < _MOST_SCATTER and relative.max() < _MOST_WEIGHT):
             return None
-    return StudentJumps(proposal), points[relative[-_TRIALS:] > 0.5], float(relative.std())
+    return StudentJumps(proposal), points[relative[-_TRIALS:] > _LEAST_START], float(relative.std())

@@ -1,7 +1,7 @@
 """Tempered sequential Monte Carlo (Del Moral, Doucet and Jasra 2006), which finds mass by its volume.
 
 The particles move from a reference density to the posterior with a relaxed likelihood, which has no hull
-to kill them. The last stage reweights them to the posterior itself.
+for them to fall outside. The last stage reweights them to the posterior itself.
 """
 
 import math
@@ -37,7 +37,7 @@ class Particles:
 
 
 def temper(explorer: Explorer, reference: Product, count: int) -> Particles | None:
-    """Return the particles, or None if they all die, never arrive, or go where a user's function raises."""
+    """Return the particles, or None if all lose their weight, never arrive, or make a function raise."""
     points, exponent, log_mass = reference.draw(count, explorer.rng), 0.0, 0.0
     for _ in range(_MOST_STAGES):
         is_last, rng = exponent == 1, explorer.rng.spawn(1)[0]
@@ -71,15 +71,12 @@ def _stage(
     later = min(exponent + _increment(log_ratios[log_ratios > -math.inf]), 1.0)
     points, gain = _resampled(points, (later - exponent) * log_ratios, rng)
     with evaluator.relaxed():
-        return [
-            _moved(points, reference, evaluator, annealed(evaluator.density, reference, later), rng),
-            later,
-            gain,
-        ]
+        density = annealed(evaluator.density, reference, later)
+        return [_moved(points, reference, evaluator, density, rng), later, gain]
 
 
 def _increment(log_ratios: Array) -> float:
-    """Return the largest rise in the exponent that keeps enough of these particles effective."""
+    """Return the largest rise in the exponent that keeps enough particles effective, by bisecting its log."""
     below_best, low, high = log_ratios - log_ratios.max(), -100.0, 0.1
     for _ in range(16):
         middle = 0.5 * (low + high)
