@@ -107,12 +107,12 @@ def with_tempering(explorer: Explorer, initialisation: Initialisation, mass: Mas
     allowed = costs.TEMPERING_WORK * (_MORE_FOR_DISTANT if len(mass.distant) else len(mass.places) > 1)
     if has_one_mode(target, initialisation) or mass.funnel or work > allowed:
         return mass
-    if not (particles := temper(explorer, _prior_like(explorer, initialisation), _PARTICLES)):
+    if not (particles := temper(explorer, prior_like(explorer, initialisation), _PARTICLES)):
         return mass
     return replace(mass, particles=particles, distant=np.vstack([mass.distant, particles.points]))
 
 
-def _prior_like(explorer: Explorer, initialisation: Initialisation) -> Product:
+def prior_like(explorer: Explorer, initialisation: Initialisation) -> Product:
     """Return a product with the prior's place and spread. A function's spread is only a guess."""
     is_guessed = explorer.workers.target.prior.quantiles is None
     centres = initialisation.centre[:, None]
