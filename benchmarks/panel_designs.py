@@ -173,7 +173,13 @@ PREDICTIONS = {
     "the same, with very unequal variances": predictions(50, 6, BOTH, spread=1.5, clusters="firm"),
     "the same, with a binary response": predictions(50, 6, BOTH, "binary", clusters="firm"),
     "the same, with an autocorrelation of 0.5": predictions(50, 6, BOTH, persistence=0.5, clusters="firm"),
+    "the same, with an autocorrelation of 0.8": predictions(50, 6, BOTH, persistence=0.8, clusters="firm"),
     "the same, with counts": predictions(50, 6, BOTH, "poisson", clusters="firm"),
+    "10 firms, 4 years, clustered by firm": predictions(10, 4, BOTH, clusters="firm"),
+    "10 firms, 20 years, with an autocorrelation of 0.7": predictions(
+        10, 20, BOTH, persistence=0.7, clusters="firm"
+    ),
+    "4 firms, 20 years, clustered by firm": predictions(4, 20, BOTH, clusters="firm"),
     "years alone, clustered by 10 states": predictions(50, 6, "y ~ x | year", shared=0.5, clusters="state"),
     "200 workers who move among 25 firms": predictions(200, 4, "y ~ x | worker + firm", clusters="worker"),
 }

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import bayesel as bel
 
@@ -342,6 +342,17 @@ def test_a_levels_error_follows_its_own_variance_and_the_clusters_that_it_reache
     table = pd.DataFrame({"y": y, "x": rng.normal(size=2400), "year": year, "state": firm // 10})
     drawn = predictions_at_the_estimate(bel.glm("y ~ x | year", table, clusters="state"), table[::600])
     np.testing.assert_allclose(drawn.std(axis=0), table[::10].groupby("year").y.sem(), rtol=0.1)
+
+
+@pytest.mark.parametrize(("firms", "years"), [(400, 6), (40, 60)])
+def test_errors_that_persist_within_a_cluster_widen_its_prediction(firms, years):
+    rng, (firm, year) = np.random.default_rng(0), np.divmod(np.arange(2400), years)
+    covariance = linalg.toeplitz(0.5 ** np.arange(years))
+    y = rng.multivariate_normal(np.zeros(years), covariance, firms, method="cholesky").ravel()
+    table = pd.DataFrame({"y": y, "x": rng.normal(size=2400), "firm": firm, "year": year})
+    drawn = predictions_at_the_estimate(bel.glm("y ~ x | firm + year", table, clusters="firm"), table[::41])
+    expected = covariance.mean() + (1 - covariance.mean()) / firms
+    assert drawn.std(axis=0).mean() == pytest.approx(expected**0.5, rel=0.12)
 
 
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("events", "poisson")])

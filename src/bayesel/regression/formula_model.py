@@ -204,9 +204,9 @@ class FormulaModel(Model):
             Shaped like ``draws``, with the table's rows on the last axis, or before an axis of
             categories. It is NaN in rows with a missing value or a level that was left out, and where a
             draw gives a mean outside the family's range. The draws include the error of any absorbed
-            effects, which rows of the same level share, and which is the same in every call. Where a
-            factor's levels lie within clusters, that error assumes that a level's rows are uncorrelated. One
-            vector of coefficients gives the effects' estimates alone.
+            effects, which rows of the same level share, and which is the same in every call. If the levels
+            lie within clusters, it assumes that their fitted rows are a first-order autoregression, in the
+            table's order. One vector of coefficients gives the effects' estimates alone.
         """
         theta, frame = real_array("draws", draws), as_pandas(table)
         if theta.shape[-1:] != (len(self.names),):

@@ -10,7 +10,7 @@ from bayesel.models.observations import arrange
 from bayesel.posterior.design import Design
 from bayesel.posterior.observations import Observations
 from bayesel.posterior.rows import Rows
-from bayesel.posterior.target import digest
+from bayesel.regression.added_noise import AddedNoise
 from bayesel.regression.classical import raked
 from bayesel.regression.span import Span, row_shares
 
@@ -66,9 +66,7 @@ class Population:
         variances, axes = np.linalg.eigh(joint[:size, :size])
         slopes = axes / np.maximum(variances, 1.0) @ axes.T @ joint[:size, size:]
         variances, axes = np.linalg.eigh(covariance - slopes.T @ slopes)
-        rng = np.random.default_rng(int(digest([np.ascontiguousarray(self._draws)]), 16))
-        scales = np.sqrt(degrees / rng.chisquare(degrees, (len(coordinates), 1)))
-        noise = scales * rng.standard_normal((len(covariance), len(coordinates))).T
+        noise = AddedNoise(self._draws).student(degrees, len(covariance))
         root = axes * np.sqrt(np.maximum(variances, 0.0)) @ axes.T
         return coordinates @ slopes + noise @ root
 
