@@ -13,7 +13,7 @@ from scipy import linalg
 
 from bayesel.arguments import Array
 from bayesel.models.observations import arrange
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression import degeneracy
 from bayesel.regression.design import Column
 from bayesel.regression.effect_levels import ABSORBED, CARRIED_ERROR, EffectFit, FittedEffects, Levels
@@ -27,7 +27,6 @@ from bayesel.regression.model_frame import ModelFrame
 from bayesel.regression.regression_data import RegressionData
 from bayesel.regression.responses import check_response
 from bayesel.regression.span import Span, quoted_names, row_shares
-from bayesel.regression.transforms import Mask
 from bayesel.regression.working_regression import WorkingRegression
 
 

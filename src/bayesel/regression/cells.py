@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesel.arguments import Array
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.design import Column, DesignSpec, Values
-from bayesel.regression.transforms import Mask, parts_of
+from bayesel.regression.transforms import parts_of
 
 _MOST_NAMED = 8
 _FIRST_ROWS = 100  # These show at once that most columns have more than two values.

@@ -11,11 +11,11 @@ from bayesel.arguments import Array, real_array
 from bayesel.functions.data import require_aligned
 from bayesel.likelihood.matrix import checked_counts
 from bayesel.models.observations import LABEL_OPTIONS, RowOptions, checked_subset
-from bayesel.posterior.rows import Integers, checked_weights
+from bayesel.posterior.rows import Integers, Mask, checked_weights
 from bayesel.regression.design import Gaps, States, Values, column_gaps, evaluate, without
 from bayesel.regression.expressions import Expression
 from bayesel.regression.table import Table, floats, present
-from bayesel.regression.transforms import Mask, Sample
+from bayesel.regression.transforms import Sample
 from bayesel.tables.columns import as_pandas, refuse_numbers_as_text
 
 

@@ -6,10 +6,9 @@ import numpy as np
 from scipy import linalg
 
 from bayesel.arguments import Array
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.regression_data import RegressionData
 from bayesel.regression.span import ROUNDING, Span, quoted_names
-from bayesel.regression.transforms import Mask
 
 _CONSEQUENCE = "so the empirical likelihood is zero almost everywhere"
 _REMEDY = "Merge rare levels, remove the term, or leave out"

@@ -18,11 +18,11 @@ from formulaic.parser.types import Factor, Term
 from bayesel.arguments import Array
 from bayesel.likelihood.dual import MAX_MOMENTS, aligned_empty
 from bayesel.limits import in_units, require_memory
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.expressions import Expression
 from bayesel.regression.parsing import Terms, expressions_in
 from bayesel.regression.table import Table, present
-from bayesel.regression.transforms import Mask, Sample, Transforms, map_columns, parts_of
+from bayesel.regression.transforms import Sample, Transforms, map_columns, parts_of
 
 _CHUNK_ENTRIES = 2**19  # 4 MB, beside which a call of formulaic costs little
 

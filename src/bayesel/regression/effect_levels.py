@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesel.arguments import Array
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.design import Values, level_codes
 from bayesel.regression.effects import Effects
 from bayesel.regression.expressions import Expression
 from bayesel.regression.parsing import EffectTerms, expressions_in
-from bayesel.regression.transforms import Mask, parts_of
+from bayesel.regression.transforms import parts_of
 from bayesel.wording import counted
 
 # A demeaned column is zero if it is below this share of its spread, which is well above the solver's error.

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesel.arguments import Array
 from bayesel.models.observations import RowOptions
+from bayesel.posterior.rows import Mask
 from bayesel.regression.complete_rows import CompleteRows
 from bayesel.regression.design import labels_in
 from bayesel.regression.effect_levels import Levels, is_nested
@@ -15,7 +16,6 @@ from bayesel.regression.effects import Effects
 from bayesel.regression.expressions import Expression
 from bayesel.regression.families import Family
 from bayesel.regression.parsing import EffectTerms, Terms, expressions_in, written
-from bayesel.regression.transforms import Mask
 from bayesel.wording import counted
 
 

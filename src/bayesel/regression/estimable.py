@@ -8,14 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.models.observations import arrange
 from bayesel.parallel.blas import one_blas_thread
 from bayesel.regression import omission_notes
 from bayesel.regression.cells import FactorCells
 from bayesel.regression.degeneracy import Collinear, DegenerateRows, SeparatedRows, collinearity
 from bayesel.regression.design import Column
 from bayesel.regression.model_frame import ModelFrame, Reader
-from bayesel.regression.span import ROUNDING, Span, row_shares
+from bayesel.regression.span import ROUNDING, Span, unmerged_shares
 from bayesel.wording import counted
 
 Checked = TypeVar("Checked")
@@ -127,8 +126,7 @@ def _outcome(check: Callable[[ModelFrame], Checked], data: ModelFrame) -> Checke
 
 
 def _shares(data: ModelFrame) -> Array:
-    count = len(data.rows.positions)
-    return row_shares(arrange(count, data.rows.options).rows, count)
+    return unmerged_shares(data.rows.options, len(data.rows.positions))
 
 
 def _is_of_sparse_levels(fault: DegenerateRows, data: ModelFrame, cells: FactorCells) -> bool:

@@ -105,7 +105,7 @@ class GeneralisedLinearModel(FormulaModel):
         super().check_estimate(data, equations)
         if _NO_ROOT in equations.notes:
             return
-        index = equations.estimate @ data.design + (data.offset if data.offset.size else 0.0)
+        index = equations.estimate @ data.design + data.offset_or_zero
         degeneracy.refuse_exact_fit(
             data, self._family_of(data).fits_exactly(data.response, index, data.shares)
         )
@@ -128,17 +128,20 @@ class GeneralisedLinearModel(FormulaModel):
     def evaluator(self, unconstrained: bool = False, prior: Prior | None = None) -> Evaluator:
         if (sums := self._current_sums) is None:
             return super().evaluator(unconstrained, prior)
-        return self.replacing(source=sums, observations=sums.observations).evaluator(unconstrained, prior)
+        summed = self.replacing(source=sums.sums, observations=sums.observations)
+        return summed.evaluator(unconstrained, prior)
 
     @property
     def work(self) -> int:
-        return self._current_sums.sums.size if self._current_sums else super().work
+        if (sums := self._current_sums) is None:
+            return super().work
+        return sums.sums.at_root.size + sums.sums.slopes.size
 
 
 def _starting_values(family: Family, data: RegressionData) -> tuple[Array, float, list[Array]]:
     """Return the null model's coefficients, the response's spread on the link's scale, and some guesses."""
     span, link = data.span, LINKS[family.link]
-    y, offset = data.response, data.offset if data.offset.size else 0.0
+    y, offset = data.response, data.offset_or_zero
     average = span.weights @ y
     if not family.bounds[0] < average < family.bounds[1] or not np.isfinite(link.index(average)):
         raise ValueError(
@@ -158,7 +161,7 @@ def _starting_values(family: Family, data: RegressionData) -> tuple[Array, float
 def _solve(
     family: Family, data: RegressionData, source: IndexSource, guesses: list[Array], tolerance: float
 ) -> tuple[Array, bool]:
-    span, offset = data.span, data.offset if data.offset.size else 0.0
+    span, offset = data.span, data.offset_or_zero
     valid = (g for g in guesses if np.isfinite(source.residuals_at(g @ span.matrix + offset)[0]).all())
     start = next(valid, guesses[0])
     theta, converged = newton(span, source.residuals_at, offset, start, tolerance, _USUAL_STEPS)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.effect_levels import EffectFit, crossed
 from bayesel.regression.effects import Effects
 from bayesel.regression.families import LINKS, Family
@@ -11,7 +11,6 @@ from bayesel.regression.index_source import residuals_at
 from bayesel.regression.model_frame import ModelFrame
 from bayesel.regression.regression_data import RegressionData
 from bayesel.regression.span import Span
-from bayesel.regression.transforms import Mask
 from bayesel.regression.working_regression import WorkingRegression
 
 # In these two the effects' errors cancel from the coefficients' equations, however small the levels.

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesel.arguments import Array
 from bayesel.models.observations import ModelKeywords, RowOptions
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.cells import FactorCells
 from bayesel.regression.complete_rows import CompleteRows, by_row, complete_rows, numbers_by_row
 from bayesel.regression.design import Column, DesignSpec, in_order, labels_in, numeric
@@ -32,7 +32,7 @@ from bayesel.regression.parsing import (
 )
 from bayesel.regression.prediction import PredictionSpec, row_checks_of
 from bayesel.regression.table import Table, with_text_names
-from bayesel.regression.transforms import Mask, parts_of
+from bayesel.regression.transforms import parts_of
 from bayesel.tables.columns import as_pandas
 
 

@@ -36,9 +36,8 @@ def check_lags(
     if clusters is None:
         return
     terms = absorbed.levels.terms if absorbed else ()
-    others = list(
-        zip(factors, ([name for each in term for name in each.columns] for term in terms), strict=True)
-    )
+    columns_of_terms = [[name for expression in term for name in expression.columns] for term in terms]
+    others = list(zip(factors, columns_of_terms, strict=True))
     if "second_clusters" in columns:
         others.append((columns["second_clusters"], [names.get("second_clusters", "")]))
     are_periods = _is_time([names.get("clusters", "")], frame)

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayesel.arguments import Array
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.design import DesignSpec, States, column_gaps, evaluate, numeric, without
 from bayesel.regression.effect_levels import FittedEffects
 from bayesel.regression.expressions import Expression
 from bayesel.regression.row_independence import RowCheck
 from bayesel.regression.span import Dependences
 from bayesel.regression.table import Table, with_text_names
-from bayesel.regression.transforms import Mask, Sample, parts_of
+from bayesel.regression.transforms import Sample, parts_of
 
 
 @dataclass(frozen=True)

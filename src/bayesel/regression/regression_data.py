@@ -57,6 +57,10 @@ class RegressionData:
         return self.variables.get("offset", np.zeros(0))
 
     @property
+    def offset_or_zero(self) -> Array | float:
+        return self.variables.get("offset", 0.0)
+
+    @property
     def counts(self) -> Array:
         """How often each row occurs, which its survey weight does not change."""
         counts = self.frame.rows.options.columns.get("counts", np.ones(len(self.frame.rows.positions)))

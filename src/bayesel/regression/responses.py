@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.posterior.rows import Integers
+from bayesel.posterior.rows import Integers, Mask
 from bayesel.regression.families import Family
 from bayesel.regression.model_frame import ModelFrame
 from bayesel.regression.regression_data import RegressionData
-from bayesel.regression.transforms import Mask
 
 _MOST_CATEGORIES = 100  # Each has a moment in every row, and more are surely a measurement.
 _ROUNDING = 1e-6  # of a whole number that was stored in single precision

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
+from bayesel.posterior.rows import Mask
 from bayesel.regression.cells import FactorCells
 from bayesel.regression.degeneracy import DegenerateRows
 from bayesel.regression.regression_data import RegressionData
 from bayesel.regression.span import Span, quoted_names
-from bayesel.regression.transforms import Mask
 
 _SLACK = 1e-7  # the linear program's own tolerance
 _SEPARATED = 1e-4  # a margin well beyond that

@@ -15,7 +15,7 @@ from bayesel.regression.families import Family
 from bayesel.regression.formula_model import FormulaModel
 from bayesel.regression.index_source import IndexSource, aligned
 from bayesel.regression.iv import InstrumentedModel
-from bayesel.regression.span import Span, row_shares
+from bayesel.regression.span import Span, unmerged_shares
 
 
 def on_shared_moments(models: Iterable[Model]) -> list[Model]:
@@ -114,7 +114,7 @@ def _union(models: Sequence[FormulaModel], sources: Sequence[IndexSource]) -> tu
                 columns.append(column)
                 names.append(name)
     count = sources[0].rows
-    shares = row_shares(arrange(count, models[0].row_options).rows, count)
+    shares = unmerged_shares(models[0].row_options, count)
     kept = Span(np.array(columns), shares).independent_columns()
     require_room(len(kept), count)
     return aligned(np.array([columns[j] for j in kept])), [names[j] for j in kept]

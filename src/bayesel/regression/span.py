@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from bayesel.arguments import Array
-from bayesel.posterior.rows import Integers, Rows
+from bayesel.models.observations import RowOptions, arrange
+from bayesel.posterior.rows import Integers, Mask, Rows
 from bayesel.wording import listed
 
 # A column is dependent when what is left of it is this small a part of the terms that cancelled.
@@ -40,6 +40,11 @@ def row_shares(rows: Rows, count: int) -> Array:
     return shares / shares.sum()
 
 
+def unmerged_shares(options: RowOptions, count: int) -> Array:
+    """Return the same for a table's rows, before any equal ones are merged."""
+    return row_shares(arrange(count, options).rows, count)
+
+
 @dataclass(frozen=True)
 class Dependences:
     """For each dependent column, a combination of it and the independent ones that is zero in a span."""
@@ -49,7 +54,7 @@ class Dependences:
     combinations: Array  # one a row
     sizes: Array  # of the dependent columns
 
-    def hold_in(self, rows: Array) -> NDArray[np.bool_]:
+    def hold_in(self, rows: Array) -> Mask:
         """Return which rows of a (rows, columns) matrix make every combination zero too."""
         scales = np.abs(rows) @ np.abs(self.combinations.T) + self.sizes
         return (np.abs(rows @ self.combinations.T) <= 10 * ROUNDING * scales).all(axis=1)

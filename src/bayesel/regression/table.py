@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesel.regression.transforms import Mask
+from bayesel.posterior.rows import Mask
 from bayesel.tables.columns import as_pandas, is_text, require_column
 
 _NUMBERS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}

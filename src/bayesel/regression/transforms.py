@@ -10,13 +10,11 @@ import numpy as np
 import pandas as pd
 from formulaic import FactorValues
 from formulaic.transforms import TRANSFORMS, C, hashed, stateful_transform
-from numpy.typing import NDArray
 
 from bayesel.arguments import Array
 from bayesel.likelihood.dual import MAX_MOMENTS
 from bayesel.limits import in_units, require_memory
-
-Mask = NDArray[np.bool_]
+from bayesel.posterior.rows import Mask
 
 _RESCALINGS, _SPLINES = ("center", "scale", "standardize", "poly"), ("bs", "cc", "cr", "cs")
 _MOST_REPEATED_ROWS = 2_000_000  # A systematic sample of this size fixes a mean or knot well enough.

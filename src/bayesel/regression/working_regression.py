@@ -6,12 +6,12 @@ import numpy as np
 from scipy import linalg
 
 from bayesel.arguments import Array
+from bayesel.posterior.rows import Mask
 from bayesel.regression.degeneracy import SeparatedRows
 from bayesel.regression.effects import Demeaned, Effects
 from bayesel.regression.families import LINKS, Family
 from bayesel.regression.index_source import residuals_at
 from bayesel.regression.model_frame import ModelFrame
-from bayesel.regression.transforms import Mask
 
 _TOLERANCE = 1e-5  # of a step in the linear predictor. With a canonical link its square is left.
 _MOST_STEPS = 200  # Separated rows take about 25, and a link that is not canonical converges only linearly.
