@@ -1,4 +1,4 @@
-"""The other tables of docs/coverage.md: row options, tied quantiles, the size of tests, and false alarms.
+"""The other tables of docs/coverage.md: row options, variances, ties, the size of tests, and false alarms.
 
 python benchmarks/error_rates.py [replicates] [pattern for the names of the studies]
 """
@@ -16,6 +16,12 @@ import bayesel as bel
 
 RATINGS = stats.rv_discrete(values=([1, 2, 3, 4, 5], [0.08, 0.12, 0.4, 0.28, 0.12]))
 CLOSE_RATINGS = stats.rv_discrete(values=([1, 2, 3, 4, 5], [0.1, 0.16, 0.26, 0.3, 0.18]))
+SHAPES = {
+    "normal": stats.norm(),
+    "exponential": stats.expon(),
+    "t(5)": stats.t(5),
+    "lognormal(0.5)": stats.lognorm(0.5),
+}
 MODEL_PROBLEMS = re.compile("contradict|below its maximum|solve the equations|Fewer than two|too weak")
 
 
@@ -62,6 +68,29 @@ def instrumented(rng, strength, instruments=1, endogenous=1, clusters=None, n=40
         f"{' + '.join(columns(z, 'z'))} + {controls}",
     )
     return covers(bel.iv(formula, table, listed, clusters=group if clusters else None), "x1", 1.0, rng)
+
+
+def control(rng, strength, prior_sd=None, n=200):
+    """A control that is unrelated to a strongly endogenous regressor, whose slope may have a true prior."""
+    z, w, confounder, noise = rng.normal(size=(4, n))
+    x, slope = z * np.sqrt(strength / n) + confounder, rng.normal(1, prior_sd or 0)
+    table = {"x": x, "z": z, "w": w, "y": slope * x + w + 0.95 * confounder + 0.31 * noise}
+    prior = {"x": stats.norm(1, prior_sd)} if prior_sd else None
+    return covers(bel.iv("y ~ x + w", table, "z + w", prior=prior), "w", 1.0, rng)
+
+
+def variance(distribution, n, rng):
+    x = distribution.rvs(n, random_state=rng)
+    return covers(bel.mean(x, variances=True), "variance", distribution.var(), rng)
+
+
+def bonett(distribution, n, rng):
+    """Bonett's (2006) interval for a variance, on the same data."""
+    x, z = distribution.rvs(n, random_state=rng), stats.norm.ppf(0.975)
+    kurtosis = np.mean((x - stats.trim_mean(x, 0.5 / np.sqrt(n - 4))) ** 4) / x.var() ** 2
+    factor = n / (n - z)
+    error = factor * np.sqrt((kurtosis - (n - 3) / n) / (n - 1))
+    return abs(np.log(factor * x.var(ddof=1) / distribution.var())) <= z * error
 
 
 def tied_quantile(distributions, n, quantile, rng):
@@ -121,6 +150,15 @@ STUDIES = {
     "covers: iv, two regressors, F 10": partial(instrumented, strength=10, instruments=3, endogenous=2),
     "covers: iv, 10 instruments, F 3": partial(instrumented, strength=2, instruments=10),
     "covers: iv, 20 clusters": partial(instrumented, strength=10, clusters=20),
+    "covers: iv, a control, F 2": partial(control, strength=1),
+    "covers: iv, a control, F 10": partial(control, strength=9),
+    "covers: iv, a control, F 2, a prior on the slope": partial(control, strength=1, prior_sd=0.2),
+    **{
+        f"{study.__name__}: {name}, n {n}": partial(study, distribution, n)
+        for name, distribution in SHAPES.items()
+        for n in (20, 50, 200)
+        for study in (variance, bonett)
+    },
     "tied: median of 500 ratings": partial(tied_quantile, [RATINGS], 500, 0.5),
     "tied: median of 100 ratings, 52% at most 3": partial(tied_quantile, [CLOSE_RATINGS], 100, 0.5),
     "tied: 0.9 quantile of 50 counts": partial(tied_quantile, [stats.nbinom(2, 0.3)], 50, 0.9),

@@ -144,6 +144,17 @@ def test_the_first_stage_statistic_is_that_of_a_robust_regression(clusters):
     )
 
 
+@pytest.mark.parametrize("slope", [-2.0, 1.0, 6.0])
+@pytest.mark.filterwarnings("ignore:The instruments are too weak", "ignore:The draws lie where")
+def test_given_the_slope_a_control_has_the_error_of_least_squares(slope):
+    table = simulated(6, strength=0.05)
+    model = bel.iv("y ~ x + w0 + w1", table, "z1 + w0 + w1", prior={"x": stats.norm(slope, 1e-3)})
+    design = np.c_[np.ones(500), table["w0"], table["w1"]]
+    squares = np.linalg.lstsq(design, table["y"] - slope * table["x"])[1]
+    error = np.sqrt(squares[0] / 497 * np.linalg.inv(design.T @ design)[2, 2])
+    assert bel.sample(model, seed=1)["w1"].std() == pytest.approx(error, rel=0.15)
+
+
 def test_default_priors_do_not_widen_as_the_instruments_weaken():
     table = simulated(5)
     assert bel.iv("y ~ x", table, "z1").priors == bel.iv("y ~ x", table, "z3").priors

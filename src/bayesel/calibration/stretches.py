@@ -4,16 +4,25 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from bayesel.arguments import Array
 from bayesel.calibration.assessment import CONFIDENCE, Assessment, student_ratio, unbounded_problem
 from bayesel.calibration.axes import symmetric_root
 from bayesel.calibration.maximum import DISTANT, Maximum
 from bayesel.calibration.unit_moments import ROOT
-from bayesel.calibration.weak import growth, log_cauchy, typical_coordinates, weak_axes, weakest_direction
+from bayesel.calibration.weak import (
+    growth,
+    log_cauchy,
+    mean_log_growth,
+    typical_coordinates,
+    weak_axes,
+    weakest_direction,
+)
 from bayesel.likelihood.empirical import LOGARITHMIC
+from bayesel.optimize.starts import prior_region
 from bayesel.posterior.calibrated_term import BoxCox, Calibration, Stretch, WeakAxes
+from bayesel.posterior.evaluator import prior_evaluator
 from bayesel.posterior.prior import flat_prior
 from bayesel.profiles.objective import FAR
 from bayesel.wording import listed
@@ -102,8 +111,10 @@ def partialled(assessment: Assessment) -> Calibration:
     """Keep the likelihood's whole shape in the weak parameters, and make the others Student's t."""
     model = assessment.maximum.model
     weak = weak_axes(assessment.jackknife, assessment.axes.directions, assessment.weak, model.source.moments)
-    stretch = _weak_stretch(assessment, weak)
-    names, height = [assessment.names[j] for j in assessment.weak], -0.5 * assessment.optimum.misfit
+    widening, names = _widening(assessment, weak), [assessment.names[j] for j in assessment.weak]
+    stretch = _weak_stretch(assessment, weak, widening)
+    # The others' volume is kept, so that the weak parameters' own likelihood owes nothing to the prior.
+    height = -0.5 * assessment.optimum.misfit - (len(model.names) - len(names)) * math.log(widening)
     calibration = Calibration(
         f"{assessment.title}, with the other parameters partialled out for {listed(names)}",
         replace(assessment.optimum, height=height),
@@ -124,13 +135,34 @@ def partialled(assessment: Assessment) -> Calibration:
     return replace(calibration, offset=offset, problems=problems)
 
 
-def _weak_stretch(assessment: Assessment, weak: WeakAxes) -> Stretch:
+def _widening(assessment: Assessment, weak: WeakAxes) -> float:
+    """Return the moments' size over the posterior, as a multiple of that at the likelihood's own mode.
+
+    The other parameters' errors are in proportion to it, and a prior can hold the weak ones where it is far
+    greater. To let those errors vary from draw to draw would make a funnel, which is slow to sample.
+    """
+    model, mode, chosen = assessment.maximum.model, assessment.maximum.mode, assessment.weak
+    directions = (mode.factor @ assessment.axes.directions)[chosen, : len(chosen)]
+    prior, centre = prior_evaluator(model.prior), prior_region(model)[0]
+
+    def log_prior(coordinates: Array) -> Array:
+        points = np.tile(centre, (len(coordinates), 1))
+        points[:, chosen] = mode.point[chosen] + coordinates @ directions.T
+        return prior.tolerant_values(points)
+
+    mean = mean_log_growth(
+        weak, log_prior, linalg.solve_triangular(directions, (centre - mode.point)[chosen], lower=True)
+    )
+    return math.sqrt(math.exp(mean) / growth(weak, typical_coordinates(weak)))
+
+
+def _weak_stretch(assessment: Assessment, weak: WeakAxes, widening: float) -> Stretch:
     axes, mode, model = assessment.axes, assessment.maximum.mode, assessment.maximum.model
     count, directions = len(assessment.weak), mode.factor @ axes.directions
     is_weak, typical = np.arange(mode.point.size) < count, typical_coordinates(weak)
     # Errors are in proportion to the moments' size, which is taken where the mass is.
     shrinkage = math.sqrt(growth(weak, typical) / growth(weak, 0 * typical))
-    scales = np.where(is_weak, 1.0, shrinkage * _student_scales(assessment))
+    scales = np.where(is_weak, 1.0, shrinkage * widening * _student_scales(assessment))
     moments = len(weak.projection) + len(model.observations.known)
     return Stretch(
         scales=assessment.scales,

@@ -4,17 +4,21 @@ The room for the other parameters grows along that plateau, and would draw the p
 they are partialled out of the moments, which leaves the Anderson-Rubin form of the likelihood.
 """
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from bayesel.arguments import Array
 from bayesel.calibration.axes import uncorrelated
 from bayesel.calibration.jackknife import Jackknife, Uncertainty
 from bayesel.calibration.maximum import DISTANT, Maximum
 from bayesel.posterior.calibrated_term import WeakAxes
+from bayesel.samplers.mixture import Mixture
 
 # An equation within this share of a straight line, far out, has a plateau like that of linear moments.
 _NEARLY_LINEAR = 0.02
+_DRAWS, _NEARLY_NORMAL = 1000, 10.0  # They give the others' spread to about 1%, or 3% along a plateau.
 
 
 def weak_parameters(maximum: Maximum, jackknife: Jackknife, marginal: Uncertainty) -> list[int]:
@@ -79,9 +83,27 @@ def typical_coordinates(axes: WeakAxes) -> Array:
     """Return roughly the mode. With a very weak instrument the estimate, at zero, is far from any mass."""
     reach = np.linalg.norm(axes.cauchy_inverse_root @ axes.cauchy_centre) + 1e-300
     path = np.outer(1 - np.tan(np.linspace(0, np.arctan(reach), 100)) / reach, axes.cauchy_centre)
-    growths = growth(axes, path)
-    misfits = np.square(path).sum(axis=1) * growths[-1] / growths
-    return path[np.argmin(misfits + (path.shape[1] + 1) * np.log(growths))]
+    return path[np.argmax(_rough_log_likelihood(axes, path))]
+
+
+def mean_log_growth(axes: WeakAxes, log_prior: Callable[[Array], Array], prior_centre: Array) -> float:
+    """Return its rough posterior mean, by importance sampling near the estimate and from the Cauchy."""
+    count, rng = len(axes.parameters), np.random.default_rng(0)
+    centres = np.array([np.zeros(count), axes.cauchy_centre])
+    roots = np.array([np.eye(count), np.linalg.inv(axes.cauchy_inverse_root)])
+    proposal = Mixture(np.full(2, 0.5), centres, roots, np.array([_NEARLY_NORMAL, 1.0]))
+    # A narrow prior may hold none of the draws.
+    points = np.vstack([proposal.draw(_DRAWS, rng), prior_centre])
+    log_weights = _rough_log_likelihood(axes, points) + log_prior(points) - proposal.log_density(points)
+    if not np.isfinite(log_weights.max()):
+        return float(np.log(growth(axes, typical_coordinates(axes))))
+    return float(special.softmax(log_weights) @ np.log(growth(axes, points)))
+
+
+def _rough_log_likelihood(axes: WeakAxes, coordinates: Array) -> Array:
+    """Anderson and Rubin's statistic is about the squared distance over the moments' growth."""
+    growths = growth(axes, coordinates) / growth(axes, np.zeros(len(axes.parameters)))
+    return log_cauchy(axes, coordinates) - 0.5 * np.square(coordinates).sum(axis=1) / growths
 
 
 def weakest_direction(axes: WeakAxes) -> Array:
