@@ -86,11 +86,15 @@ def _gap_ratio(model: _Ordinal, cutpoints: Vector, k: int) -> float:
 
 
 @kernel
-def _gap_scores(model: _Ordinal, k: int, factor: float, out: Vector) -> None:
-    """Set ``out`` to a multiple of each row's score in a move of cutpoint k and all those above it."""
+def _gap_scores(model: _Ordinal, k: int, own: float, following: float, out: Vector) -> None:
+    """Set ``out`` to a multiple of each row's score in the gap below cutpoint k, less one of the next gap's.
+
+    A gap's score is that of a move of all the cutpoints above it.
+    """
     codes, rises, falls = model.codes, model.rises, model.falls
     for i in range(out.size):
-        out[i] = factor * ((codes[i] >= k) * rises[i] - (codes[i] > k) * falls[i])
+        on_rise = own * (codes[i] >= k) - following * (codes[i] > k)
+        out[i] = on_rise * rises[i] - (own * (codes[i] > k) - following * (codes[i] > k + 1)) * falls[i]
 
 
 @routine
@@ -118,9 +122,8 @@ def _fill(model: _Ordinal) -> None:
         for i in range(index.size):
             out[i] = column[i] * index[i]
     for k in range(cutpoints.size):
-        _gap_scores(model, k, _gap_ratio(model, cutpoints, k), row_of(values, count + k))
-        if k:
-            add_scaled(-1.0, row_of(values, count + k), row_of(values, count + k - 1))
+        following = _gap_ratio(model, cutpoints, k + 1) if k + 1 < cutpoints.size else 0.0
+        _gap_scores(model, k, _gap_ratio(model, cutpoints, k), following, row_of(values, count + k))
     buffers.is_impossible |= not is_valid
 
 
@@ -153,7 +156,7 @@ def _pull_back_gaps(model: _Ordinal, by_moment: Vector, weights: Vector, gradien
         by_gap_score = by_moment[k] - by_moment[k - 1]
         model.direction[k] = model.direction[k - 1] + by_gap_score * _gap_ratio(model, cutpoints, k)
         if model.estimated_gaps[k]:
-            _gap_scores(model, k, by_gap_score / model.estimated_gaps[k], model.index)
+            _gap_scores(model, k, by_gap_score / model.estimated_gaps[k], 0.0, model.index)
             by_gap = dot(weights, model.index)
             gradient[k] += by_gap
             gradient[k - 1] -= by_gap
