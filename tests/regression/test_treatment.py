@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import special, stats
 
@@ -110,6 +111,14 @@ def test_a_level_with_no_events_in_one_arm_has_a_mean_of_zero(family, empty):
     )
     assert ours.theta == pytest.approx(linear.theta, abs=1e-7)
     assert ours.standard_errors == pytest.approx(linear.standard_errors, rel=0.01)
+
+
+def test_the_treated_arm_of_a_polars_categorical_does_not_depend_on_the_first_row():
+    table = study(200).sort_values("a", ascending=False)
+    arms = pl.Series(np.where(table["a"], "treated", "control").tolist(), dtype=pl.Categorical)
+    frame = pl.DataFrame({"y": table["y"].to_numpy(), "x": table["x"].to_numpy(), "a": arms})
+    expected = bel.treatment_effect("y ~ x", table, "a").initial
+    assert bel.treatment_effect("y ~ x", frame, "a").initial == pytest.approx(expected)
 
 
 def test_a_rare_treatment_is_not_poor_overlap():

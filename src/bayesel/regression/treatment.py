@@ -18,6 +18,7 @@ from bayesel.regression.responses import check_response, plain_numbers
 from bayesel.regression.separation import refuse_separation
 from bayesel.regression.span import Span, quoted_names
 from bayesel.regression.treatment_influence import NuisanceModel, augmented, effect_moment
+from bayesel.tables.columns import with_sorted_labels
 
 # Overlap is poor when more than the first share of the rows have less than the second of an arm's usual
 # chance. With equal arms, that is a hundredth of the rows with propensities beyond 0.01 or 0.99.
@@ -58,7 +59,7 @@ def treatment_effect(
     return TreatmentModel.from_formula(
         f"{formula}, doubly robust effect of {name}, {chosen.name} outcome",
         formula,
-        table,
+        with_sorted_labels(table),
         options,
         variables={"treatment": treatment},
         family=chosen,

@@ -29,6 +29,16 @@ def as_pandas(table: Any) -> pd.DataFrame:
     return frame
 
 
+def with_sorted_labels(table: Any) -> pd.DataFrame:
+    """Like `as_pandas`, but sort the levels that Polars or Arrow hold merely in order of appearance."""
+    frame = as_pandas(table)
+    if not isinstance(table, pd.DataFrame | Mapping):
+        for name, column in frame.select_dtypes("category").items():
+            if not column.cat.ordered:
+                frame[name] = column.cat.reorder_categories(column.cat.categories.sort_values())
+    return frame
+
+
 def _converted(table: Any) -> pd.DataFrame:
     if isinstance(table, np.ndarray) and table.dtype.names:
         return pd.DataFrame(table)
