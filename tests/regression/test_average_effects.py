@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import signal, special, stats
 from support import outside_table
 
 import bayesel as bel
@@ -129,6 +129,15 @@ def test_a_populations_average_has_the_error_of_a_mean_under_the_design(table, o
     effects, errors = fit.effects(["d", "x"]), fit["d:z"].mean() * np.ravel(mean.standard_errors)
     assert effects["d"].std() == pytest.approx(errors.item(), rel=0.05)
     np.testing.assert_allclose(effects["x"], fit["x"])
+
+
+def test_a_time_series_average_has_the_error_of_its_long_run_variance():
+    rng = np.random.default_rng(0)
+    z, d = signal.lfilter([1], [1, -0.8], rng.normal(size=2000)), rng.integers(2, size=2000)
+    table = {"y": 30 * d * z + rng.normal(size=2000), "z": z, "d": d}
+    effect = near_start(bel.glm("y ~ d * z", table, blocks="auto"), 2000).effects("d")
+    error = np.ravel(bel.estimate(bel.glm("z ~ 1", table, blocks="auto")).standard_errors).item()
+    assert effect["d"].std() == pytest.approx(30 * error, rel=0.05)
 
 
 def test_a_known_mean_leaves_no_error_in_what_depends_on_it_alone(table):
