@@ -14,12 +14,14 @@ from bayesel.calibration.jackknife import Jackknife
 from bayesel.calibration.maximum import Maximum
 from bayesel.calibration.overidentification import optimum_of
 from bayesel.calibration.ranges import box_cox_scales
-from bayesel.calibration.regression_units import units_at
+from bayesel.calibration.regression_units import RegressionUnits
 from bayesel.calibration.unit_moments import UnitMoments
+from bayesel.calibration.unmixed_units import UnmixedUnits, are_mixed
 from bayesel.calibration.weak import weak_parameters
 from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.rows import Mask
+from bayesel.profiles.index_slopes import index_slopes
 from bayesel.wording import listed
 
 # Where one factor must stand for Student's t, it is the one that makes intervals of this level agree.
@@ -76,7 +78,7 @@ class Assessment:
 
     @cached_property
     def jackknife(self) -> Jackknife:
-        return Jackknife(units_at(self.maximum.objective, self.maximum.mode), self.factor)
+        return Jackknife(_units_at(self.maximum), self.factor)
 
     def _influence(self) -> Influence:
         maximum = self.maximum
@@ -233,6 +235,16 @@ class Assessment:
                 "term."
             )
         return problems
+
+
+def _units_at(maximum: Maximum) -> UnitMoments:
+    objective, mode = maximum.objective, maximum.mode
+    if slopes := index_slopes(objective.model, objective.evaluator, mode.point):
+        return RegressionUnits(objective, mode, slopes)
+    units = UnitMoments(objective, mode)
+    if maximum.model.source.has_one_root or maximum.is_linear or not are_mixed(units, mode.point.size):
+        return units
+    return UnmixedUnits(objective, mode)
 
 
 def plain_variance_ratio(model: MomentTarget) -> tuple[float, float]:

@@ -98,7 +98,9 @@ def _assessed(assessment: Assessment) -> Calibration:
     else:
         ratio = assessment.variance_ratio(list(range(count)))
         calibration = _tempered(assessment.optimum, ratio, assessment.irregularity)
-        calibration = replace(calibration, problems=_unbounded(maximum, ratio))
+        calibration = replace(
+            calibration, problems=_unbounded(maximum, ratio), least_rank=maximum.objective.rank
+        )
     # On a plateau the degrees of freedom are only a symptom.
     problems = calibration.problems or assessment.problems()
     if not maximum.is_stationary:

@@ -8,16 +8,11 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.calibration.unit_moments import UnitMatrix, UnitMoments, column_products
 from bayesel.optimize.ascent import Mode
-from bayesel.profiles.index_slopes import IndexSlopes, index_slopes
+from bayesel.profiles.index_slopes import IndexSlopes
 from bayesel.profiles.objective import Objective
 
 # Directions are taken a part at a time, so that their results take less memory than the design.
 _PARTS = 4
-
-
-def units_at(objective: Objective, mode: Mode) -> UnitMoments:
-    slopes = index_slopes(objective.model, objective.evaluator, mode.point)
-    return RegressionUnits(objective, mode, slopes) if slopes else UnitMoments(objective, mode)
 
 
 class RegressionUnits(UnitMoments):

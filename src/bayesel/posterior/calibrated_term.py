@@ -119,6 +119,7 @@ class Calibration:
     stand_in: Polynomial | Spline | None = None  # for the textbook log likelihood
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    least_rank: int = 0  # of the moments, as in `LikelihoodTerm`
     is_full_rank: bool = True  # if not, few units leave the likelihood's volume arbitrary
 
 
@@ -156,6 +157,7 @@ class _Stretched(Struct):
 def calibrated_likelihood(term: LikelihoodTerm, calibration: Calibration) -> Routine:
     """Return a stand-in for ``log_likelihood(term)``."""
     term.inverse_temperature *= calibration.power
+    term.least_rank = calibration.least_rank
     textbook = calibration.stand_in.bind(term) if calibration.stand_in else log_likelihood(term)
     tempered = _Tempered(term=term, textbook=textbook, offset=calibration.offset)
     if (stretch := calibration.stretch) is None:

@@ -11,7 +11,7 @@ from bayesel.compiled.blocks import BLOCK, combine_rows
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, routine, run
 from bayesel.compiled.struct import Matrix, Struct, Vector, segment
-from bayesel.likelihood.dual import COTANGENT, OUTSIDE_HULL, SOLVED, UNDEFINED, VALUE, Dual, aligned_empty
+from bayesel.likelihood.dual import COTANGENT, OUTSIDE_HULL, SOLVED, TOTALS, UNDEFINED, VALUE, Dual, aligned_empty
 from bayesel.likelihood.record import Likelihood
 from bayesel.likelihood.solve import new_dual, solver
 from bayesel.posterior.assembly import Assembly, assemble, disassemble
@@ -34,6 +34,8 @@ class LikelihoodTerm(Struct):
     solve: Routine
     sweep: Routine  # keeps alive what the dual borrows
     inverse_temperature: float
+    # Points with fewer independent moments are impossible: moments that vanish are met by any weights.
+    least_rank: int = 0
     task: int = VALUE  # any other is `Evaluator` asking for weights, totals or a whitening
     # The multiplier's first guess is linear in the parameters. It has no memory of earlier
     # points, so the density is a function of position alone, on any thread and after any restart.
@@ -133,6 +135,8 @@ def log_likelihood(term: LikelihoodTerm) -> None:
     dual.task = COTANGENT if call.wants_gradient else term.task
     dual.status, dual.log_ratio, dual.floor = SOLVED, 0.0, call.floor / term.inverse_temperature
     run(term.solve)
+    if dual.status == SOLVED and dual.task < TOTALS and dual.rebased and dual.rank < term.least_rank:
+        dual.status, dual.log_ratio = OUTSIDE_HULL, -math.inf
     dual.log_ratio *= term.inverse_temperature
     if call.wants_gradient and dual.status == SOLVED:
         term.buffers.terms = dual.terms
