@@ -41,8 +41,9 @@ def persistence(series: Array) -> tuple[float, float]:
     size = 2 << count.bit_length()
     correlations = np.fft.irfft(np.abs(np.fft.rfft(series, size)) ** 2, size)[1:count] / scale
     errors = np.sqrt((1 + 2 * (np.cumsum(correlations**2) - correlations**2)) / count)
-    seen = correlations[: np.argmin(correlations > _SIGNIFICANT * errors)]
-    rate = max(_unbiased(seen[1:].sum() / seen[:-1].sum(), count), first) if seen.size > 1 else first
+    # The first lag that falls short counts too, or a few equal correlations would pass for a unit root.
+    seen = correlations[: np.argmin(correlations > _SIGNIFICANT * errors) + 1]
+    rate = max(_unbiased(seen[1:].sum() / seen[:-1].sum(), count), first) if seen.size > 2 else first
     return rate, first / rate
 
 

@@ -107,6 +107,9 @@ class Search(Multistart):
         if start.value == -math.inf or self.is_known(start.point):
             return
         top, resolution = self.profiler.local_maximum(start, self.is_known), self.profiler.resolution
+        if self.peaks and isinstance(self.profiler, SmoothProfiler) and not self.is_known(top.point):
+            # Axes from a place where the moments were nearly dependent can lack a direction, and stall it.
+            top = self.profiler.local_maximum(self.start_at(top.point), self.is_known)
         best = max((peak.value for peak in self.peaks), default=-math.inf)
         if top.value < best - _DEPTH_OF_INTEREST or (
             top.value < best + resolution and self.is_known(top.point)
