@@ -8,6 +8,7 @@ Everything here is in the coordinates ``x`` of ``theta = point + factor @ x``, w
 standard error long, so that no digits are lost to the parameters' units or correlations.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -184,8 +185,12 @@ class Jackknife:
         by_design = expected**2 / (counts @ deviations.expected_squares**2 + overlap)
         variance, negative = counts @ squares, counts @ np.minimum(shares, 0) ** 2
         by_kurtosis = 2 * variance**2 / np.maximum(counts @ squares**2 - variance**2 / counts.sum(), 1e-300)
+        # A unit that alone determines the function has no residual, so the others must stand for it.
+        is_seen = np.abs(deviations.expected_squares) * math.sqrt(_LEAST_REMAINDER) < 1
         return [
-            variance * (counts @ np.abs(shares)) / expected,
+            variance
+            * (counts @ np.abs(shares))
+            / (counts @ np.abs(deviations.expected_squares * is_seen) or expected),
             *np.maximum([by_design, np.minimum(by_design, by_kurtosis)], 1.0),
             negative if negative > _LEAST_NEGATIVE_PART * (counts @ shares**2) else 0.0,
         ]

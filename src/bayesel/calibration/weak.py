@@ -29,11 +29,14 @@ def weak_parameters(maximum: Maximum, jackknife: Jackknife, marginal: Uncertaint
     # A user's moments may cancel only because of the order or the units that they are written in.
     if weaknesses.any() and source.instruments is None and not jackknife.has_negative_leverage():
         return chosen
+    known = list[int]()
     while weaknesses.any():
         weakest, *candidates = (candidates[j] for j in np.argsort(-weaknesses) if weaknesses[j])
         if _has_linear_equation(maximum, jackknife, _given(jackknife, chosen, weakest)):
             chosen.append(weakest)
-        remainders = np.array([_given(jackknife, chosen, j) for j in candidates])
+        # Even if it is not chosen, or a control that is correlated with it would inherit its weakness.
+        known.append(weakest)
+        remainders = np.array([_given(jackknife, known, j) for j in candidates])
         weaknesses = jackknife.uncertainty(remainders).weakness if candidates else np.zeros(0)
     return chosen
 

@@ -11,7 +11,16 @@ from bayesel.compiled.blocks import BLOCK, combine_rows
 from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, routine, run
 from bayesel.compiled.struct import Matrix, Struct, Vector, segment
-from bayesel.likelihood.dual import COTANGENT, OUTSIDE_HULL, SOLVED, TOTALS, UNDEFINED, VALUE, Dual, aligned_empty
+from bayesel.likelihood.dual import (
+    COTANGENT,
+    OUTSIDE_HULL,
+    SOLVED,
+    TOTALS,
+    UNDEFINED,
+    VALUE,
+    Dual,
+    aligned_empty,
+)
 from bayesel.likelihood.record import Likelihood
 from bayesel.likelihood.solve import new_dual, solver
 from bayesel.posterior.assembly import Assembly, assemble, disassemble

@@ -15,6 +15,7 @@ from bayesel.samplers.mixture import Mixture
 
 _DEFENSIVE_SHARE = 0.02  # for a Cauchy, which bounds the importance weights
 _FIRST_TRIALS, _TRIALS = 40, 260
+_TAIL = 1e-3  # the probability beyond each far point that is tried
 # If importance weights scatter less than this, and none is this large, half the draws are effective.
 _MOST_SCATTER, _MOST_WEIGHT = 0.4, 4.0
 _LEAST_START = 0.5  # the least weight, over the median, of a point that starts a chain
@@ -39,6 +40,11 @@ class StudentAxes:
         coordinates[is_defensive] = self.defensive.draw(int(is_defensive.sum()), random_state)
         return self.stretch.typical + coordinates @ self.stretch.factor.T
 
+    def tails(self) -> Array:
+        """Return a far quantile on each side of each axis."""
+        moves = (self.stretch.factor * special.stdtrit(self.degrees, _TAIL)).T
+        return self.stretch.typical + np.vstack([moves, -moves])
+
     def logpdf(self, points: Array) -> Array:
         coordinates = (points.reshape(-1, self.degrees.size) - self.stretch.typical) @ self.stretch.inverse.T
         own = self._log_constant - 0.5 * np.log1p(coordinates**2 / self.degrees) @ (self.degrees + 1)
@@ -53,13 +59,23 @@ class StudentJumps(FittedSampler, Independence):
 @np.errstate(all="ignore")
 def try_student_axes(explorer: Explorer, stretch: Stretch) -> tuple[StudentJumps, Array, float] | None:
     """Return the sampler, some starts and the scatter of the weights, or None if that is too great."""
-    proposal, evaluator, log_weights = StudentAxes(stretch), explorer.workers.evaluator, np.zeros(0)
+    proposal, log_weights = StudentAxes(stretch), np.zeros(0)
     for count in (_FIRST_TRIALS, _TRIALS):
         thetas = proposal.rvs(count, explorer.rng, share=0.0)
-        points = evaluator.to_free(thetas)
-        values = explorer.values(points) - evaluator.constrain_in_place(points.copy())
-        log_weights = np.append(log_weights, np.fmax(values - proposal.logpdf(thetas), -math.inf))
+        log_weights = np.append(log_weights, _log_weights(explorer, proposal, thetas))
         relative = np.exp(log_weights - np.median(log_weights))
         if not (relative.std() < _MOST_SCATTER and relative.max() < _MOST_WEIGHT):
             return None
-    return StudentJumps(proposal), points[relative[-_TRIALS:] > _LEAST_START], float(relative.std())
+    # So few trials seldom reach a long tail, in which a chain would stick.
+    in_tails = _log_weights(explorer, proposal, proposal.tails()) - np.median(log_weights)
+    if in_tails.max() > math.log(_MOST_WEIGHT):
+        return None
+    starts = explorer.workers.evaluator.to_free(thetas[relative[-_TRIALS:] > _LEAST_START])
+    return StudentJumps(proposal), starts, float(relative.std())
+
+
+def _log_weights(explorer: Explorer, proposal: StudentAxes, thetas: Array) -> Array:
+    evaluator = explorer.workers.evaluator
+    points = evaluator.to_free(thetas)
+    values = explorer.values(points) - evaluator.constrain_in_place(points.copy())
+    return np.fmax(values - proposal.logpdf(thetas), -math.inf)
