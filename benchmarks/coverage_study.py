@@ -86,7 +86,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=1000)
     parser.add_argument("--textbook-replicates", type=int, default=100)
-    parser.add_argument("--designs", default="^(?!design:|panel:)")
+    parser.add_argument("--designs", default="^(?!design:|panel:|nonlinear:)")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", bel.FitWarning)
     print(f"| {HEADINGS.replace('|', ' | ')} |\n|---{'|--:' * HEADINGS.count('|')}|")

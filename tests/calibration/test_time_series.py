@@ -50,6 +50,14 @@ def test_a_median_allows_for_dependence():
     assert has_note(apart.notes)
 
 
+def test_a_short_memory_is_no_unit_root():
+    """This moving average has four autocorrelations of much the same size."""
+    for seed in range(20):
+        shocks, noise = np.random.default_rng(seed).normal(size=(2, 154))
+        y = np.convolve(shocks, [2, 0.6, 0.6, 0.6, 1.2], "valid") + noise[4:]
+        assert not bel.estimate(bel.mean(y, blocks="auto")).problems
+
+
 def test_a_random_walk_is_a_problem():
     with pytest.warns(bel.FitWarning, match="too near 1 for 100 rows"):
         bel.estimate(bel.mean(autoregression(0, 100, 1.0), blocks="auto"))

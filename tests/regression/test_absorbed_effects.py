@@ -301,6 +301,16 @@ def test_a_coefficient_that_rests_on_one_unit_is_a_problem(term, clusters):
         bel.sample(bel.glm(f"y ~ w + {term} | firm + year", panel(kept=0.9), clusters=clusters), seed=1)
 
 
+def test_one_treated_cluster_takes_its_spread_from_the_others():
+    firm, year = np.divmod(np.arange(30 * 6), 6)
+    y = np.random.default_rng(0).normal(size=firm.size)
+    table = {"y": y, "treated": 1.0 * ((firm == 0) & (year > 2)), "firm": firm, "year": year}
+    with pytest.warns(bel.FitWarning, match="Fewer than two degrees"):
+        result = bel.estimate(bel.glm("y ~ treated | firm + year", table, clusters="firm"))
+    changes = y.reshape(30, 2, 3).mean(axis=2) @ [-1, 1]
+    assert result.standard_errors[0] == pytest.approx(changes[1:].std(ddof=1) * np.sqrt(30 / 29), rel=0.05)
+
+
 def test_predictions_follow_the_coefficients_and_refuse_unknown_levels():
     table = panel()
     model = bel.glm("y ~ x | firm + region:year", table)

@@ -17,9 +17,10 @@ from bayesel.calibration.ranges import box_cox_scales
 from bayesel.calibration.regression_units import RegressionUnits
 from bayesel.calibration.unit_moments import UnitMoments
 from bayesel.calibration.unmixed_units import UnmixedUnits, are_mixed
-from bayesel.calibration.weak import weak_parameters
+from bayesel.calibration.weak import has_instruments, weak_parameters
 from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.posterior.moment_target import MomentTarget
+from bayesel.posterior.noise_factor import Noise
 from bayesel.posterior.rows import Mask
 from bayesel.profiles.index_slopes import index_slopes
 from bayesel.wording import listed
@@ -66,10 +67,12 @@ class Assessment:
     def __init__(self, maximum: Maximum) -> None:
         self.optimum, self.weak, self.design = optimum_of(maximum), list[int](), None
         self.maximum, self.names, self.factor = maximum, maximum.model.names, maximum.mode.factor
-        self.textbook_covariance = np.eye(len(self.names))
+        self.textbook_covariance, self._has_instruments = np.eye(len(self.names)), False
         if maximum.is_stationary:
             self.textbook_covariance = self.jackknife.curvature_inverse
             self.marginal = self.jackknife.uncertainty(self.factor)
+            self._has_instruments = has_instruments(maximum, self.jackknife, self.marginal)
+        if self._has_instruments:
             self.weak = weak_parameters(maximum, self.jackknife, self.marginal)
         if design := maximum.model.design:
             self.design = design_variance(design, self._influence(), self.factor)
@@ -90,7 +93,7 @@ class Assessment:
             values = by_moments @ units.moments.columns(slice(None)) * units.weights
             return Influence.without_slopes(maximum.model, units, by_moments, values)
         jackknife = self.jackknife
-        if self.weak:
+        if self._has_instruments:
             values = jackknife.influences()
             return Influence.without_slopes(maximum.model, jackknife.units, jackknife.by_moments, values)
         return Influence.of(jackknife)
@@ -161,6 +164,14 @@ class Assessment:
         degrees = self.axes.uncertainty.design_degrees.min()
         return box_cox_scales(self.maximum, damping, degrees, self.marginal.variance)
 
+    @property
+    def noise(self) -> Noise | None:
+        """The moments' noise at the maximum, if they have instruments. A score's scale means nothing."""
+        if not self._has_instruments or self.jackknife.score_slope is not None:
+            return None
+        units = self.jackknife.units
+        return Noise.of(units.whitening, units.moments.columns(slice(None)), units.counts)
+
     def levels_off(self, functions: Array) -> bool:
         """Say whether any of these functions owes a fair part of its variance to the weak parameters."""
         parts = np.square(functions @ self.axes.directions)
@@ -195,7 +206,9 @@ class Assessment:
         need be more cautious than Anderson and Rubin's of all the moments, which holds at any strength.
         """
         if self.design:
-            return variance_ratios
+            # A design effect below 1 was measured at this maximum, and may not hold where other mass lies.
+            is_local = self.maximum.is_stationary and self.irregularity
+            return np.maximum(variance_ratios, 1.0) if is_local else variance_ratios
         spare, most = self.optimum.spare_moments, math.inf
         if self.weak and spare:
             critical = special.chdtri([1 + spare, 1], 1 - CONFIDENCE)
@@ -231,8 +244,8 @@ class Assessment:
         if thin := [self.names[j] for j in np.flatnonzero(self.marginal.degrees < _TOO_FEW_DEGREES)]:
             problems.append(
                 f"Fewer than two degrees of freedom support {listed(thin)}: one or two {unit} decide it, so "
-                "no interval can be trusted. Merge rare levels, transform a skewed predictor, or remove the "
-                "term."
+                f"no interval can be trusted. A treatment needs several treated and untreated {unit}. "
+                "Otherwise merge rare levels, transform a skewed predictor, or remove the term."
             )
         return problems
 

@@ -20,6 +20,7 @@ from bayesel.calibration.stretches import partialled, stretched, stretched_steps
 from bayesel.errors import EstimationError, SupportError
 from bayesel.posterior.calibrated_term import Calibration, Optimum
 from bayesel.posterior.moment_target import MomentTarget
+from bayesel.posterior.noise_factor import Noise
 
 AnyTarget = TypeVar("AnyTarget")
 AnyModel = TypeVar("AnyModel", bound=MomentTarget)
@@ -41,6 +42,8 @@ def calibrated(target: AnyTarget) -> AnyTarget:
             calibration = _assessed(Assessment(maximum))
         else:
             calibration = _plain(model, maximum)
+        if maximum and maximum.is_smooth and not calibration.stretch:
+            calibration = replace(calibration, least_rank=maximum.objective.rank)
         # Only a built-in model starts at its estimate.
         if maximum or model.source.is_defined_everywhere:
             at = (maximum.mode.point, maximum.objective.evaluator) if maximum else (model.initial,)
@@ -97,10 +100,8 @@ def _assessed(assessment: Assessment) -> Calibration:
         calibration = stretched_steps(assessment)
     else:
         ratio = assessment.variance_ratio(list(range(count)))
-        calibration = _tempered(assessment.optimum, ratio, assessment.irregularity)
-        calibration = replace(
-            calibration, problems=_unbounded(maximum, ratio), least_rank=maximum.objective.rank
-        )
+        calibration = _tempered(assessment.optimum, ratio, assessment.irregularity, assessment.noise)
+        calibration = replace(calibration, problems=_unbounded(maximum, ratio))
     # On a plateau the degrees of freedom are only a symptom.
     problems = calibration.problems or assessment.problems()
     if not maximum.is_stationary:
@@ -117,8 +118,8 @@ def _unbounded(maximum: Maximum, variance_ratio: float) -> list[str]:
     return [unbounded_problem("moments", names)] if names else []
 
 
-def _tempered(optimum: Optimum, variance_ratio: float, cause: str) -> Calibration:
+def _tempered(optimum: Optimum, variance_ratio: float, cause: str, noise: Noise | None = None) -> Calibration:
     """A power alone moves no mode, and keeps the shares of modes that are equally high."""
     power = 1 / variance_ratio
-    text = f"the power {power:.3g} alone, since {cause}"
-    return Calibration(text, replace(optimum, height=power * optimum.height), power)
+    text = f"the power {power:.3g} {'and a factor for noisy moments' if noise else 'alone'}, since {cause}"
+    return Calibration(text, replace(optimum, height=power * optimum.height), power, noise=noise)

@@ -21,15 +21,19 @@ _NEARLY_LINEAR = 0.02
 _DRAWS, _NEARLY_NORMAL = 1000, 10.0  # They give the others' spread to about 1%, or 3% along a plateau.
 
 
-def weak_parameters(maximum: Maximum, jackknife: Jackknife, marginal: Uncertainty) -> list[int]:
-    """Return them weakest first. Each is still weak once those before it are known."""
-    source, chosen = maximum.model.source, list[int]()
-    candidates = source.instrumented(maximum.mode.point.size)
-    weaknesses = marginal.weakness[candidates]
+def has_instruments(maximum: Maximum, jackknife: Jackknife, marginal: Uncertainty) -> bool:
+    """Say whether the units' slopes cancel, as they do with instruments and not in a regression."""
+    source = maximum.model.source
+    if not marginal.weakness[source.instrumented(maximum.mode.point.size)].any():
+        return False
     # A user's moments may cancel only because of the order or the units that they are written in.
-    if weaknesses.any() and source.instruments is None and not jackknife.has_negative_leverage():
-        return chosen
-    known = list[int]()
+    return source.instruments is not None or jackknife.has_negative_leverage()
+
+
+def weak_parameters(maximum: Maximum, jackknife: Jackknife, marginal: Uncertainty) -> list[int]:
+    """Return those along which the equations are linear, weakest first. Each is weak given the earlier."""
+    candidates = maximum.model.source.instrumented(maximum.mode.point.size)
+    weaknesses, chosen, known = marginal.weakness[candidates], list[int](), list[int]()
     while weaknesses.any():
         weakest, *candidates = (candidates[j] for j in np.argsort(-weaknesses) if weaknesses[j])
         if _has_linear_equation(maximum, jackknife, _given(jackknife, chosen, weakest)):

@@ -87,7 +87,9 @@ class Evaluator:
     ) -> None:
         dimension, likelihood = callbacks.call.theta.size, Routine()
         if term:
-            likelihood = calibrated_likelihood(term, calibration) if calibration else log_likelihood(term)
+            likelihood = (
+                calibrated_likelihood(term, calibration, callbacks) if calibration else log_likelihood(term)
+            )
         self.dimension, self.callbacks, self._term = dimension, callbacks, term
         self.bounds = prior.bounds
         self.is_transformed = unconstrained and bool(np.isfinite(prior.bounds).any())

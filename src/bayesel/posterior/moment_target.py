@@ -139,7 +139,8 @@ class MomentTarget(Target):
 
     @property
     def calls_python(self) -> bool:
-        return super().calls_python or (self.source.calls_python and not self.stand_in)
+        has_noise_factor = bool(self.calibration and self.calibration.noise)
+        return super().calls_python or has_noise_factor or (self.source.calls_python and not self.stand_in)
 
     @property
     def releases_gil(self) -> bool:
