@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import stats
 
@@ -144,3 +145,20 @@ def test_a_site_with_no_events_is_left_out_of_a_trial():
     fit = bel.sample(bel.glm("outcome ~ rx + site", table, "binomial"), seed=1)
     ends = np.quantile(fit["rx[T.1_indomethacin]"], [0.025, 0.975])
     assert not fit.problems and ends == pytest.approx(stats.norm(-0.696, 0.256).interval(0.95), abs=0.1)
+
+
+@pytest.mark.parametrize("family", ["binomial", "ordinal", "multinomial"])
+def test_the_order_of_a_polars_response_does_not_depend_on_the_first_row(family):
+    x = np.linspace(2, -2, 200)
+    labels = np.where(x + np.random.default_rng(0).logistic(size=200) > 0, "yes", "no")
+    assert labels[0] == "yes"
+    frame = pl.DataFrame({"x": x, "y": pl.Series(labels.tolist(), dtype=pl.Categorical)})
+    expected = bel.glm("y ~ x", {"x": x, "y": labels}, family).initial
+    assert bel.glm("y ~ x", frame, family).initial == pytest.approx(expected)
+
+
+def test_a_factors_prior_applies_to_every_level_and_category():
+    rng = np.random.default_rng(0)
+    table = {"y": rng.choice(["a", "b", "c"], 300), "f": rng.integers(3, size=300)}
+    model = bel.glm("y ~ C(f)", table, "multinomial", prior={"C(f)": stats.norm(0, 0.5)})
+    assert [text for name, text in model.priors.items() if "C(f)" in name] == ["normal(0, 0.5)"] * 4

@@ -1,5 +1,7 @@
 """Chooses the variance that suits a design."""
 
+import numpy as np
+
 from bayesel.arguments import Array
 from bayesel.calibration.clusters import OneWay, TwoWay, combined, sampling_units
 from bayesel.calibration.influence import Influence
@@ -23,6 +25,7 @@ def covariance_of_total(design: Design, values: Array) -> tuple[Array, float]:
     """
     if design.least_block is not None:
         cosines = Cosines(design, values)
-        return cosines.covariance(values), cosines.count
+        seen = np.sqrt([[cosines.share_seen(each)] for each in values])
+        return cosines.covariance(values / seen), cosines.count
     units = sampling_units(design)
     return combined([each.covariance(values) for each in units]), min(each.rank for each in units)

@@ -33,6 +33,7 @@ _DISTANT, _DISTANT_IF_LESSER = 300.0, 5.0
 _PROBES_ON_A_RAY = 0.37, 6.1
 # A log ratio this near zero is at a root, and nothing is higher.
 _AT_ROOT = -1e-9
+_GAIN_AFTER_A_STALL = 0.1  # Less is gained by creeping along a plateau.
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,8 @@ class Search(Multistart):
         top, resolution = self.profiler.local_maximum(start, self.is_known), self.profiler.resolution
         if self.peaks and isinstance(self.profiler, SmoothProfiler) and not self.is_known(top.point):
             # Axes from a place where the moments were nearly dependent can lack a direction, and stall it.
-            top = self.profiler.local_maximum(self.start_at(top.point), self.is_known)
+            again = self.profiler.local_maximum(self.start_at(top.point), self.is_known)
+            top = again if again.value > top.value + _GAIN_AFTER_A_STALL else top
         best = max((peak.value for peak in self.peaks), default=-math.inf)
         if top.value < best - _DEPTH_OF_INTEREST or (
             top.value < best + resolution and self.is_known(top.point)

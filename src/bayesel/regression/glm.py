@@ -21,6 +21,7 @@ from bayesel.regression.priors import coefficient_priors, unit_intercept
 from bayesel.regression.regression_data import RegressionData
 from bayesel.regression.responses import check_response
 from bayesel.regression.separation import refuse_separation
+from bayesel.tables.columns import with_sorted_labels
 
 # Newton's method needs fewer steps than the first unless the data are separated, or nearly so.
 _USUAL_STEPS, _MOST_STEPS = 20, 100
@@ -68,6 +69,7 @@ def glm(
     if offset is not None:
         title += f", offset {offset}" if isinstance(offset, str) else ", with an offset"
     labelled = ["response"] if chosen.name in ("binomial", *_OF_CATEGORIES) else []
+    table = with_sorted_labels(table, str(formula).partition("~")[0]) if labelled else table
     return _OF_CATEGORIES.get(chosen.name, GeneralisedLinearModel).from_formula(
         title, formula, table, options, variables={"offset": offset}, family=chosen, may_be_labels=labelled
     )

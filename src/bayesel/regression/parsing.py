@@ -21,8 +21,8 @@ SIGNS_OF_A_CONDITION = "(<=>"  # Text with none of these is a column's name, and
 # After a bar, each term is a factor or the interaction of several.
 EffectTerms = tuple[tuple[Expression, ...], ...]
 _ON_BARS = (
-    " For random effects such as (1 | group), use mixed. Absorb fixed ones as in 'y ~ x | firm + year'."
-    " Instruments are an argument of iv."
+    " For random effects such as (1 | group), use mixed, which is linear, or else give the group as clusters."
+    " Absorb fixed ones as in 'y ~ x | firm + year'. Instruments are an argument of iv."
 )
 
 

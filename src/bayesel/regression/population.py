@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesel.arguments import Array
 from bayesel.calibration.designs import covariance_of_total
-from bayesel.calibration.series import Cosines
 from bayesel.models.observations import arrange
 from bayesel.posterior.design import Design
 from bayesel.posterior.observations import Observations
@@ -59,10 +58,6 @@ class Population:
 
     def _errors(self, influences: Array) -> Array:
         """Return (draw, average) errors. A part follows the parameters, and the rest is drawn afresh."""
-        if self._design.least_block is not None:
-            # Cosines see only a share of a persistent series' long-run variance.
-            cosines = Cosines(self._design, influences)
-            influences = influences / np.sqrt([[cosines.share_seen(each)] for each in influences])
         covariance, degrees = covariance_of_total(self._design, influences)
         coordinates, on_coordinates = self._coordinates()
         size = len(on_coordinates)

@@ -13,6 +13,7 @@ from bayesel.regression.span import Span
 
 # An estimate lies within a tenth of a prior standard deviation of the prior's centre.
 _WIDTH = 10.0
+_LEVEL = re.compile(r"\[[^][]*\](?=:|$)")
 _ROUNDING = 1e-9  # of a least-squares fit to a column of ones
 
 
@@ -50,7 +51,9 @@ def chosen_prior(given: Any, names: Sequence[str], defaults: Sequence[Marginal])
     if not isinstance(given, Mapping | None):
         return given
     given = dict(given or {})
-    terms = [re.sub(r"\[[^][]*\](?=:|$)", "", name) for name in names]
+    # A multinomial coefficient has a second bracket, for its category.
+    terms = [_LEVEL.sub("", name) for name in names]
+    terms = [term if term in given else _LEVEL.sub("", term) for term in terms]
     by_term = {
         name: given.get(term, default) for name, term, default in zip(names, terms, defaults, strict=True)
     }

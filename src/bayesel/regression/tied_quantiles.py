@@ -180,5 +180,6 @@ def _refuse_ties_on_fit(source: IndexSource, shares: Array, count: float) -> Non
         raise ValueError(
             f"about {tied / count:.0%} of the rows are tied on the fitted quantile, so its equations have no "
             "solution and intervals would miss. Tied responses can be fitted in one sample or by groups, "
-            "with a coefficient for each, as in 'y ~ a * b'. Otherwise model the mean with glm"
+            "with a coefficient for each, as in 'y ~ a * b'. Otherwise model the mean with glm or, for "
+            "whole numbers, add uniform noise from -0.5 to 0.5 to the response"
         )

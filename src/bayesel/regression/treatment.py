@@ -59,7 +59,7 @@ def treatment_effect(
     return TreatmentModel.from_formula(
         f"{formula}, doubly robust effect of {name}, {chosen.name} outcome",
         formula,
-        with_sorted_labels(table),
+        with_sorted_labels(table, f"{name} {str(formula).partition('~')[0]}"),
         options,
         variables={"treatment": treatment},
         family=chosen,

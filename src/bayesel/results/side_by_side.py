@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bayesel.arguments import one_of, probability, suggestion, whole_number
-from bayesel.results.summary import ratio_text, to_precision
+from bayesel.results.summary import to_precision
 from bayesel.results.tabulated import Tabulated, absorbed_factors, unit_counts
 from bayesel.results.text_frame import TextFrame
 
@@ -105,18 +105,20 @@ def _cells(
     with np.errstate(over="ignore"):
         numbers = np.exp(numbers) if exponentiate else numbers
     cells = {
-        name: form.format(*(_text(number, spread, exponentiate, decimals) for number in row))
+        name: form.format(*(_text(number, row[0], spread, exponentiate, decimals) for number in row))
         for name, row, spread in zip(own, numbers.tolist(), spreads.tolist(), strict=True)
     }
     return [cells.get(name, "") for name in names]
 
 
-def _text(number: float, spread: float, is_ratio: bool, decimals: int | None) -> str:
+def _text(number: float, centre: float, spread: float, is_ratio: bool, decimals: int | None) -> str:
     if decimals is not None:
         return f"{number:z.{decimals}f}"
     if not math.isfinite(number) or not math.isfinite(spread):
         return f"{number:.3g}"
-    return (ratio_text if is_ratio else to_precision)(number, spread, _DIGITS_OF_ERROR)
+    # A ratio's ends share its decimal places, unless they are so far off as to need more or fewer.
+    scale = min(max(centre, 0.1 * number) * min(spread, 1.0), number) if is_ratio else spread
+    return to_precision(number, scale, _DIGITS_OF_ERROR)
 
 
 def _facts(result: Tabulated) -> dict[str, str]:

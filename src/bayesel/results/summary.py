@@ -136,13 +136,9 @@ def _format_cell(column: str, value: Any, spread: float, is_ratio: bool) -> str:
     if column.startswith("mcse_"):
         return to_precision(value, value, digits=2)
     if column in ("estimate", "mean", "lower", "median", "upper"):
-        return (ratio_text if is_ratio else to_precision)(value, spread, digits=3)
+        # The ends of a ratio's interval can differ by powers of ten.
+        return to_precision(value, value * min(spread, 1.0) if is_ratio else spread, digits=3)
     return to_precision(value, value, digits=3)
-
-
-def ratio_text(value: float, log_scale: float, digits: int) -> str:
-    """Write a ratio whose logarithm has this spread. The ends of its interval can differ by powers of ten."""
-    return to_precision(value, value * min(log_scale, 1.0), digits)
 
 
 def to_precision(value: float, scale: float, digits: int) -> str:

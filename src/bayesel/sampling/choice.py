@@ -54,8 +54,8 @@ def choose_sampler(explorer: Explorer, initialisation: Initialisation) -> Choice
     modes = mass.modes.by_mass
     is_one_mode = len(mass.places) == 1 and not len(mass.distant) and not mass.modes.spikes
     if stretch and not stretch.weak and is_one_mode and (tried := try_student_axes(explorer, stretch)):
-        students, starts, sd = tried
-        reason = f"In warm-up, the calibration's Student t's had importance weights with an sd of {sd:.2f}."
+        students, starts = tried
+        reason = "In warm-up, the posterior was close to Student's t."
         return Choice(students, reason, modes, starts)
     if mass.is_combinatorial and (fitted := fit_coordinates(explorer, initialisation, mass)):
         gibbs, particles = fitted

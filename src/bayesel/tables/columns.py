@@ -29,12 +29,15 @@ def as_pandas(table: Any) -> pd.DataFrame:
     return frame
 
 
-def with_sorted_labels(table: Any) -> pd.DataFrame:
-    """Like `as_pandas`, but sort the levels that Polars or Arrow hold merely in order of appearance."""
+def with_sorted_labels(table: Any, text: str) -> pd.DataFrame:
+    """Like `as_pandas`, but sort levels that Polars or Arrow hold merely in order of appearance.
+
+    That is done to the columns named in ``text``, whose order decides a sign, as a response's does.
+    """
     frame = as_pandas(table)
     if not isinstance(table, pd.DataFrame | Mapping):
         for name, column in frame.select_dtypes("category").items():
-            if not column.cat.ordered:
+            if not column.cat.ordered and str(name) in text:
                 frame[name] = column.cat.reorder_categories(column.cat.categories.sort_values())
     return frame
 

@@ -57,8 +57,8 @@ class StudentJumps(FittedSampler, Independence):
 
 
 @np.errstate(all="ignore")
-def try_student_axes(explorer: Explorer, stretch: Stretch) -> tuple[StudentJumps, Array, float] | None:
-    """Return the sampler, some starts and the scatter of the weights, or None if that is too great."""
+def try_student_axes(explorer: Explorer, stretch: Stretch) -> tuple[StudentJumps, Array] | None:
+    """Return the sampler and some starts, or None if the importance weights are too uneven."""
     proposal, log_weights = StudentAxes(stretch), np.zeros(0)
     for count in (_FIRST_TRIALS, _TRIALS):
         thetas = proposal.rvs(count, explorer.rng, share=0.0)
@@ -71,7 +71,7 @@ def try_student_axes(explorer: Explorer, stretch: Stretch) -> tuple[StudentJumps
     if in_tails.max() > math.log(_MOST_WEIGHT):
         return None
     starts = explorer.workers.evaluator.to_free(thetas[relative[-_TRIALS:] > _LEAST_START])
-    return StudentJumps(proposal), starts, float(relative.std())
+    return StudentJumps(proposal), starts
 
 
 def _log_weights(explorer: Explorer, proposal: StudentAxes, thetas: Array) -> Array:
