@@ -173,7 +173,7 @@ class Maximum:
         values = np.full(len(points), -math.inf)
         for k, point in enumerate(points):
             with suppress(*OUT_OF_DOMAIN):
-                values[k] = self.objective.evaluator.values(point[None], np.array([self._floor]))[0]
+                values[k] = self.objective.evaluator.value(point, self._floor)
         return self.mode.value - values.reshape(2, -1).max(axis=0)
 
     @property

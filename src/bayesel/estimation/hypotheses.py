@@ -158,8 +158,8 @@ class _Evaluator:
     moments = property(lambda self: self._evaluator.moments)
     outcome = property(lambda self: self._evaluator.outcome)
 
-    def value(self, point: Array) -> float:
-        return self._evaluator.value(self._inverse @ point)
+    def value(self, point: Array, floor: float = -math.inf) -> float:
+        return self._evaluator.value(self._inverse @ point, floor)
 
     def values(self, points: Array, floors: Array | None = None) -> Array:
         return self._evaluator.values(points @ self._inverse.T, floors)

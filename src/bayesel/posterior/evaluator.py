@@ -150,14 +150,15 @@ class Evaluator:
         if self._term:
             self._term.dual.tolerance = tolerance
 
-    def value(self, point: Array) -> float:
-        return self._evaluate(point, False)
+    def value(self, point: Array, floor: float = -math.inf) -> float:
+        """Return the log density. One below ``floor`` may come back as minus infinity."""
+        return self._evaluate(point, False, floor)
 
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
         return self._evaluate(point, True), self.query.gradient.copy()
 
     def values(self, points: Array, floors: Array | None = None) -> Array:
-        """Return the value at each row. One below its floor may come back as minus infinity."""
+        """Return the `value` at each row."""
         values = np.empty(len(points))
         floors = np.full(len(points), -math.inf) if floors is None else floors
         evaluate_rows(self.density, np.ascontiguousarray(points), floors, values)
@@ -244,11 +245,11 @@ class Evaluator:
         """Whether an evaluation is under way, as when moments call their own model, or was cut short."""
         return self.callbacks.is_busy or (self._term is not None and self._term.task != VALUE)
 
-    def _evaluate(self, point: Array, wants_gradient: bool) -> float:
+    def _evaluate(self, point: Array, wants_gradient: bool, floor: float = -math.inf) -> float:
         query = self.query
         query.position[:] = point
-        if query.wants_gradient != wants_gradient or query.floor > -math.inf:
-            query.wants_gradient, query.floor = wants_gradient, -math.inf
+        if query.wants_gradient != wants_gradient or query.floor != floor:
+            query.wants_gradient, query.floor = wants_gradient, floor
         self.density.evaluate()
         self.raise_failure()
         return query.value

@@ -98,10 +98,10 @@ class Search(Multistart):
     def is_known(self, point: Array) -> bool:
         return any(peak.distances(point) < self.profiler.same_maximum for peak in self.peaks)
 
-    def start_at(self, point: Array) -> Mode:
+    def start_at(self, point: Array, floor: float = -math.inf) -> Mode:
         """Far from the data, the moments change in proportion to the distance, and so must the axes."""
         stretch = max(1.0, self.objective.distance(point) / FAR_FROM_DATA)
-        return self.objective.best_of([point], stretch * self.objective.estimate.factor)
+        return self.objective.best_of([point], stretch * self.objective.estimate.factor, floor)
 
     def ascend_from(self, start: Mode) -> None:
         """Record the maximum that ``start`` leads to, if it is new and not negligible."""
@@ -150,13 +150,14 @@ class Search(Multistart):
         self.peaks.append(limit)
 
     def visit(self, start: Array) -> None:
-        first, axes = self.start_at(start), self.objective.estimate.factor
-        root = self.profiler.towards_root(replace(first, factor=axes), self.is_known)
+        floor, axes = self.peaks[0].value - _DEPTH_OF_INTEREST, self.objective.estimate.factor
         # Where the moments are fitted this badly, Gauss-Newton has lost its way, and solves are slow.
-        if root.value > 4 * self.peaks[0].value - 10 * _DEPTH_OF_INTEREST:
+        first, lost = self.start_at(start, floor), 4 * self.peaks[0].value - 10 * _DEPTH_OF_INTEREST
+        root = self.profiler.towards_root(replace(first, factor=axes), self.is_known, lost)
+        if root.value > lost:
             self.ascend_from(root)
         # Gauss-Newton sees only the nearest root, and not a maximum where the moments are merely noisy.
-        if first.value > self.peaks[0].value - _DEPTH_OF_INTEREST:
+        if first.value > floor:
             self.ascend_from(first)
 
     def look_everywhere(self, until: Callable[[list[Mode]], bool] = lambda peaks: False) -> None:

@@ -56,8 +56,8 @@ class Objective(Differentiable):
     def distance(self, point: Array) -> float:
         return float(self.estimate.distances(point))
 
-    def value(self, point: Array) -> float:
-        value = self.evaluator.value(point)
+    def value(self, point: Array, floor: float = -math.inf) -> float:
+        value = self.evaluator.value(point, floor)
         return value if value > -math.inf and self.evaluator.rank >= self.rank else -math.inf
 
     def slope(self, point: Array, value: float, axes: Array) -> Array:
@@ -85,10 +85,10 @@ class Objective(Differentiable):
         rows = factors[None] if factors.size else values
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
-    def best_of(self, points: Sequence[Array], axes: Array) -> Mode:
+    def best_of(self, points: Sequence[Array], axes: Array, floor: float = -math.inf) -> Mode:
         """Return the highest of these points, once each is brought inside the bounds."""
         inside = [np.clip(point, *self.inner_bounds) for point in points] if self.is_bounded else points
-        return max((Mode(point, self.value(point), axes) for point in inside), key=value_of)
+        return max((Mode(point, self.value(point, floor), axes) for point in inside), key=value_of)
 
 
 def value_of(mode: Mode) -> float:

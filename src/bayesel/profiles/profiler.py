@@ -53,7 +53,7 @@ class Profiler(ABC):
             raise HigherPoint(mode.point)
         return mode
 
-    def towards_root(self, start: Mode, is_known: IsKnown = nowhere) -> Mode:
+    def towards_root(self, start: Mode, is_known: IsKnown = nowhere, floor: float = -math.inf) -> Mode:
         """Return where Gauss-Newton leads along the free axes. It works outside the hull too."""
         point, axes, ones = start.point, start.factor, np.ones(start.factor.shape[1])
         view = cast(Evaluator, Slice(self.objective, point, axes))
@@ -62,5 +62,7 @@ class Profiler(ABC):
         )
         point = point + axes @ position
         return Mode(
-            point, self.objective.value(point), axes if local is None else axes @ local.factor(1e3 * ones)
+            point,
+            self.objective.value(point, floor),
+            axes if local is None else axes @ local.factor(1e3 * ones),
         )
