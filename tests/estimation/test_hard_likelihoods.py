@@ -99,6 +99,17 @@ def test_an_estimate_beside_two_bounds(mean, correlation, calibrate):
     assert (result.confint()[:, 0] == 0).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*bound")
+def test_a_bound_that_just_binds_leaves_another_parameter_its_calibration():
+    rng = np.random.default_rng(1)
+    table = {"few": 1.0 * (np.arange(60) < 4), "c": rng.normal(size=60), "y": rng.normal(size=60)}
+    free = bel.estimate(bel.glm("y ~ few + c", table))
+    bounded = bel.estimate(bel.glm("y ~ few + c", table, prior={"c": stats.expon(free["c"] + 0.01)}))
+    np.testing.assert_allclose(bounded.standard_errors, free.standard_errors, rtol=0.03)
+    null = {"few": free["few"] + free.standard_errors[1]}
+    assert bounded.test(null).variance_df == pytest.approx(free.test(null).variance_df, rel=0.03)
+
+
 def test_an_estimate_on_a_bound():
     with pytest.warns(bel.FitWarning, match="'slope' is on a bound"):
         result = bel.estimate(

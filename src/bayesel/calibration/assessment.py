@@ -50,7 +50,7 @@ def student_ratio(degrees: Array | float) -> Array:
 class Assessment:
     """The spread that the likelihood should have at its maximum, and which corrections its shape allows.
 
-    A maximum that is not stationary has no jackknife, and can be assessed only under a design.
+    A step function has no jackknife, and can be assessed only under a design.
 
     Attributes
     ----------
@@ -68,9 +68,10 @@ class Assessment:
         self.optimum, self.weak, self.design = optimum_of(maximum), list[int](), None
         self.maximum, self.names, self.factor = maximum, maximum.model.names, maximum.mode.factor
         self.textbook_covariance, self._has_instruments = np.eye(len(self.names)), False
-        if maximum.is_stationary:
+        if maximum.is_smooth:
             self.textbook_covariance = self.jackknife.curvature_inverse
             self.marginal = self.jackknife.uncertainty(self.factor)
+        if maximum.is_stationary:
             self._has_instruments = has_instruments(maximum, self.jackknife, self.marginal)
         if self._has_instruments:
             self.weak = weak_parameters(maximum, self.jackknife, self.marginal)
@@ -81,11 +82,15 @@ class Assessment:
 
     @cached_property
     def jackknife(self) -> Jackknife:
-        return Jackknife(_units_at(self.maximum), self.factor)
+        units = _units_at(self.maximum)
+        if not self.maximum.is_stationary:
+            # The multiplier then shows how hard a bound binds, and would make the curvature erratic.
+            units.weights, units.has_multiplier = np.ones(units.counts.size), False
+        return Jackknife(units, self.factor)
 
     def _influence(self) -> Influence:
         maximum = self.maximum
-        if not maximum.is_stationary:
+        if not maximum.is_smooth:
             units = UnitMoments(maximum.objective, maximum.mode)
             # The nearest orthonormal slopes serve even where ties leave none to measure.
             left, _, right = np.linalg.svd(maximum.whitened_slopes, full_matrices=False)

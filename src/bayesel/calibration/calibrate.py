@@ -38,7 +38,7 @@ def calibrated(target: AnyTarget) -> AnyTarget:
         maximum = _maximum(model)
         if maximum is None and model.design:
             model = _without_design(target)
-        if maximum and (maximum.is_stationary or model.design):
+        if maximum and (maximum.is_smooth or model.design):
             calibration = _assessed(Assessment(maximum))
         else:
             calibration = _plain(model, maximum)
@@ -84,9 +84,8 @@ def _plain(model: MomentTarget, maximum: Maximum | None) -> Calibration:
     if maximum is None and model.source.is_smooth is not False:
         is_short = model.moment_count < len(model.names)
         return Calibration(_TOO_FEW_MOMENTS if is_short else _NO_MAXIMUM, optimum, notes=[_UNCALIBRATED])
-    cause = (maximum and maximum.irregularity()) or STEP_FUNCTIONS
     ratio, degrees = plain_variance_ratio(model)
-    calibration = _tempered(optimum, ratio * float(student_ratio(degrees)) ** 2, cause)
+    calibration = _tempered(optimum, ratio * float(student_ratio(degrees)) ** 2, STEP_FUNCTIONS)
     return replace(calibration, problems=model.design_problems())
 
 
@@ -104,7 +103,7 @@ def _assessed(assessment: Assessment) -> Calibration:
         calibration = replace(calibration, problems=_unbounded(maximum, ratio))
     # On a plateau the degrees of freedom are only a symptom.
     problems = calibration.problems or assessment.problems()
-    if not maximum.is_stationary:
+    if not maximum.is_smooth:
         problems += maximum.model.design_problems()
     notes, is_full_rank = assessment.notes(), assessment.is_full_rank
     return replace(calibration, problems=problems, notes=notes, is_full_rank=is_full_rank)

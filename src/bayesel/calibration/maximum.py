@@ -102,7 +102,7 @@ class Maximum:
 
     @property
     def is_stationary(self) -> bool:
-        """Whether the likelihood has a slope, and it is zero, as the jackknife assumes."""
+        """Whether the likelihood has a slope, and it is zero."""
         return self.is_smooth and self.bound_distance > ON_BOUND
 
     @property

@@ -92,8 +92,8 @@ class Corrector:
         if not model.calibrate:
             return
         maximum = Maximum(maxima.profiler().objective, maxima.is_smooth, maxima.peaks)
-        self.problems += [] if maximum.is_stationary else model.design_problems()
-        if maximum.is_stationary or model.design:
+        self.problems += [] if maximum.is_smooth else model.design_problems()
+        if maximum.is_smooth or model.design:
             self._assessment = assessment = Assessment(maximum)
             root = top.factor @ assessment.axes.directions * (1.0 if sandwich.is_measured else math.nan)
             self.covariance, self.misfit = root @ root.T, assessment.optimum.misfit
