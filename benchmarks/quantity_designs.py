@@ -1,4 +1,4 @@
-"""The table of docs/quantities.md: how often effects, joint contrasts and tests of contrasts are right.
+"""How often effects, joint contrasts and tests of contrasts are right.
 
 python benchmarks/quantity_designs.py [--replicates 400] [--designs PATTERN]
 """

@@ -8,7 +8,7 @@ import lazy_loader
 
 from bayesel.signals import relayed_signals as _relayed_signals
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
