@@ -143,6 +143,11 @@ class Assessment:
             functions, directions, axes.uncertainty, functions @ self.textbook_covariance @ functions.T
         )
 
+    @property
+    def directions(self) -> Array:
+        """How the parameters change along each of the `axes`, which is a root of their covariance."""
+        return self.factor @ self.axes.directions
+
     @cached_property
     def worst_axis(self) -> Axes:
         """The direction of the largest design effect."""

@@ -8,6 +8,7 @@ from scipy import linalg
 from bayesel.arguments import Array
 from bayesel.calibration.jackknife import Jackknife, Uncertainty
 from bayesel.calibration.variance import DesignVariance
+from bayesel.profiles.sandwich import positive_triangle
 
 _ROUNDING = 1e-12  # of an eigenvalue, as a share of the largest
 
@@ -27,8 +28,8 @@ def uncorrelated(covariance: Array, functions: Array) -> Array:
     values, vectors = np.linalg.eigh(covariance)
     root = vectors * np.sqrt(np.maximum(values, _ROUNDING * values[-1]))
     sizes = np.linalg.norm(functions @ root, axis=1, keepdims=True)
-    triangle = np.linalg.qr((functions @ root / sizes).T).R
-    return linalg.solve_triangular(triangle.T * np.sign(triangle.diagonal()), functions / sizes, lower=True)
+    triangle = positive_triangle((functions @ root / sizes).T)
+    return linalg.solve_triangular(triangle.T, functions / sizes, lower=True)
 
 
 def symmetric_root(covariance: Array) -> Array:

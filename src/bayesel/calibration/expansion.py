@@ -56,9 +56,8 @@ class _Expansion:
 
     @cached_property
     def whitening(self) -> Array:
-        found = self.evaluator.whitened_moments(self.centre)
-        assert found is not None
-        return found[1][found[1].any(axis=1)] / math.sqrt(self.evaluator.inverse_temperature)
+        whitening = self.evaluator.independent_moments(self.centre)[1]
+        return whitening / math.sqrt(self.evaluator.inverse_temperature)
 
     def _totals(self, x: Array) -> Array:
         totals = self.evaluator.moment_totals(self.centre + self.axes @ x)

@@ -14,6 +14,7 @@ from bayesel.optimize.ascent import Mode
 from bayesel.optimize.starts import prior_region
 from bayesel.posterior.differences import slope
 from bayesel.posterior.moment_target import MomentTarget
+from bayesel.posterior.prior import no_bounds
 from bayesel.profiles.feasible_point import find_feasible_point, sandwich_at
 from bayesel.profiles.maxima import Search
 from bayesel.profiles.objective import Objective
@@ -42,7 +43,7 @@ def find_maximum(model: MomentTarget) -> "Maximum":
 
     A user's function stays within the prior's bounds, unless it is linear and they would cut into the bulk.
     """
-    unbounded = np.repeat([[-math.inf], [math.inf]], len(model.names), axis=1)
+    unbounded = no_bounds(len(model.names))
     maximum = _local_maximum(Objective(model, unbounded if model.source.is_defined_everywhere else None))
     is_cut = maximum.bound_distance < (_BULK if len(model.names) > 1 else ON_BOUND)
     if is_cut and maximum.is_smooth and maximum.is_linear:
@@ -96,9 +97,7 @@ class Maximum:
         self.is_smooth, self._peaks = is_smooth, peaks
         # The standard errors from the maximum to the nearest bound.
         self.bound_distance = float((np.abs(objective.bounds - self.mode.point) / objective.errors).min())
-        found = objective.evaluator.whitened_moments(self.mode.point)
-        assert found is not None
-        self._totals, self._whitening = found
+        self._totals, self._whitening = objective.evaluator.independent_moments(self.mode.point)
 
     @property
     def is_stationary(self) -> bool:
@@ -126,7 +125,7 @@ class Maximum:
         step = slope_step(self.model.unit_count, self.is_smooth)
         totals, point, bounds = self.objective.evaluator.moment_totals, self.mode.point, self.objective.bounds
         slopes = [slope(totals, point, self._totals, axis, [step], bounds) for axis in self.mode.factor.T]
-        return self._whitening[self._whitening.any(axis=1)] @ np.transpose(slopes)
+        return self._whitening @ np.transpose(slopes)
 
     def points_around(self, distance: float) -> Array:
         """Return some fixed points in all directions, within the bounds."""

@@ -4,7 +4,6 @@ The textbook likelihood falls to zero at the end of such a range, whatever the d
 that, or a prior that is steep there would draw the posterior onto it. So it works on a log scale there.
 """
 
-import math
 from enum import Enum, auto
 from typing import Protocol, runtime_checkable
 
@@ -14,6 +13,7 @@ from bayesel.arguments import Array
 from bayesel.calibration.maximum import OUT_OF_DOMAIN, Maximum
 from bayesel.errors import ResultShapeError
 from bayesel.posterior.calibrated_term import BoxCox
+from bayesel.posterior.prior import no_bounds
 from bayesel.posterior.rows import Mask
 
 _USUAL_ENDS = (0.0, 1.0)  # of a variance, a rate or a proportion
@@ -59,7 +59,7 @@ def box_cox_scales(maximum: Maximum, damping: float, degrees: float, variances: 
 def _ends(maximum: Maximum) -> tuple[Array, Mask]:
     """Return the two ends of each parameter's range, if near enough to matter, and whether it is a scale."""
     centre, model = maximum.mode.point, maximum.model
-    ends, is_scale = np.repeat([[-math.inf], [math.inf]], centre.size, axis=1), np.zeros(centre.size, bool)
+    ends, is_scale = no_bounds(centre.size), np.zeros(centre.size, bool)
     if isinstance(model.source, HasRanges):
         return np.array([model.source.lower_ends, ends[1]]), is_scale
     for j, value in enumerate(centre) if model.source.may_have_limits else ():

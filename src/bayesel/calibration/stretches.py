@@ -34,7 +34,7 @@ def stretched(assessment: Assessment) -> Calibration:
     """Give the likelihood the jackknife's spread and tails, and keep a share of its own skewness."""
     jackknife, axes, maximum = assessment.jackknife, assessment.axes, assessment.maximum
     mode, damping, scales = maximum.mode, assessment.damping(axes), _student_scales(assessment)
-    directions = mode.factor @ axes.directions
+    directions = assessment.directions
     textbook = directions @ symmetric_root(axes.textbook_covariance)
     stretch = Stretch(
         scales=assessment.scales,
@@ -60,7 +60,7 @@ def stretched_steps(assessment: Assessment) -> Calibration:
     """
     axes, mode, size = assessment.axes, assessment.maximum.mode, len(assessment.names)
     scales = _student_scales(assessment) * student_ratio(axes.uncertainty.design_degrees)
-    directions = mode.factor @ axes.directions
+    directions = assessment.directions
     ratio, moments = assessment.variance_ratios.mean(), assessment.maximum.model.moment_count
     stretch = Stretch(
         scales=BoxCox.linear(mode.point),
@@ -100,7 +100,7 @@ def _student_scales(assessment: Assessment) -> Array:
     """
     axes, marginal = assessment.axes, assessment.marginal
     reaches = student_ratio(axes.uncertainty.degrees)
-    parts = np.square(assessment.factor @ axes.directions * reaches)
+    parts = np.square(assessment.directions * reaches)
     totals = parts.sum(axis=1, keepdims=True)
     excesses = 0.5 * np.log(totals / (marginal.variance * student_ratio(marginal.degrees) ** 2)[:, None])
     given_up = np.maximum(np.minimum(parts / totals, 0.5) * excesses, 0.0).max(axis=0)
@@ -142,7 +142,7 @@ def _widening(assessment: Assessment, weak: WeakAxes) -> float:
     greater. To let those errors vary from draw to draw would make a funnel, which is slow to sample.
     """
     model, mode, chosen = assessment.maximum.model, assessment.maximum.mode, assessment.weak
-    directions = (mode.factor @ assessment.axes.directions)[chosen, : len(chosen)]
+    directions = assessment.directions[chosen, : len(chosen)]
     prior, centre = prior_evaluator(model.prior), prior_region(model)[0]
 
     def log_prior(coordinates: Array) -> Array:
@@ -158,7 +158,7 @@ def _widening(assessment: Assessment, weak: WeakAxes) -> float:
 
 def _weak_stretch(assessment: Assessment, weak: WeakAxes, widening: float) -> Stretch:
     axes, mode, model = assessment.axes, assessment.maximum.mode, assessment.maximum.model
-    count, directions = len(assessment.weak), mode.factor @ axes.directions
+    count, directions = len(assessment.weak), assessment.directions
     is_weak, typical = np.arange(mode.point.size) < count, typical_coordinates(weak)
     # Errors are in proportion to the moments' size, which is taken where the mass is.
     shrinkage = math.sqrt(growth(weak, typical) / growth(weak, 0 * typical))

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.optimize.ascent import Mode
 from bayesel.posterior.differences import ends_within
+from bayesel.profiles.index_slopes import row_chunks
 from bayesel.profiles.objective import Objective
 
 _DIFFERENCE_STEP = 1e-3  # standard errors: above rounding, and below curvature
@@ -90,8 +90,7 @@ class Units(ABC):
 
     @property
     def chunks(self) -> list[slice]:
-        step = max(costs.CACHED_ENTRIES // len(self.moments.values), len(self.moments.values))
-        return [slice(start, start + step) for start in range(0, self.counts.size, step)]
+        return row_chunks(self.counts.size, len(self.moments.values))
 
     def cross_products(self, columns: Callable[[slice], Array]) -> Array:
         """Return the sum of the outer products of a column for each unit, given a chunk at a time."""
@@ -103,11 +102,9 @@ class UnitMoments(Units):
     """The likelihood's own units at a maximum, where the coordinates are the columns of its factor."""
 
     def __init__(self, objective: Objective, mode: Mode) -> None:
-        self._evaluator, self._mode, rows = objective.evaluator, mode, objective.model.observations.rows
-        self._bounds, found = objective.bounds, self._evaluator.whitened_moments(mode.point)
-        assert found is not None
-        self.whitening, self.moments = found[1][found[1].any(axis=1)], self._latest_moments()
-        self.counts = rows.copies
+        self._evaluator, self._mode, self._bounds = objective.evaluator, mode, objective.bounds
+        self.whitening = self._evaluator.independent_moments(mode.point)[1]
+        self.moments, self.counts = self._latest_moments(), objective.model.observations.rows.copies
         self.weights, self.multiplier = self._evaluator.weights(mode.point)[0], self._evaluator.multiplier
         self.has_multiplier = mode.value < ROOT
 

@@ -95,7 +95,7 @@ class Corrector:
         self.problems += [] if maximum.is_smooth else model.design_problems()
         if maximum.is_smooth or model.design:
             self._assessment = assessment = Assessment(maximum)
-            root = top.factor @ assessment.axes.directions * (1.0 if sandwich.is_measured else math.nan)
+            root = assessment.directions * (1.0 if sandwich.is_measured else math.nan)
             self.covariance, self.misfit = root @ root.T, assessment.optimum.misfit
             self.description["Calibration"] = assessment.title
             self.problems += assessment.problems()

@@ -27,7 +27,7 @@ def problems_of(maxima: Maxima) -> list[str]:
             f"The search stopped at {MAX_PEAKS} maxima, so there may be a higher one, and confidence sets "
             "may have more pieces than are reported. Limit the parameters with a bounded prior."
         )
-    gaps = np.abs(model.prior.bounds - top.point).min(axis=0) / np.linalg.norm(top.factor, axis=1)
+    gaps = np.abs(model.prior.bounds - top.point).min(axis=0) / maxima.errors
     if on_bound := [repr(name) for name, gap in zip(model.names, gaps, strict=True) if gap < ON_BOUND]:
         problems.append(
             f"The estimate of {', '.join(on_bound)} is on a bound of the prior, where standard errors and "

@@ -32,7 +32,7 @@ class Hypothesis:
     @staticmethod
     def of(null: Any, maxima: Maxima) -> "Hypothesis":
         """Read a dict from names, or linear expressions in them, to values."""
-        names, errors = maxima.model.names, _errors(maxima)
+        names, errors = maxima.model.names, maxima.errors
         if not isinstance(null, Mapping):
             raise TypeError(
                 f"null must be a dict from names to values, such as {{{names[0]!r}: 0}}, not {null!r}"
@@ -54,7 +54,7 @@ def profile_value(maxima: Maxima, hypothesis: Hypothesis) -> float:
     Each contrast takes the place of one parameter. An ascent can follow the bounds of the others but not
     those of that one, so if they stop it, the search is made again with another.
     """
-    bounds, errors = maxima.model.prior.bounds, _errors(maxima)
+    bounds, errors = maxima.model.prior.bounds, maxima.errors
     preferences, tried, best = np.where(np.isinf(bounds).all(axis=0), 1.0, _RELUCTANCE), [], -math.inf
     while (places := _places(hypothesis.functions, errors, preferences)) not in tried:
         tried.append(places)
@@ -92,11 +92,6 @@ def _highest(maxima: Maxima, hypothesis: Hypothesis, places: list[int]) -> tuple
     if objective.value(best.point) == -math.inf and objective.evaluator.outcome == "not_converged":
         raise EstimationError(f"the solver did not converge at theta = {theta.tolist()}")
     return theta, best.value
-
-
-def _errors(maxima: Maxima) -> Array:
-    """Return the parameters' units, which are known even where standard errors are not."""
-    return np.linalg.norm(maxima.top.factor, axis=1)
 
 
 def own_parameters(functions: Array) -> list[int | None]:

@@ -272,6 +272,12 @@ class Evaluator:
         dual = self._likelihood.dual
         return dual.totals.copy(), dual.basis * math.sqrt(self.inverse_temperature)
 
+    def independent_moments(self, point: Array) -> tuple[Array, Array]:
+        """Return `whitened_moments` without the zero rows, at a point where they are known to be defined."""
+        found = self.whitened_moments(point)
+        assert found is not None
+        return found[0], found[1][found[1].any(axis=1)]
+
     def dual_curvature(self, point: Array, multiplier: Array) -> Array:
         """Return the sum of the outer products of g / (1 + multiplier @ g), which is NaN if there is none."""
         term = self._likelihood

@@ -25,6 +25,10 @@ class Prior:
         return self if joint is self.joint else replace(self, joint=joint)
 
 
+def no_bounds(dimension: int) -> Array:
+    return np.repeat([[-math.inf], [math.inf]], dimension, axis=1)
+
+
 def flat_prior(dimension: int) -> Prior:
     return joint_prior("flat", None, None, dimension, is_normalised=False)
 
@@ -32,5 +36,4 @@ def flat_prior(dimension: int) -> Prior:
 def joint_prior(
     text: str, joint: Joint | None, quantiles: Array | None, dimension: int, is_normalised: bool
 ) -> Prior:
-    bounds = np.repeat([[-math.inf], [math.inf]], dimension, axis=1)
-    return Prior((text,) * dimension, bounds, quantiles, np.zeros((0, 7)), joint, is_normalised)
+    return Prior((text,) * dimension, no_bounds(dimension), quantiles, np.zeros((0, 7)), joint, is_normalised)

@@ -16,7 +16,7 @@ from bayesel.optimize.starts import prior_region, trial_starts
 from bayesel.parallel.workers import Workers
 from bayesel.profiles.index_slopes import index_slopes
 from bayesel.profiles.objective import FAR, Objective
-from bayesel.profiles.sandwich import Sandwich, UnidentifiedError, has_jumps, sandwich
+from bayesel.profiles.sandwich import Sandwich, UnidentifiedError, has_jumps, positive_triangle, sandwich
 
 _MOST_STARTS = 10  # before the sampler's own search, which is slower and surer
 _AT_ROOT = 1e-6  # in the log likelihood
@@ -68,12 +68,11 @@ def _starts_at_root(objective: Objective) -> bool:
         return False
     whitened = found[1] @ slopes.jacobian
     sizes = np.linalg.norm(whitened, axis=0)
-    triangle = np.linalg.qr(whitened / sizes, mode="r")
+    triangle = positive_triangle(whitened / sizes)
     if not np.linalg.cond(triangle) < _WELL_CONDITIONED:
         return False
     objective.rank = start.size
-    factor = np.linalg.inv(triangle * np.sign(np.diag(triangle))[:, None]) / sizes[:, None]
-    objective.set_estimate(Mode(start, value, factor))
+    objective.set_estimate(Mode(start, value, np.linalg.inv(triangle) / sizes[:, None]))
     return True
 
 

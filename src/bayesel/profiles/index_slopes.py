@@ -11,6 +11,12 @@ from bayesel.posterior.evaluator import Evaluator
 from bayesel.posterior.moment_target import MomentTarget
 
 
+def row_chunks(rows: int, width: int) -> list[slice]:
+    """Return runs of rows that fit in the processor's cache, and are no fewer than a row is wide."""
+    step = max(costs.CACHED_ENTRIES // width, width)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
 @dataclass(frozen=True)
 class IndexSlopes:
     """Row i's moments have the derivative ``outer(instruments[:, i], design[:, i]) * derivatives[i]``."""
@@ -25,11 +31,7 @@ class IndexSlopes:
         return self.weighted_jacobian(self.counts)
 
     def weighted_jacobian(self, weights: Array) -> Array:
-        factors, step = (
-            self.derivatives * weights,
-            max(costs.CACHED_ENTRIES // len(self.design), len(self.design)),
-        )
-        chunks = (slice(start, start + step) for start in range(0, factors.size, step))
+        factors, chunks = self.derivatives * weights, row_chunks(weights.size, len(self.design))
         return np.asarray(
             sum((self.instruments[:, rows] * factors[rows]) @ self.design[:, rows].T for rows in chunks)
         )

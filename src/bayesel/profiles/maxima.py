@@ -50,6 +50,11 @@ class Maxima:
     def top(self) -> Mode:
         return self.peaks[0]
 
+    @property
+    def errors(self) -> Array:
+        """The parameters' units, which are known even where standard errors are not."""
+        return np.linalg.norm(self.top.factor, axis=1)
+
     def profiler(self, bounds: Array | None = None) -> Profiler:
         """Return a fresh workspace, so that no result depends on what was asked before it."""
         objective = Objective(self.model, bounds, self.sandwich.rank)

@@ -45,6 +45,12 @@ def slope_step(units: float, is_smooth: bool) -> float:
     return _SMOOTH_STEP if is_smooth else min(2 * units ** (1 / 6), 0.35 * math.sqrt(units))
 
 
+def positive_triangle(matrix: Array) -> Array:
+    """Return the R of a QR decomposition, with a positive diagonal so that it is unique."""
+    triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
+    return triangle * np.sign(triangle.diagonal())[:, None]
+
+
 def sandwich(objective: Objective, point: Array, steps: Array, is_smooth: bool) -> Sandwich:
     """Return the sandwich at a point, given for each parameter a step that is about its error alone.
 
@@ -69,8 +75,7 @@ def sandwich(objective: Objective, point: Array, steps: Array, is_smooth: bool) 
         if rank < point.size or not sizes[-1] > 1e-14 * sizes[0]:
             break
         misfit = np.abs(np.log(sizes)).max()
-        triangle = np.linalg.qr(slopes, mode="r")
-        correction = np.linalg.inv(triangle * np.sign(np.diag(triangle))[:, None])
+        correction = np.linalg.inv(positive_triangle(slopes))
         if is_smooth and misfit < _SMOOTH_MISFIT:
             if np.abs(slopes_along(factor, 0.3 * step) - slopes).max() > _UNSTABLE_SLOPE:
                 break
