@@ -1,4 +1,4 @@
-"""The other tables of docs/coverage.md: row options, variances, ties, the size of tests, and false alarms.
+"""More for the manual: row options, variances, ties, the size of tests, and false alarms.
 
 python benchmarks/error_rates.py [replicates] [pattern for the names of the studies]
 """

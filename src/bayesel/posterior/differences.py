@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.compiled.jit import kernel
+from bayesel.compiled.jit import inlined, kernel
 from bayesel.posterior.callbacks import Call
 
 # A step below this part of its parameter would be mostly rounding error.
@@ -62,15 +62,27 @@ def secant(
     return slope(function, point, value, move, [1.0], bounds)
 
 
+@inlined  # Numba cannot cache code that still passes a function as an argument.
+def add_differences(function: Any, state: Any, call: Call, centre: float, is_central: bool) -> None:
+    """Add the gradient of ``function(state, call)``, whose value is ``centre``."""
+    for j in range(call.theta.size):
+        origin, below, down = call.theta[j], math.nan, 0.0
+        up, above = _nudge(call, j, origin, 1.0), function(state, call)
+        if is_central or not abs(above) < math.inf:
+            down, below = _nudge(call, j, origin, -1.0), function(state, call)
+        call.theta[j] = origin
+        call.gradient[j] += _quotient(centre, above, up, below, down)
+
+
 @kernel
-def nudge(call: Call, j: int, origin: float, direction: float) -> float:
+def _nudge(call: Call, j: int, origin: float, direction: float) -> float:
     """Move parameter j by its step, and return how far it went after rounding."""
     call.theta[j] = origin + direction * max(call.steps[j], _SMALLEST_RELATIVE_STEP * abs(origin))
     return call.theta[j] - origin
 
 
 @kernel
-def difference_quotient(centre: float, above: float, up: float, below: float, down: float) -> float:
+def _quotient(centre: float, above: float, up: float, below: float, down: float) -> float:
     """Return the central difference, a one-sided one if a side is not finite, or else zero."""
     has_above, has_below = abs(above) < math.inf, abs(below) < math.inf
     if has_above and has_below:

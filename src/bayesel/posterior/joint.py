@@ -11,7 +11,7 @@ from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, routine
 from bayesel.compiled.struct import Matrix, Struct, Vector
 from bayesel.posterior.callbacks import Call, Callbacks, attempt
-from bayesel.posterior.differences import difference_quotient, nudge
+from bayesel.posterior.differences import add_differences
 
 
 class JointTerm(Struct):
@@ -31,12 +31,7 @@ def add_joint(term: JointTerm, call: Call) -> float:
     if term.gradient.code and attempt(term.gradient, call):
         add_scaled(1.0, term.results[1:], call.gradient)
         return value
-    for j in range(call.theta.size):
-        origin = call.theta[j]
-        up, above = nudge(call, j, origin, 1.0), _value(term, call)
-        down, below = nudge(call, j, origin, -1.0), _value(term, call)
-        call.theta[j] = origin
-        call.gradient[j] += difference_quotient(value, above, up, below, down)
+    add_differences(_value, term, call, value, True)
     return value
 
 

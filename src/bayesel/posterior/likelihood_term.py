@@ -24,8 +24,8 @@ from bayesel.likelihood.dual import (
 from bayesel.likelihood.record import Likelihood
 from bayesel.likelihood.solve import new_dual, solver
 from bayesel.posterior.assembly import Assembly, assemble, disassemble
-from bayesel.posterior.callbacks import Callbacks, attempt
-from bayesel.posterior.differences import difference_quotient, nudge
+from bayesel.posterior.callbacks import Call, Callbacks, attempt
+from bayesel.posterior.differences import add_differences
 from bayesel.posterior.rows import Rows
 from bayesel.posterior.shards import sharded_sweep
 from bayesel.posterior.source import MomentBuffers, Source
@@ -160,22 +160,13 @@ def log_likelihood(term: LikelihoodTerm) -> None:
 @kernel
 def _add_differences(term: LikelihoodTerm) -> None:
     """Difference the moments against the derivative in them, held fixed. This needs no more solves."""
-    call = term.buffers.call
     centre = _contraction(term.buffers, term.dual.margins)
-    for j in range(call.theta.size):
-        origin, below, down = call.theta[j], math.nan, 0.0
-        up, above = nudge(call, j, origin, 1.0), _refilled_contraction(term)
-        if call.central or not abs(above) < math.inf:
-            down, below = nudge(call, j, origin, -1.0), _refilled_contraction(term)
-        call.theta[j] = origin
-        call.gradient[j] += difference_quotient(centre, above, up, below, down)
+    add_differences(_refilled_contraction, term, term.buffers.call, centre, term.buffers.call.central)
 
 
 @kernel
-def _refilled_contraction(term: LikelihoodTerm) -> float:
-    return (
-        _contraction(term.buffers, term.dual.margins) if attempt(term.fill, term.buffers.call) else math.nan
-    )
+def _refilled_contraction(term: LikelihoodTerm, call: Call) -> float:
+    return _contraction(term.buffers, term.dual.margins) if attempt(term.fill, call) else math.nan
 
 
 @kernel

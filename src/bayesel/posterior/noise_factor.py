@@ -16,8 +16,8 @@ from bayesel.compiled.jit import kernel
 from bayesel.compiled.routine import Routine, routine, run
 from bayesel.compiled.struct import Struct, Vector
 from bayesel.likelihood.dual import RELAXED, SOLVED, TOTALS
-from bayesel.posterior.callbacks import Callbacks, attempt
-from bayesel.posterior.differences import difference_quotient, nudge
+from bayesel.posterior.callbacks import Call, Callbacks, attempt
+from bayesel.posterior.differences import add_differences
 from bayesel.posterior.likelihood_term import LikelihoodTerm
 
 # The most that the log factor can be. Moments that merely shrink to nothing must not draw the posterior.
@@ -82,24 +82,20 @@ def _weighed(weighed: _Weighed) -> None:
     if term.dual.status != SOLVED or TOTALS <= term.task < RELAXED:
         return
     # Differences for the likelihood's own gradient leave other moments behind.
-    centre = _refilled(weighed) if call.wants_gradient else _measured(weighed)
+    centre = _refilled(weighed, call) if call.wants_gradient else _measured(weighed, call)
     term.dual.log_ratio += centre
-    for j in range(call.theta.size if call.wants_gradient else 0):
-        origin = call.theta[j]
-        up, above = nudge(call, j, origin, 1.0), _refilled(weighed)
-        down, below = nudge(call, j, origin, -1.0), _refilled(weighed)
-        call.theta[j] = origin
-        call.gradient[j] += difference_quotient(centre, above, up, below, down)
+    if call.wants_gradient:
+        add_differences(_refilled, weighed, call, centre, call.central)
 
 
 @kernel
-def _refilled(weighed: _Weighed) -> float:
-    if not attempt(weighed.term.fill, weighed.term.buffers.call):
+def _refilled(weighed: _Weighed, call: Call) -> float:
+    if not attempt(weighed.term.fill, call):
         return -math.inf
     run(weighed.term.assemble)
-    return _measured(weighed)
+    return _measured(weighed, call)
 
 
 @kernel
-def _measured(weighed: _Weighed) -> float:
-    return weighed.log_factor[0] if attempt(weighed.measure, weighed.term.buffers.call) else -math.inf
+def _measured(weighed: _Weighed, call: Call) -> float:
+    return weighed.log_factor[0] if attempt(weighed.measure, call) else -math.inf
