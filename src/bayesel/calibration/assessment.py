@@ -20,8 +20,8 @@ from bayesel.calibration.unmixed_units import UnmixedUnits, are_mixed
 from bayesel.calibration.weak import has_instruments, weak_parameters
 from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.posterior.moment_target import MomentTarget
-from bayesel.posterior.noise_factor import Noise
 from bayesel.posterior.rows import Mask
+from bayesel.posterior.volume_factor import VolumeFactor
 from bayesel.profiles.index_slopes import index_slopes
 from bayesel.wording import listed
 
@@ -175,12 +175,19 @@ class Assessment:
         return box_cox_scales(self.maximum, damping, degrees, self.marginal.variance)
 
     @property
-    def noise(self) -> Noise | None:
-        """The moments' noise at the maximum, if they have instruments. A score's scale means nothing."""
-        if not self._has_instruments or self.jackknife.score_slope is not None:
+    def volume_factor(self) -> VolumeFactor | None:
+        """The factor for moments that have instruments, or that the parameters mix, as a curve's do.
+
+        Others, such as those of mirror modes, keep the shares that the likelihood gives them.
+        """
+        maximum = self.maximum
+        if not (
+            maximum.is_stationary
+            and (self._has_instruments or isinstance(self.jackknife.units, UnmixedUnits))
+        ):
             return None
-        units = self.jackknife.units
-        return Noise.of(units.whitening, units.moments.columns(slice(None)), units.counts)
+        factor = VolumeFactor(self.factor, self.jackknife.units.whitening, self.jackknife.units.counts)
+        return factor.relative_to(maximum.objective.evaluator, maximum.mode.point)
 
     def levels_off(self, functions: Array) -> bool:
         """Say whether any of these functions owes a fair part of its variance to the weak parameters."""

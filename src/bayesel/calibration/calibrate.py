@@ -20,7 +20,7 @@ from bayesel.calibration.stretches import partialled, stretched, stretched_steps
 from bayesel.errors import EstimationError, SupportError
 from bayesel.posterior.calibrated_term import Calibration, Optimum
 from bayesel.posterior.moment_target import MomentTarget
-from bayesel.posterior.noise_factor import Noise
+from bayesel.posterior.volume_factor import VolumeFactor
 
 AnyTarget = TypeVar("AnyTarget")
 AnyModel = TypeVar("AnyModel", bound=MomentTarget)
@@ -99,7 +99,7 @@ def _assessed(assessment: Assessment) -> Calibration:
         calibration = stretched_steps(assessment)
     else:
         ratio = assessment.variance_ratio(list(range(count)))
-        calibration = _tempered(assessment.optimum, ratio, assessment.irregularity, assessment.noise)
+        calibration = _tempered(assessment.optimum, ratio, assessment.irregularity, assessment.volume_factor)
         calibration = replace(calibration, problems=_unbounded(maximum, ratio))
     # On a plateau the degrees of freedom are only a symptom.
     problems = calibration.problems or assessment.problems()
@@ -117,8 +117,12 @@ def _unbounded(maximum: Maximum, variance_ratio: float) -> list[str]:
     return [unbounded_problem("moments", names)] if names else []
 
 
-def _tempered(optimum: Optimum, variance_ratio: float, cause: str, noise: Noise | None = None) -> Calibration:
+def _tempered(
+    optimum: Optimum, variance_ratio: float, cause: str, volume_factor: VolumeFactor | None = None
+) -> Calibration:
     """A power alone moves no mode, and keeps the shares of modes that are equally high."""
     power = 1 / variance_ratio
-    text = f"the power {power:.3g} {'and a factor for noisy moments' if noise else 'alone'}, since {cause}"
-    return Calibration(text, replace(optimum, height=power * optimum.height), power, noise=noise)
+    text = f"the power {power:.3g} {'and a volume factor' if volume_factor else 'alone'}, since {cause}"
+    return Calibration(
+        text, replace(optimum, height=power * optimum.height), power, volume_factor=volume_factor
+    )

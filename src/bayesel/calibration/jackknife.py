@@ -151,21 +151,16 @@ class Jackknife:
         leverages = np.linalg.eigvals(self._hats).real
         return bool(leverages.min() < -_LEVERAGE_ROUNDING * leverages.max())
 
-    @property
-    def score_slope(self) -> Array | None:
-        """The equations' slope if it is symmetric and definite, as that of an objective's gradient is."""
-        if self.jacobian.shape != self._axes.shape:
-            return None
-        slope = self.factor.T @ self.jacobian
-        slope = slope * np.sign(slope.trace())
-        sizes = np.sqrt(np.abs(np.outer(slope.diagonal(), slope.diagonal())))
-        is_symmetric = (np.abs(slope - slope.T) <= _SYMMETRY_TOLERANCE * sizes).all()
-        return slope if is_symmetric and np.linalg.eigvalsh(slope)[0] > 0 else None
-
     def working_covariance(self) -> Array:
-        """The inverse of a score's slope is a covariance that no residual makes noisy."""
-        slope = self.score_slope
-        return self.curvature_inverse if slope is None else np.asarray(np.linalg.inv(slope), float)
+        """Scores have a symmetric slope, whose inverse is a covariance that no residual makes noisy."""
+        if self.jacobian.shape == self._axes.shape:
+            slope = self.factor.T @ self.jacobian
+            slope = slope * np.sign(slope.trace())
+            sizes = np.sqrt(np.abs(np.outer(slope.diagonal(), slope.diagonal())))
+            is_symmetric = (np.abs(slope - slope.T) <= _SYMMETRY_TOLERANCE * sizes).all()
+            if is_symmetric and np.linalg.eigvalsh(slope)[0] > 0:
+                return np.asarray(np.linalg.inv(slope), float)
+        return self.curvature_inverse
 
     def deviations_of(self, functions: Array) -> Iterator[Deviations]:
         """Yield those of each row of ``functions @ x``."""

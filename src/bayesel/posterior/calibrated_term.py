@@ -15,10 +15,10 @@ from bayesel.compiled.jit import in_python, kernel
 from bayesel.compiled.routine import Routine, routine, run
 from bayesel.compiled.struct import Matrix, Struct, Vector
 from bayesel.likelihood.dual import OUTSIDE_HULL, SOLVED, UNDEFINED
-from bayesel.posterior.callbacks import Callbacks, attempt
+from bayesel.posterior.callbacks import attempt
 from bayesel.posterior.likelihood_term import LikelihoodTerm, log_likelihood
-from bayesel.posterior.noise_factor import Noise, with_noise_factor
 from bayesel.posterior.polynomial import Polynomial, Spline
+from bayesel.posterior.volume_factor import VolumeFactor
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Calibration:
     stand_in: Polynomial | Spline | None = None  # for the textbook log likelihood
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    noise: Noise | None = None  # gives a further factor
+    volume_factor: VolumeFactor | None = None  # multiplies the result
     least_rank: int = 0  # of the moments, as in `LikelihoodTerm`
     is_full_rank: bool = True  # if not, few units leave the likelihood's volume arbitrary
 
@@ -156,14 +156,12 @@ class _Stretched(Struct):
     scratch: Vector
 
 
-def calibrated_likelihood(term: LikelihoodTerm, calibration: Calibration, callbacks: Callbacks) -> Routine:
+def calibrated_likelihood(term: LikelihoodTerm, calibration: Calibration) -> Routine:
     """Return a stand-in for ``log_likelihood(term)``."""
     term.inverse_temperature *= calibration.power
     term.least_rank = calibration.least_rank
     textbook = calibration.stand_in.bind(term) if calibration.stand_in else log_likelihood(term)
     tempered = _Tempered(term=term, textbook=textbook, offset=calibration.offset)
-    if calibration.noise:
-        return with_noise_factor(_tempered_likelihood(tempered), term, calibration.noise, callbacks)
     if (stretch := calibration.stretch) is None:
         return _tempered_likelihood(tempered)
     term.anchor[:], term.anchor_multiplier[:], term.multiplier_slopes[:] = stretch.predictor

@@ -1,7 +1,7 @@
 """A target's compiled workspace, as Python drives it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
@@ -28,6 +28,7 @@ from bayesel.posterior.likelihood_term import LikelihoodTerm, log_likelihood
 from bayesel.posterior.log_posterior import OUTCOMES, Posterior, evaluate_rows, log_posterior
 from bayesel.posterior.prior import Prior
 from bayesel.posterior.transform import constrain_rows, unconstrain
+from bayesel.posterior.volume_factor import multiplied
 from bayesel.samplers.base import LogDensity, Query
 
 # The solver's last step leaves an error in the log likelihood far smaller than this.
@@ -84,12 +85,12 @@ class Evaluator:
         term: LikelihoodTerm | None,
         unconstrained: bool,
         calibration: Calibration | None = None,
+        log_factor: Callable[[Array], float] | None = None,
     ) -> None:
         dimension, likelihood = callbacks.call.theta.size, Routine()
         if term:
-            likelihood = (
-                calibrated_likelihood(term, calibration, callbacks) if calibration else log_likelihood(term)
-            )
+            likelihood = calibrated_likelihood(term, calibration) if calibration else log_likelihood(term)
+            likelihood = multiplied(likelihood, term, log_factor, callbacks) if log_factor else likelihood
         self.dimension, self.callbacks, self._term = dimension, callbacks, term
         self.bounds = prior.bounds
         self.is_transformed = unconstrained and bool(np.isfinite(prior.bounds).any())

@@ -25,18 +25,18 @@ class JointTerm(Struct):
 @kernel
 def add_joint(term: JointTerm, call: Call) -> float:
     """Return the term's value, NaN if it has none, and add its gradient if that is wanted."""
-    value = _value(term, call)
+    value = joint_value(term, call)
     if not (call.wants_gradient and abs(value) < math.inf):
         return value
     if term.gradient.code and attempt(term.gradient, call):
         add_scaled(1.0, term.results[1:], call.gradient)
         return value
-    add_differences(_value, term, call, value, True)
+    add_differences(joint_value, term, call, value, True)
     return value
 
 
 @kernel
-def _value(term: JointTerm, call: Call) -> float:
+def joint_value(term: JointTerm, call: Call) -> float:
     return term.results[0] if attempt(term.value, call) else math.nan
 
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -139,8 +140,8 @@ class MomentTarget(Target):
 
     @property
     def calls_python(self) -> bool:
-        has_noise_factor = bool(self.calibration and self.calibration.noise)
-        return super().calls_python or has_noise_factor or (self.source.calls_python and not self.stand_in)
+        has_factor = bool(self.calibration and self.calibration.volume_factor)
+        return super().calls_python or has_factor or (self.source.calls_python and not self.stand_in)
 
     @property
     def releases_gil(self) -> bool:
@@ -170,11 +171,19 @@ class MomentTarget(Target):
         term = new_likelihood_term(
             source, observations.rows, observations.known, self.likelihood_record, callbacks
         )
-        return Evaluator(prior or self.prior, callbacks, term, unconstrained, self.calibration)
+        log_factor = None
+        if self.calibration and self.calibration.volume_factor:
+            log_factor = partial(
+                self.calibration.volume_factor.log_value, self.likelihood_evaluator(self.prior.bounds)
+            )
+        return Evaluator(prior or self.prior, callbacks, term, unconstrained, self.calibration, log_factor)
 
-    def likelihood_evaluator(self) -> Evaluator:
-        """Return a new workspace for the textbook likelihood alone."""
-        return self.replacing(calibration=None).evaluator(prior=flat_prior(len(self.names)))
+    def likelihood_evaluator(self, bounds: Array | None = None) -> Evaluator:
+        """Return a new workspace for the textbook likelihood alone, which keeps within any bounds."""
+        flat = flat_prior(len(self.names))
+        return self.replacing(calibration=None).evaluator(
+            prior=flat if bounds is None else replace(flat, bounds=bounds)
+        )
 
     def for_run(self, evaluations: int, theta: Array) -> Self:
         source = self.source if self.stand_in else self.source.for_run(evaluations, theta)

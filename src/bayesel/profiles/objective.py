@@ -6,7 +6,7 @@ one standard error long. A parameter that is held has a row of zeros.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from bayesel.likelihood.matrix import EXACT_TOLERANCE
 from bayesel.optimize.ascent import Differentiable, Mode
 from bayesel.posterior.differences import slope
 from bayesel.posterior.moment_target import MomentTarget
-from bayesel.posterior.prior import flat_prior
 from bayesel.profiles.jumps import Jumps
 
 # Distances from the estimate, in standard errors. Beyond the first, the moments change in proportion to the
@@ -42,7 +41,7 @@ class Objective(Differentiable):
         self.rank = rank
         self.bounds = model.prior.bounds if bounds is None else bounds
         self.is_bounded = bool(np.isfinite(self.bounds).any())
-        super().__init__(model.evaluator(prior=replace(flat_prior(len(model.names)), bounds=self.bounds)))
+        super().__init__(model.likelihood_evaluator(self.bounds))
         self.evaluator.set_tolerance(EXACT_TOLERANCE)
         self.rng = np.random.default_rng(0)
 
