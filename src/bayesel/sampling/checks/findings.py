@@ -15,8 +15,9 @@ _DRAWS_EXAMINED = 200
 _FEW_OBSERVATIONS = 30
 # Missed or spurious mass above this share would move the end of a 95% interval.
 _SHARE_THAT_MATTERS = 0.025
-# A rejected point is near the draws within this many times their central 68% range.
-_NEAR = 5.0
+# A rejected point is near the draws within this many times their central 68% range. It must also be
+# within so many standard deviations of one of them, beyond their own distances apart.
+_NEAR, _BEYOND_DRAWS = 5.0, 2.0
 # A mode stands apart if the log density dips this far on the way to each of so many nearest draws.
 _VALLEY_DEPTH, _PATHS = 1.0, 8
 
@@ -37,30 +38,40 @@ def report_rejections(findings: Findings, tally: Tally, draws: Array) -> None:
     """Report the points at which the chains could not evaluate the density."""
 
     def report(text: str, remedy: str, points: list[list[float]]) -> None:
-        if not draws.size or _any_is_near(np.array(points), draws):
-            findings.problems.append(f"{text} {remedy}")
+        if near := _near_draws(points, draws):
+            findings.problems.append(f"{text}; one was theta = {near[0]}. {remedy}")
         else:
-            findings.notes.append(f"{text} They lie far from the draws.")
+            findings.notes.append(f"{text}; the first was theta = {points[0]}. They lie far from the draws.")
 
     counts = tally.by_outcome()
     if counts["not_converged"]:
         report(
-            f"The solver did not converge at {counts['not_converged']:,} points, which were rejected.",
+            f"The solver did not converge at {counts['not_converged']:,} points, which were rejected",
             "The posterior may be cut short. Rescale the data, or drop moments that are nearly dependent.",
             tally.unsolved_points,
         )
     if counts["undefined"]:
         report(
-            f"The function gave NaN or infinity at {counts['undefined']:,} points, which were rejected; "
-            f"the first was theta = {tally.undefined_points[0]}.",
+            f"The function gave NaN or infinity at {counts['undefined']:,} points, which were rejected",
             "If such values are impossible, give a prior that rules them out; if not, mend the function.",
             tally.undefined_points,
         )
 
 
-def _any_is_near(points: Array, draws: Array) -> bool:
-    low, middle, high = np.quantile(spaced(draws, 4000), [0.16, 0.5, 0.84], axis=0)
-    return bool((np.abs(points - middle) <= _NEAR * (high - low)).all(axis=1).any())
+def _near_draws(points: list[list[float]], draws: Array) -> list[list[float]]:
+    """Return the points that are near the draws in each parameter, and also in all of them together."""
+    if not draws.size:
+        return points
+    rows = spaced(draws, 4000)
+    low, middle, high = np.quantile(rows, [0.16, 0.5, 0.84], axis=0)
+    near = [point for point in points if (np.abs(point - middle) <= _NEAR * (high - low)).all()]
+    if not near or len(rows) < _DRAWS_EXAMINED or not (high > low).all():
+        return near
+    correlation = np.corrcoef(rows.T) + 1e-10 * np.eye(middle.size)
+    whitening = np.linalg.inv(np.linalg.cholesky(correlation)).T / rows.std(axis=0)[:, None]
+    # Two draws are typically the root of twice the dimension apart.
+    reach = math.sqrt(2 * middle.size) + _BEYOND_DRAWS
+    return [point for point in near if np.linalg.norm((rows - point) @ whitening, axis=1).min() < reach]
 
 
 def report_unused_parameters(
