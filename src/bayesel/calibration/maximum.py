@@ -11,6 +11,7 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.optimize.ascent import Mode
+from bayesel.optimize.starts import OUT_OF_DOMAIN as OUT_OF_DOMAIN
 from bayesel.optimize.starts import prior_region
 from bayesel.posterior.differences import slope
 from bayesel.posterior.moment_target import MomentTarget
@@ -23,6 +24,8 @@ from bayesel.profiles.smooth import SmoothProfiler
 
 # Distances in standard errors: within rounding, the edge of an interval, of the bulk, and far beyond it.
 ON_BOUND, _NEAR, _BULK, DISTANT = 1e-6, 2.0, 4.0, 30.0
+# Nonlinear moments have much the same slopes within this many standard errors.
+_SAME_AXES = 0.05
 # Departures from a line, as shares of the moments' change: from rounding, and what a stretch can bear.
 _LINEAR, _MILD_CURVATURE = 1e-4, 0.5
 # A place whose log likelihood is within this much of the maximum can hold mass that matters.
@@ -34,8 +37,6 @@ _UNITS_FOR_SMOOTHNESS = 10
 # Other maxima are sought this many of the prior's spreads away. A function can be slow or fail beyond.
 _SEARCH_REACH = 10.0
 STEP_FUNCTIONS = "the moments are step functions"
-# What a user's function raises when it leaves its domain.
-OUT_OF_DOMAIN = (ValueError, ArithmeticError)
 
 
 def find_maximum(model: MomentTarget) -> "Maximum":
@@ -54,10 +55,22 @@ def find_maximum(model: MomentTarget) -> "Maximum":
 
 
 def _local_maximum(objective: Objective) -> "Maximum":
-    if is_smooth := find_feasible_point(objective, ()):
-        mode = SmoothProfiler(objective).local_maximum(objective.estimate)
-        objective.set_estimate(replace(mode, factor=objective.estimate.factor))
-    return Maximum(objective, is_smooth)
+    if not find_feasible_point(objective, ()):
+        return Maximum(objective, False)
+    start = objective.estimate
+    mode = SmoothProfiler(objective).local_maximum(start)
+    objective.set_estimate(replace(mode, factor=start.factor))
+    maximum = Maximum(objective, True)
+    if start.distances(mode.point) < _SAME_AXES or objective.model.source.has_one_root or maximum.is_linear:
+        return maximum
+    # Axes from elsewhere cut across a narrow ridge, and would make a regular likelihood look curved.
+    with suppress(EstimationError):
+        _move_estimate(objective, mode)
+    return Maximum(objective, True)
+
+
+def _move_estimate(objective: Objective, mode: Mode) -> None:
+    objective.set_estimate(replace(mode, factor=sandwich_at(objective, mode.point, True).factor))
 
 
 def _global_maximum(maximum: "Maximum") -> "Maximum":
@@ -65,10 +78,7 @@ def _global_maximum(maximum: "Maximum") -> "Maximum":
     peaks = _multistart(objective, until=lambda peaks: False)
     if (highest := max(peaks, key=lambda peak: peak.value)) is not maximum.mode:
         with suppress(EstimationError):
-            highest = SmoothProfiler(objective).local_maximum(highest)
-            objective.set_estimate(
-                replace(highest, factor=sandwich_at(objective, highest.point, True).factor)
-            )
+            _move_estimate(objective, SmoothProfiler(objective).local_maximum(highest))
     return Maximum(objective, True, peaks)
 
 

@@ -23,6 +23,7 @@ _SHORT_STEP, _FAR_GAIN = 0.25, 30.0
 _DAMPINGS = np.geomspace(1e-7, 1e1, 6)
 # A secant aims to move the whitened totals this far, and may miss by this factor.
 _SECANT_CHANGE, _SECANT_SLACK = 0.6, 4.5
+_NO_CHANGE = 1e-6  # in the whitened totals, over the secants
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Linearisation:
     whitening: Array
     slopes: Array  # of the whitened totals, (q, d)
     steps: Array  # over which each slope was measured
+
+    @property
+    def identifies(self) -> bool:
+        """Whether the moments change in every direction."""
+        return bool(np.linalg.matrix_rank(self.slopes * self.steps, _NO_CHANGE) == self.point.size)
 
     def factor(self, spread: Array) -> Array:
         """Return a root of the sandwich covariance, under a normal prior with these sds."""

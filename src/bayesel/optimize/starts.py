@@ -1,12 +1,16 @@
 """Where to look for a first point of the support."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, product
 
 import numpy as np
 from numpy.random import Generator
 
+from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.optimize.root_finding import bisected_root, newton_root
+from bayesel.optimize.scoring import scored_root
 from bayesel.posterior.evaluator import Evaluator
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.target import Target
@@ -16,6 +20,10 @@ _GUESSED_SPREAD = 100.0
 # A normal's mass, for each factor of e in distance, is within this range of its most up to about 2.5 sd.
 _LOG_MASS_RANGE = 4.0
 _DISTANCES = 2.5 ** -np.arange(-1.0, 24.0)
+_SCORING_STARTS = 10, 3  # for a cheap model and for a dear one
+_ORDERS_OF_MAGNITUDE = 4
+# What a user's function raises when it leaves its domain.
+OUT_OF_DOMAIN = (ValueError, ArithmeticError)
 
 
 def prior_region(target: Target, evaluator: Evaluator | None = None) -> tuple[Array, Array]:
@@ -42,17 +50,48 @@ def extent(density: Evaluator, point: Array, longest: Array) -> Array:
 
 
 def trial_starts(
-    target: Target, evaluator: Evaluator, initial: Array, centre: Array, spread: Array, rng: Generator
+    target: Target, evaluator: Evaluator, initial: Array, centre: Array, spread: Array
 ) -> Iterator[Array]:
-    """Yield ever more laborious starts, without end, in the coordinates of ``evaluator``."""
+    """Yield ever more laborious starts, in the coordinates of ``evaluator``. They need no seed."""
     yield from (initial, centre)
-    if isinstance(target, MomentTarget):
-        natural = target.evaluator() if evaluator.is_transformed else evaluator
-        # A wide spread on a log scale would overflow.
-        theta, moved = evaluator.to_parameters(np.array([initial, initial + np.minimum(spread, 1e6)]))
-        for solve in (newton_root, bisected_root):
-            root = evaluator.to_free(solve(natural, theta, np.minimum(moved - theta, 1e3 * spread)))
-            yield np.where(np.isfinite(root), root, initial)
-    while True:
+    if not isinstance(target, MomentTarget):
+        return
+    natural = target.evaluator() if evaluator.is_transformed else evaluator
+    # A wide spread on a log scale would overflow.
+    theta, moved = evaluator.to_parameters(np.array([initial, initial + np.minimum(spread, 1e6)]))
+    scale = np.minimum(moved - theta, 1e3 * spread)
+    roots = (solve(natural, theta, scale) for solve in (newton_root, bisected_root))
+    for root in map(evaluator.to_free, chain(roots, _scored_roots(target, natural, theta))):
+        yield np.where(np.isfinite(root), root, initial)
+
+
+def random_starts(
+    initial: Array, centre: Array, spread: Array, pairs: int, rng: Generator
+) -> Iterator[Array]:
+    for _ in range(pairs):
         yield initial + 10 ** rng.uniform(-4, 1) * spread * rng.standard_normal(initial.size)
         yield centre + spread * rng.standard_normal(initial.size)
+
+
+def may_have_false_roots(model: MomentTarget) -> bool:
+    """Say whether the moments could be a criterion's gradient, which is small in many places."""
+    source = model.source
+    return (
+        model.moment_count == len(model.names) and source.is_smooth is not False and not source.has_one_root
+    )
+
+
+def _scored_roots(model: MomentTarget, natural: Evaluator, initial: Array) -> Iterator[Array]:
+    """Yield the roots that lie uphill or downhill of some starts, if the moments are a gradient."""
+    if not may_have_false_roots(model):
+        return
+    (centre, spread), rng = prior_region(model), np.random.default_rng(0)
+    shape = _SCORING_STARTS[model.work >= costs.DEAR_WORK], initial.size
+    # Under a wide prior a rate or a scale can be orders of magnitude nearer to zero, or to its bound.
+    origin = np.clip(0.0, *natural.bounds)
+    sizes = np.abs(rng.standard_normal(shape)) * 10 ** rng.uniform(-_ORDERS_OF_MAGNITUDE, 0, shape)
+    shrunk = origin + sizes * np.where(centre < origin, -1, 1) * np.maximum(np.abs(centre - origin), spread)
+    for start, sign in product((initial, centre, *shrunk), (1, -1)):
+        with suppress(*OUT_OF_DOMAIN):
+            if (root := scored_root(natural, start, spread, sign)) is not None:
+                yield root

@@ -1,7 +1,6 @@
 """Finds a first point at which a posterior is positive, or says why there is none."""
 
 import math
-from itertools import islice
 
 import numpy as np
 from numpy.random import Generator
@@ -12,42 +11,65 @@ from bayesel.errors import SupportError
 from bayesel.optimize.ascent import Mode
 from bayesel.optimize.gauss_newton import descend, is_smooth
 from bayesel.optimize.laplace import with_axis_widths
-from bayesel.optimize.starts import trial_starts
+from bayesel.optimize.starts import may_have_false_roots, random_starts, trial_starts
 from bayesel.posterior.evaluator import Evaluator, Tally
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.target import Target
 
-_MOST_STARTS = 34
+_RANDOM_PAIRS = 16  # of starts
 
 
 def feasible_point(
     target: Target, evaluator: Evaluator, initial: Array, centre: Array, spread: Array, rng: Generator
 ) -> tuple[Mode, bool]:
-    """Return a point of the support with a rough shape, and whether the target is smooth."""
-    for start in islice(trial_starts(target, evaluator, initial, centre, spread, rng), _MOST_STARTS):
-        if isinstance(target, MomentTarget) and not target.stretch:
-            found, smooth = _towards_root(target, evaluator, start, spread)
-        else:
-            found, smooth = with_axis_widths(evaluator, start, spread), True
-        if found.value == -math.inf:
-            points = _scattered(found, 200 if target.work < costs.DEAR_WORK else 16, rng)
-            found = with_axis_widths(evaluator, points[evaluator.values(points).argmax()], spread)
+    """Return a point of the support with a rough shape, and whether the target is smooth.
+
+    Moments that fade away are met by many weights, so such a point serves only if no root is found.
+    """
+    region, doubtful = (initial, centre, spread), []
+    for start in trial_starts(target, evaluator, *region):
+        found, smooth, is_sure = _search_from(target, evaluator, start, spread, rng)
+        if is_sure and found.value > -math.inf:
+            return found, smooth
+        if found.value > -math.inf:
+            doubtful.append((found, smooth))
+    if doubtful:
+        return max(doubtful, key=lambda each: each[0].value)
+    for start in random_starts(*region, _RANDOM_PAIRS, rng):
+        found, smooth, _ = _search_from(target, evaluator, start, spread, rng)
         if found.value > -math.inf:
             return found, smooth
     raise SupportError(_no_support_message(target, evaluator.take_tally()))
 
 
+def _search_from(
+    target: Target, evaluator: Evaluator, start: Array, spread: Array, rng: Generator
+) -> tuple[Mode, bool, bool]:
+    """Return the best point found, whether the target is smooth, and whether the point can end the search."""
+    if isinstance(target, MomentTarget) and not target.stretch:
+        found, smooth, is_sure = _towards_root(target, evaluator, start, spread)
+    else:
+        found, smooth, is_sure = with_axis_widths(evaluator, start, spread), True, True
+    if found.value == -math.inf:
+        points = _scattered(found, 200 if target.work < costs.DEAR_WORK else 16, rng)
+        found = with_axis_widths(evaluator, points[evaluator.values(points).argmax()], spread)
+    return found, smooth, is_sure
+
+
 def _towards_root(
     model: MomentTarget, evaluator: Evaluator, start: Array, spread: Array
-) -> tuple[Mode, bool]:
+) -> tuple[Mode, bool, bool]:
     point, local, is_settled = descend(evaluator, start, spread)
+    is_sure = not may_have_false_roots(model)
     if local is None:
-        return Mode(start, -math.inf, np.diag(spread)), True
+        return Mode(start, -math.inf, np.diag(spread)), True, is_sure
     found = Mode(point, evaluator.value(point), local.factor(spread))
     smooth = is_smooth(evaluator, local) if model.source.is_smooth is None else model.source.is_smooth
-    if not (is_settled and found.value > -math.inf) and evaluator.value(start) > found.value:
+    is_inside = found.value > -math.inf
+    if not (is_settled and is_inside) and evaluator.value(start) > found.value:
         found = with_axis_widths(evaluator, start, spread)
-    return found, smooth
+    # Ties can leave a step function with no root.
+    return found, smooth, is_sure or (is_inside and (is_settled or not smooth) and local.identifies)
 
 
 def _scattered(around: Mode, count: int, rng: Generator) -> Array:
@@ -70,6 +92,7 @@ def _no_support_message(target: Target, tally: Tally) -> str:
             "The moments may contradict each other or the data, one may not depend on the data at all, "
             "or there may be too few rows for so many."
             + (restricted if counts["outside_prior"] or np.isfinite(target.prior.bounds).any() else "")
+            + " If the moments are nonlinear, a better `initial` may help."
         )
     if counts["undefined"]:
         culprit = "the moments function (or a prior function)" if is_model else "the log_density function"

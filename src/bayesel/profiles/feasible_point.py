@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 
@@ -12,13 +11,13 @@ from bayesel.optimize.ascent import Mode, conditional_widths
 from bayesel.optimize.explorer import Explorer
 from bayesel.optimize.gauss_newton import Linearisation, descend, is_smooth, linearise
 from bayesel.optimize.initialisation import initialise
-from bayesel.optimize.starts import prior_region, trial_starts
+from bayesel.optimize.starts import prior_region, random_starts, trial_starts
 from bayesel.parallel.workers import Workers
 from bayesel.profiles.index_slopes import index_slopes
 from bayesel.profiles.objective import FAR, Objective
 from bayesel.profiles.sandwich import Sandwich, UnidentifiedError, has_jumps, positive_triangle, sandwich
 
-_MOST_STARTS = 10  # before the sampler's own search, which is slower and surer
+_RANDOM_PAIRS = 3  # of starts, before the sampler's own search, which is slower and surer
 _AT_ROOT = 1e-6  # in the log likelihood
 # Beyond this, slopes along the parameters' own axes lose digits that `sandwich` keeps.
 _WELL_CONDITIONED = 1e5
@@ -86,8 +85,8 @@ def _gauss_newton_ends(
 
     def starts() -> Iterator[Array]:
         yield from hints
-        trials = trial_starts(model, objective.evaluator, model.initial.copy(), centre, spread, objective.rng)
-        yield from islice(trials, _MOST_STARTS)
+        yield from trial_starts(model, objective.evaluator, model.initial.copy(), centre, spread)
+        yield from random_starts(model.initial, centre, spread, _RANDOM_PAIRS, objective.rng)
         # The sampler's own search works in free coordinates, and says why if there is no support.
         with Workers(model) as workers:
             yield workers.evaluator.to_parameters(initialise(Explorer(workers, objective.rng)).mode.point)
