@@ -158,14 +158,15 @@ class ProfilePath:
 
         top, outside = self.objective.estimate.value, (self.places.pop(), self.modes.pop())
         tried = {self.places[-1]: self.last, outside[0]: outside[1]}
+        ends = list(tried)
 
         def excess(place: float) -> float:
             if place not in tried:
-                known = sorted(at for at, mode in tried.items() if mode.value > -math.inf)
+                known = sorted(at for at, mode in tried.items() if mode.value > -math.inf or at in ends)
                 low, high = next(pair for pair in pairwise(known) if pair[0] < place < pair[1])
                 move = (tried[high].point - tried[low].point) * (place - low) / (high - low)
                 guess = self._best_guess([tried[low].point + move], place)
-                if guess.value < tried[high].value:
+                if guess.value <= tried[high].value:
                     guess = max(guess, self.predicted(place), key=value_of)
                 tried[place] = ascend(self.objective, replace(guess, factor=tried[high].factor))
             # The root of the statistic is close to linear, so that secants converge at once.
