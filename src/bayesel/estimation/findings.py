@@ -22,7 +22,7 @@ def problems_of(maxima: Maxima) -> list[str]:
             f"The estimate is not unique: it is tied with {places}{'; ...' * (len(ties) > 4)}. "
             "Choose among them with initial, rule some out with a bounded prior, or add a moment."
         )
-    if len(maxima.peaks) == MAX_PEAKS:
+    if maxima.is_cut_short:
         problems.append(
             f"The search stopped at {MAX_PEAKS} maxima, so there may be a higher one, and confidence sets "
             "may have more pieces than are reported. Limit the parameters with a bounded prior."

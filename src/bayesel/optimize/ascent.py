@@ -54,7 +54,12 @@ class Mode:
 
 def _inverse(factor: Array) -> Array:
     sizes = np.abs(factor).max(axis=1)
-    return np.linalg.inv(factor / sizes[:, None]) / sizes
+    try:
+        return np.linalg.inv(factor / sizes[:, None]) / sizes
+    except np.linalg.LinAlgError:
+        # BFGS can lose a direction to rounding error, and the width along it is then that error.
+        left, widths, right = np.linalg.svd(np.nan_to_num(factor / sizes[:, None]))
+        return right.T / np.maximum(widths, np.finfo(float).eps) @ left.T / sizes
 
 
 def conditional_widths(factor: Array) -> Array:

@@ -40,24 +40,31 @@ class Multistart(ABC):
     def rough_values(self, points: Array) -> Array:
         """Return values that have peaks near the maxima, and are finite outside the hull too."""
 
+    def contenders(self) -> list[Mode]:
+        """Return the maxima that are a reason to search on."""
+        return self.peaks
+
     def search(self, is_done: Callable[[], bool]) -> bool:
         """Scan each maximum, and try starts until many in a row find nothing new.
 
         Return False if ``is_done`` cut the search short.
         """
-        scans = tries = fruitless = 0
+        scanned: set[int] = set()
+        tries = fruitless = 0
         starts, fewest = self._starts(), self._first_starts()
         while not is_done():
-            known = len(self.peaks)
+            known = self.contenders()
+            waiting = [peak for peak in known if id(peak) not in scanned]
             # Scans and starts take turns, so that neither uses up a budget.
-            if scans < known and _STARTS_FOR_A_MAXIMUM * scans <= tries:
-                for peak in self.scanned(self.peaks[scans]):
+            if waiting and _STARTS_FOR_A_MAXIMUM * len(scanned) <= tries:
+                for peak in self.scanned(waiting[0]):
                     if not is_done():
                         self.visit(peak)
-                scans += 1
-            elif scans < known or fruitless < (_STARTS_FOR_A_MAXIMUM * known if known > 1 else fewest):
+                scanned.add(id(waiting[0]))
+            elif waiting or fruitless < (_STARTS_FOR_A_MAXIMUM * len(known) if len(known) > 1 else fewest):
+                last = known[-1]
                 self.visit(next(starts))
-                tries, fruitless = tries + 1, fruitless + 1 if len(self.peaks) == known else 0
+                tries, fruitless = tries + 1, fruitless + 1 if self.contenders()[-1] is last else 0
             else:
                 return True
         return False

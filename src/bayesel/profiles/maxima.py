@@ -9,7 +9,7 @@ import numpy as np
 from bayesel import costs
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
-from bayesel.optimize.ascent import Mode
+from bayesel.optimize.ascent import Mode, conditional_widths
 from bayesel.optimize.multistart import Multistart
 from bayesel.optimize.starts import prior_region
 from bayesel.posterior.moment_target import MomentTarget
@@ -25,6 +25,8 @@ from bayesel.profiles.verified_ascent import ascend
 MAX_PEAKS = 32  # A periodic likelihood has no last one.
 # A maximum this far below the highest is outside any confidence set of interest.
 _DEPTH_OF_INTEREST = 25.0
+_DEPTH_OF_A_CONTENDER = 7.6  # One this far below is at the end of a 99.99% interval.
+_FIRST_PEAKS = 4  # These count however low they are, since they show that the likelihood is rough.
 _LEAST_REACH = 1e4  # of a scan, in standard errors
 # An ascent that ends this many standard errors away, with no fall beyond it, has no end. A lesser maximum
 # only starts profiles, so a wrong guess about one costs little.
@@ -34,6 +36,12 @@ _PROBES_ON_A_RAY = 0.37, 6.1
 # A log ratio this near zero is at a root, and nothing is higher.
 _AT_ROOT = -1e-9
 _GAIN_AFTER_A_STALL = 0.1  # Less is gained by creeping along a plateau.
+# Where to look for a valley, as shares of the way from a maximum to a higher one.
+_PROBES_FOR_A_VALLEY = 0.37, 0.11, 0.71, 0.023, 0.93
+# The most by which the lengths of a maximum's axes may differ, in the estimate's standard errors.
+_MOST_ELONGATED = 1e6
+# Moves that only rounding error can feel: this share of a parameter, and at most this much of its error.
+_LAST_DIGITS, _IMPERCEPTIBLE = 1e-8, 1e-6
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,7 @@ class Maxima:
     sandwich: Sandwich
     is_smooth: bool
     jumps: Jumps | None
+    is_cut_short: bool = False  # whether the search ended at `MAX_PEAKS` contenders
 
     @property
     def top(self) -> Mode:
@@ -84,7 +93,8 @@ def find_maxima(model: MomentTarget, hints: tuple[Array, ...] = ()) -> Maxima:
         )
         raise EstimationError(f"the likelihood has no maximum: it keeps rising as {names} goes to infinity")
     measured = sandwich_at(objective, top.point, smooth)
-    return Maxima(model, [replace(top, factor=measured.factor), *others], measured, smooth, objective.jumps)
+    peaks = [replace(top, factor=measured.factor), *others]
+    return Maxima(model, peaks, measured, smooth, objective.jumps, search.is_cut_short())
 
 
 class Search(Multistart):
@@ -94,11 +104,53 @@ class Search(Multistart):
         self.profiler, self.objective, model = profiler, profiler.objective, profiler.objective.model
         super().__init__(list(peaks), *prior_region(model), self.objective.rng, model.work, _LEAST_REACH)
 
+    def contenders(self) -> list[Mode]:
+        # The worse the best one fits, the more room there is above it, and the more the others count.
+        floor = 2 * min(max(peak.value for peak in self.peaks), 0.0) - _DEPTH_OF_A_CONTENDER
+        return [peak for k, peak in enumerate(self.peaks) if k < _FIRST_PEAKS or peak.value > floor]
+
+    def is_cut_short(self) -> bool:
+        return len(self.contenders()) >= MAX_PEAKS
+
     def ranked(self) -> list[Mode]:
         """Return the maxima that matter. Of several equally high, the first found leads."""
         best = max(peak.value for peak in self.peaks)
         kept = [peak for peak in self.peaks if peak.value > best - _DEPTH_OF_INTEREST]
-        return sorted(kept, key=lambda peak: -min(peak.value, best - self.profiler.resolution))[:MAX_PEAKS]
+        distinct: list[Mode] = []
+        for peak in sorted(kept, key=lambda peak: -min(peak.value, best - self.profiler.resolution)):
+            if not self._is_joined(peak, distinct):
+                distinct.append(peak)
+        return distinct[:MAX_PEAKS]
+
+    def _is_joined(self, top: Mode, peaks: list[Mode]) -> bool:
+        """Return whether no valley parts ``top`` from a peak as high, as on a plateau or after a stall."""
+        floor = top.value - SAME_LIMIT
+        return isinstance(self.profiler, SmoothProfiler) and any(
+            all(
+                self.objective.value(top.point + share * (peak.point - top.point), floor) > floor
+                for share in _PROBES_FOR_A_VALLEY
+            )
+            for peak in peaks
+            if peak.value > floor
+        )
+
+    def _is_rounding_error(self, top: Mode) -> bool:
+        """Return whether the height depends on the parameters' last digits, as where large terms cancel."""
+        widths = conditional_widths(self.objective.estimate.factor)
+        move = np.minimum(_LAST_DIGITS * np.abs(top.point), _IMPERCEPTIBLE * widths)
+        return isinstance(self.profiler, SmoothProfiler) and any(
+            10 * SAME_LIMIT < abs(self.objective.value(top.point + share * move) - top.value) < math.inf
+            for share in _PROBES_FOR_A_VALLEY
+        )
+
+    def _with_sound_axes(self, top: Mode) -> Mode:
+        """Limit the axes, which BFGS stretches without end on a plateau and shrinks to nothing at an edge."""
+        estimate, longest = self.objective.estimate, max(self.objective.distance(top.point), FAR_FROM_DATA)
+        if not np.isfinite(relative := estimate.inverse @ top.factor).all():
+            return self.start_at(top.point)
+        directions, lengths, _ = np.linalg.svd(relative)
+        sound = np.clip(lengths, min(lengths[0], longest) / _MOST_ELONGATED, longest)
+        return top if (sound == lengths).all() else replace(top, factor=estimate.factor @ directions * sound)
 
     def is_known(self, point: Array) -> bool:
         return any(peak.distances(point) < self.profiler.same_maximum for peak in self.peaks)
@@ -122,14 +174,18 @@ class Search(Multistart):
             top.value < best + resolution and self.is_known(top.point)
         ):
             return
+        if self.peaks and self._is_rounding_error(top):
+            return
         # A lesser maximum is only a start for profiles, which verify their own results.
         is_lesser = top.value < best - resolution
         if not is_lesser and not self.is_at_infinity(top):
             top = self.profiler.verified_maximum(top)
         if self.is_at_infinity(top, _DISTANT_IF_LESSER if is_lesser else _DISTANT):
             self._add_limit(top)
-        elif top.value > best + resolution or not self.is_known(top.point):
-            self.peaks.append(top)
+        elif top.value > best + resolution or not (
+            self.is_known(top.point) or self._is_joined(top, self.peaks)
+        ):
+            self.peaks.append(self._with_sound_axes(top))
 
     def is_at_infinity(self, top: Mode, nearest: float = _DISTANT) -> bool:
         """Return whether an ascent has run off along a ray, on which the likelihood tends to a limit."""
@@ -152,7 +208,8 @@ class Search(Multistart):
             is_same_side = (peak.point - origin)[lead] * (limit.point - origin)[lead] > 0
             if is_same_side and abs(peak.value - limit.value) < 10 * SAME_LIMIT:
                 return
-        self.peaks.append(limit)
+        if not self._is_joined(limit, self.peaks):
+            self.peaks.append(limit)
 
     def visit(self, start: Array) -> None:
         floor, axes = self.peaks[0].value - _DEPTH_OF_INTEREST, self.objective.estimate.factor
@@ -166,7 +223,7 @@ class Search(Multistart):
             self.ascend_from(first)
 
     def look_everywhere(self, until: Callable[[list[Mode]], bool] = lambda peaks: False) -> None:
-        self.search(lambda: len(self.peaks) >= MAX_PEAKS or until(self.peaks))
+        self.search(lambda: self.is_cut_short() or until(self.peaks))
 
     def rough_values(self, points: Array) -> Array:
         return self.objective.evaluator.rough_values(points)

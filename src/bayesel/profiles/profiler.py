@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import cast
 
 import numpy as np
@@ -61,8 +62,7 @@ class Profiler(ABC):
             view, 0 * ones, FAR * ones, lambda at: is_known(point + axes @ at), ones, SEARCH_STEPS
         )
         point = point + axes @ position
-        return Mode(
-            point,
-            self.objective.value(point, floor),
-            axes if local is None else axes @ local.factor(1e3 * ones),
-        )
+        # Far from the data, slopes can be so steep and so alike that they give no covariance.
+        with suppress(np.linalg.LinAlgError):
+            axes = axes if local is None else axes @ local.factor(1e3 * ones)
+        return Mode(point, self.objective.value(point, floor), axes)
