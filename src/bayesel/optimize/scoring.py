@@ -17,7 +17,8 @@ _DAMPINGS = np.maximum(0.1 ** np.arange(40), 1e-6)
 # Squared whitened totals: at a root, and near enough for Gauss-Newton to finish.
 _AT_ROOT, _NEAR_ROOT = 0.01, 1.0
 _TOWARDS_BOUND = 0.8  # the share of the way that one step may go
-_GROWTH, _MOST_LENGTHS = 3.0, 40  # in a line search
+_RUNAWAY = 100.0  # spreads from the start, where an ascent with no top is given up
+_GROWTH, _MOST_LENGTHS = 3.0, 25  # in a line search
 
 
 def scored_root(evaluator: Evaluator, start: Array, spread: Array, sign: int) -> Array | None:
@@ -40,6 +41,8 @@ def scored_root(evaluator: Evaluator, start: Array, spread: Array, sign: int) ->
         if length == 0:
             break
         point = np.clip(point + length * direction, *box)
+        if (np.abs(point - start) > _RUNAWAY * np.maximum(spread, np.abs(start))).any():
+            return None
     return point if misfit < _NEAR_ROOT else None
 
 
@@ -62,7 +65,7 @@ def _slope(
 
 
 def _first_top(slope: Callable[[float], float], rise: float, guess: float) -> float:
-    """Return where a slope that starts at ``rise`` first turns. A longer step could land on a plateau."""
+    """Return where a slope that starts at ``rise`` first turns, or 0. Beyond it may be a plateau."""
     rising, length = 0.0, guess / _GROWTH
     for _ in range(_MOST_LENGTHS):
         if (latest := slope(length)) > 0:
@@ -71,4 +74,4 @@ def _first_top(slope: Callable[[float], float], rise: float, guess: float) -> fl
             length /= _GROWTH**2
         else:
             return rising + (length - rising) * rise / (rise - latest) if latest < 0 else rising
-    return rising
+    return 0.0

@@ -96,7 +96,10 @@ def _no_support_message(target: Target, tally: Tally) -> str:
         )
     if counts["undefined"]:
         culprit = "the moments function (or a prior function)" if is_model else "the log_density function"
-        return f"{opening}: {culprit} gave NaN or infinity, first at theta = {tally.undefined_points[0]}."
+        return (
+            f"{opening}: {culprit} gave NaN or infinity, first at theta = {tally.undefined_points[0]}. "
+            "If it is defined elsewhere, a better `initial` may help."
+        )
     if counts["not_converged"]:
         return f"{opening}: the solver did not converge. Rescale the data, or give a better initial."
     culprit = "prior" if is_model else "density"
