@@ -26,6 +26,7 @@ _STEP_AT_AN_EDGE, _STEP_AT_A_JUMP = 1e-9, 1e-6
 _LEAST_COSINE = 0.95  # between a moment's values before and after a step, which is a turn of 18 degrees
 # Beyond this many standard errors, a profile may follow a ray from the estimate better than its own tangent.
 _ALONG_A_RAY = 5
+_STRETCHED = 10  # Axes that grow this much in one step no longer fit the likelihood behind them.
 
 
 class ProfilePath:
@@ -160,6 +161,12 @@ class ProfilePath:
         tried = {self.places[-1]: self.last, outside[0]: outside[1]}
         ends = list(tried)
 
+        def axes_near(outer: Mode) -> Array:
+            # BFGS soon lengthens short axes, but it stalls on those that a plateau has stretched.
+            inner, errors = self.last.factor, self.objective.errors[:, None]
+            sizes = [np.linalg.norm(axes / errors) for axes in (inner, outer.factor)]
+            return outer.factor if sizes[1] <= _STRETCHED * sizes[0] else inner
+
         def excess(place: float) -> float:
             if place not in tried:
                 known = sorted(at for at, mode in tried.items() if mode.value > -math.inf or at in ends)
@@ -168,7 +175,7 @@ class ProfilePath:
                 guess = self._best_guess([tried[low].point + move], place)
                 if guess.value <= tried[high].value:
                     guess = max(guess, self.predicted(place), key=value_of)
-                tried[place] = ascend(self.objective, replace(guess, factor=tried[high].factor))
+                tried[place] = ascend(self.objective, replace(guess, factor=axes_near(tried[high])))
             # The root of the statistic is close to linear, so that secants converge at once.
             gap = math.sqrt(min(max(top - tried[place].value, 0.0), 1e6)) - math.sqrt(top - floor)
             return 0.0 if abs(gap) < 1e-10 else gap

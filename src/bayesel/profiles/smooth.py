@@ -20,6 +20,7 @@ _MOST_RESUMPTIONS = 30  # of a path, each from a higher point that a check found
 # Rows for each parameter. With many the likelihood is nearly quadratic, and each start is dear. With few it
 # has many local maxima.
 _MANY_ROWS, _FEW_ROWS = 200, 15
+_FARTHEST_END = 1e12  # in standard errors. A fall beyond it comes from rounding error or overflow.
 _RADII = 1.0, 2.0, 0.4, 4.0  # of the rounds of random starts, the likeliest to succeed first
 
 
@@ -66,7 +67,8 @@ class SmoothProfiler(Profiler):
             elif path.last.value <= max(before.value, floor) + self.resolution and (
                 path.last.value <= floor + self.resolution or path.is_stuck
             ):
-                return float(path.last.point[index]), path.last
+                is_beyond_reach = path.places[-1] > _FARTHEST_END * objective.errors[index]
+                return sign * math.inf if is_beyond_reach else float(path.last.point[index]), path.last
             elif path.places[-1] >= limit:
                 return float(objective.bounds[side, index]), path.last
         raise EstimationError(
