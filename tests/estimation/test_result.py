@@ -163,3 +163,11 @@ def test_implied_weights_include_the_survey_weights(repeats):
 def test_a_calibrated_estimate_can_be_pickled():
     result = bel.estimate(bel.glm("dist ~ speed", bel.datasets.load("cars")))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).confint(), result.confint())
+
+
+def test_moments_that_the_data_reject_are_a_problem():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    with pytest.warns(bel.FitWarning, match="The data contradict the moments: .* on 1 df"):
+        rejected = bel.estimate(bel.Model(lambda t, x: x - t, x + np.array([0, 0.7]), [0], prior=PRIOR))
+    assert len(rejected.problems) == 1
+    assert not bel.estimate(bel.Model(lambda t, x: x - t, x, [0], prior=PRIOR)).problems

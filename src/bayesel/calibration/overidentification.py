@@ -9,6 +9,8 @@ from bayesel.calibration.unit_moments import UnitMoments
 from bayesel.posterior.calibrated_term import Optimum
 from bayesel.posterior.design import Design
 
+# Each check of a model against its data alarms this often on a sound model.
+ALARM_LEVEL = 0.001
 # In standard errors. Differences are long, so that they serve step functions too.
 _DIFFERENCE_STEP, _STEP_LENGTHS = 0.5, np.array([0.1, 0.3, 1.0, 3.0])
 # J is near its least already, and a gain below this changes no p-value.
@@ -20,6 +22,14 @@ _SKEWNESS_ALLOWANCE = 1 / 3
 
 def optimum_of(maximum: Maximum) -> Optimum:
     return Optimum(maximum.mode.value, _statistic(maximum), maximum.objective.rank, maximum.mode.point.size)
+
+
+def contradiction(misfit: float, spare_moments: int, p_value: float) -> str:
+    return (
+        f"The data contradict the moments: the test of over-identification gives {misfit:.1f} on "
+        f"{spare_moments} df (p = {p_value:.1g}). Check any known means for slips, and whether each "
+        "instrument or moment is valid; free_moments can test one."
+    )
 
 
 def _statistic(maximum: Maximum) -> float:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from bayesel.arguments import Array, probability, suggestion
+from bayesel.calibration.overidentification import ALARM_LEVEL, contradiction
 from bayesel.errors import EstimationError, FitWarning
 from bayesel.estimation.correction import Corrector, RatioTest
 from bayesel.estimation.findings import problems_of, split_set_problem
@@ -64,7 +65,8 @@ class Estimate(Tabulated):
     ----------
     names : list of str
     problems : list of str
-        What is unusual about the maximum or the confidence sets found so far. Each was also a warning.
+        What is unusual about the maximum or the confidence sets found so far, and whether the data
+        reject the moments at the 0.001 level. Each was also a warning.
     """
 
     @relayed_signals()
@@ -80,6 +82,8 @@ class Estimate(Tabulated):
         self._sets: dict[tuple[int, float], Array] = {}
         self._zero_p_values: Array | None = None
         self.problems = [*self.model.problems, *problems_of(self._maxima), *self._corrector.problems]
+        if (test := self.overidentification).p_value < ALARM_LEVEL:
+            self.problems.append(contradiction(test.statistic, test.df, test.p_value))
 
     @property
     def theta(self) -> Array:

@@ -5,14 +5,13 @@ from scipy import special
 
 from bayesel.arguments import Array
 from bayesel.calibration.calibrate import textbook_optimum
+from bayesel.calibration.overidentification import ALARM_LEVEL, contradiction
 from bayesel.models.model import Model
 from bayesel.posterior.calibrated_term import Optimum
 from bayesel.posterior.evaluator import prior_evaluator
 from bayesel.results.fit import Fit
 from bayesel.sampling.checks.findings import Findings, spaced
 
-# Each check alarms this often on a sound model.
-_LEVEL = 0.001
 _DRAWS_EXAMINED = 500
 
 
@@ -29,10 +28,10 @@ def report_misfit(findings: Findings, model: Model, fit: Fit) -> None:
         max(optimum.height, log_likelihoods.max()),
         min(optimum.misfit, -2 * log_likelihoods.max()),
     )
-    if (p_value := special.chdtrc(optimum.spare_moments or optimum.moments, max(misfit, 0.0))) < _LEVEL:
+    if (p_value := special.chdtrc(optimum.spare_moments or optimum.moments, max(misfit, 0.0))) < ALARM_LEVEL:
         findings.problems.append(_contradiction(optimum, misfit, p_value))
     if _are_too_far(falls := height - log_likelihoods, optimum, model) and (
-        optimum.spare_moments or p_value >= _LEVEL
+        optimum.spare_moments or p_value >= ALARM_LEVEL
     ):
         findings.problems.append(
             f"The draws lie where the log likelihood is about {np.median(falls):.1f} below its maximum, "
@@ -51,18 +50,14 @@ def _are_too_far(falls: Array, optimum: Optimum, model: Model) -> bool:
     usual = float((1 / model.stretch.degrees).sum()) if model.stretch else 0.0
     statistics = 2 * np.array([np.median(falls), falls.mean() - falls.var()]) - 2 * usual
     directions = [optimum.parameters, max(optimum.parameters - 2 * falls.var(), 1.0)]
-    return bool((special.chdtrc(directions, np.maximum(statistics, 0.0)) < _LEVEL).any())
+    return bool((special.chdtrc(directions, np.maximum(statistics, 0.0)) < ALARM_LEVEL).any())
 
 
 def _contradiction(optimum: Optimum, misfit: float, p_value: float) -> str:
-    if not optimum.spare_moments:
-        return (
-            f"No parameters that the prior allows solve the equations (statistic {misfit:.1f}), so the "
-            "draws are only the closest fit. Check the moments and the prior's bounds. For a quantile of "
-            "tied values, use quantile_regression."
-        )
+    if optimum.spare_moments:
+        return contradiction(misfit, optimum.spare_moments, p_value)
     return (
-        f"The data contradict the moments: the test of over-identification gives {misfit:.1f} on "
-        f"{optimum.spare_moments} df (p = {p_value:.1g}). Check any known means for slips, and whether each "
-        "instrument or moment is valid; free_moments can test one."
+        f"No parameters that the prior allows solve the equations (statistic {misfit:.1f}), so the "
+        "draws are only the closest fit. Check the moments and the prior's bounds. For a quantile of "
+        "tied values, use quantile_regression."
     )
