@@ -5,11 +5,12 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.calibration.maximum import ON_BOUND
 from bayesel.profiles.corners import MOST_ROWS
-from bayesel.profiles.maxima import MAX_PEAKS, Maxima
+from bayesel.profiles.maxima import Maxima
 from bayesel.regression.tied_quantiles import TiedQuantileSource
 
 # Maxima whose log likelihoods differ by less than this are tied, and one this close to zero is a root.
 _TIED = 1e-6
+_RIVAL_DROP = 3.3  # A maximum less far below the highest is inside a 99% interval.
 
 
 def problems_of(maxima: Maxima) -> list[str]:
@@ -22,10 +23,12 @@ def problems_of(maxima: Maxima) -> list[str]:
             f"The estimate is not unique: it is tied with {places}{'; ...' * (len(ties) > 4)}. "
             "Choose among them with initial, rule some out with a bounded prior, or add a moment."
         )
-    if maxima.is_cut_short:
+    # The maxima found are a sample of all. If hardly any rival the highest, the rest are unlikely to.
+    rivals = [peak for peak in maxima.peaks[1:] if peak.value > top.value - _RIVAL_DROP]
+    if maxima.is_cut_short and len(rivals) > 1:
         problems.append(
-            f"The search stopped at {MAX_PEAKS} maxima, so there may be a higher one, and confidence sets "
-            "may have more pieces than are reported. Limit the parameters with a bounded prior."
+            f"The search stopped at {len(maxima.peaks)} maxima, so there may be a higher one, and confidence "
+            "sets may have more pieces than are reported. Limit the parameters with a bounded prior."
         )
     gaps = np.abs(model.prior.bounds - top.point).min(axis=0) / maxima.errors
     if on_bound := [repr(name) for name, gap in zip(model.names, gaps, strict=True) if gap < ON_BOUND]:

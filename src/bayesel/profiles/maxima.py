@@ -23,6 +23,7 @@ from bayesel.profiles.stepped import SteppedProfiler
 from bayesel.profiles.verified_ascent import ascend
 
 MAX_PEAKS = 32  # A periodic likelihood has no last one.
+_MOST_ENDS = 2 * MAX_PEAKS  # of ascents at new places, of which a plateau or a ridge has no last one either
 # A maximum this far below the highest is outside any confidence set of interest.
 _DEPTH_OF_INTEREST = 25.0
 _DEPTH_OF_A_CONTENDER = 7.6  # One this far below is at the end of a 99.99% interval.
@@ -53,7 +54,7 @@ class Maxima:
     sandwich: Sandwich
     is_smooth: bool
     jumps: Jumps | None
-    is_cut_short: bool = False  # whether the search ended at `MAX_PEAKS` contenders
+    is_cut_short: bool = False  # whether the search ended while it was still finding new places
 
     @property
     def top(self) -> Mode:
@@ -94,7 +95,7 @@ def find_maxima(model: MomentTarget, hints: tuple[Array, ...] = ()) -> Maxima:
         raise EstimationError(f"the likelihood has no maximum: it keeps rising as {names} goes to infinity")
     measured = sandwich_at(objective, top.point, smooth)
     peaks = [replace(top, factor=measured.factor), *others]
-    return Maxima(model, peaks, measured, smooth, objective.jumps, search.is_cut_short())
+    return Maxima(model, peaks, measured, smooth, objective.jumps, search.is_spent())
 
 
 class Search(Multistart):
@@ -103,14 +104,15 @@ class Search(Multistart):
     def __init__(self, profiler: Profiler, peaks: Sequence[Mode] = ()) -> None:
         self.profiler, self.objective, model = profiler, profiler.objective, profiler.objective.model
         super().__init__(list(peaks), *prior_region(model), self.objective.rng, model.work, _LEAST_REACH)
+        self._ends = 0
 
     def contenders(self) -> list[Mode]:
         # The worse the best one fits, the more room there is above it, and the more the others count.
         floor = 2 * min(max(peak.value for peak in self.peaks), 0.0) - _DEPTH_OF_A_CONTENDER
         return [peak for k, peak in enumerate(self.peaks) if k < _FIRST_PEAKS or peak.value > floor]
 
-    def is_cut_short(self) -> bool:
-        return len(self.contenders()) >= MAX_PEAKS
+    def is_spent(self) -> bool:
+        return len(self.contenders()) >= MAX_PEAKS or self._ends >= _MOST_ENDS
 
     def ranked(self) -> list[Mode]:
         """Return the maxima that matter. Of several equally high, the first found leads."""
@@ -174,6 +176,7 @@ class Search(Multistart):
             top.value < best + resolution and self.is_known(top.point)
         ):
             return
+        self._ends += 1
         if self.peaks and self._is_rounding_error(top):
             return
         # A lesser maximum is only a start for profiles, which verify their own results.
@@ -223,7 +226,7 @@ class Search(Multistart):
             self.ascend_from(first)
 
     def look_everywhere(self, until: Callable[[list[Mode]], bool] = lambda peaks: False) -> None:
-        self.search(lambda: self.is_cut_short() or until(self.peaks))
+        self.search(lambda: self.is_spent() or until(self.peaks))
 
     def rough_values(self, points: Array) -> Array:
         return self.objective.evaluator.rough_values(points)
