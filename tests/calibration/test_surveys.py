@@ -135,6 +135,7 @@ def test_a_unit_that_was_certain_adds_no_variance(table):
     assert error(bel.glm("y ~ 1", certain, fpc="size", **DESIGN)) == pytest.approx(expected, rel=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:The data contradict the moments")
 def test_known_shares_are_post_stratification(table):
     shares = {"a": 0.3, "b": 0.33, "c": 0.37}
     result = bel.estimate(bel.glm("y ~ 1", table, known_means={"kind": shares}))

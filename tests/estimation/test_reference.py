@@ -56,6 +56,7 @@ def both_models(name):
 
 @pytest.mark.parametrize("which", [0, 1], ids=["by hand", "built in"])
 @pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.filterwarnings("ignore:The data contradict the moments")
 def test_reference_values(name, which):
     expected, model = PROBLEMS[name]["estimate"], both_models(name)[which]
     result, errors = bel.estimate(model), np.array(expected["asymptotic_se"])

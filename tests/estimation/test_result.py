@@ -41,6 +41,7 @@ def test_weights_meet_the_moments_and_ends_meet_the_level(likelihood, counts):
         )
 
 
+@pytest.mark.filterwarnings("ignore:The data contradict the moments")
 def test_merged_rows_get_their_own_weights_back():
     table = bel.datasets.load("fertility")
     rows = table.loc[table.index.repeat(table["count"])]
