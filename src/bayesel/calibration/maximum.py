@@ -11,8 +11,7 @@ import numpy as np
 from bayesel.arguments import Array
 from bayesel.errors import EstimationError
 from bayesel.optimize.ascent import Mode
-from bayesel.optimize.starts import OUT_OF_DOMAIN as OUT_OF_DOMAIN
-from bayesel.optimize.starts import prior_region
+from bayesel.optimize.starts import OUT_OF_DOMAIN, prior_region
 from bayesel.posterior.differences import slope
 from bayesel.posterior.moment_target import MomentTarget
 from bayesel.posterior.prior import no_bounds

@@ -10,8 +10,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from bayesel.arguments import Array
-from bayesel.calibration.maximum import OUT_OF_DOMAIN, Maximum
+from bayesel.calibration.maximum import Maximum
 from bayesel.errors import ResultShapeError
+from bayesel.optimize.starts import OUT_OF_DOMAIN
 from bayesel.posterior.calibrated_term import BoxCox
 from bayesel.posterior.prior import no_bounds
 from bayesel.posterior.rows import Mask
