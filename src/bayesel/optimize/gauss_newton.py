@@ -45,7 +45,12 @@ class Linearisation:
         """Return a root of the sandwich covariance, under a normal prior with these sds."""
         stacked = np.vstack([self.slopes, np.diag(1 / spread)])
         sizes = np.linalg.norm(stacked, axis=0)
-        return np.linalg.inv(np.linalg.qr(stacked / sizes, mode="r")) / sizes[:, None]
+        triangle = np.linalg.qr(stacked / sizes, mode="r")
+        # Far from the data, slopes can be so steep and so alike that the prior is lost in their rounding.
+        np.fill_diagonal(
+            triangle, np.where(triangle.diagonal() == 0, np.finfo(float).eps, triangle.diagonal())
+        )
+        return np.linalg.inv(triangle) / sizes[:, None]
 
 
 def linearise(evaluator: Evaluator, point: Array, steps: Array, spread: Array) -> Linearisation | None:

@@ -105,7 +105,10 @@ class ProfilePath:
             self.modes.append(self.profiler.unless_higher(ascend(self.objective, guess)))
             yield
             step = self._next_step(step)
-        raise EstimationError(f"the profile could not be followed beyond theta = {self.last.point.tolist()}")
+        raise EstimationError(
+            f"the profile could not be followed beyond theta = {self.last.point.tolist()}. "
+            "If that is implausible, rule it out with a bounded prior"
+        )
 
     def _distance(self) -> float:
         offsets = (self.last.point - self.objective.estimate.point) / self.objective.errors

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import cast
 
 import numpy as np
@@ -62,7 +61,5 @@ class Profiler(ABC):
             view, 0 * ones, FAR * ones, lambda at: is_known(point + axes @ at), ones, SEARCH_STEPS
         )
         point = point + axes @ position
-        # Far from the data, slopes can be so steep and so alike that they give no covariance.
-        with suppress(np.linalg.LinAlgError):
-            axes = axes if local is None else axes @ local.factor(1e3 * ones)
+        axes = axes if local is None else axes @ local.factor(1e3 * ones)
         return Mode(point, self.objective.value(point, floor), axes)

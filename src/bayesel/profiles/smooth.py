@@ -73,7 +73,8 @@ class SmoothProfiler(Profiler):
                 return float(objective.bounds[side, index]), path.last
         raise EstimationError(
             f"the end of the interval for {objective.model.names[index]!r} could not be verified near "
-            f"{path.last.point[index]:.6g}. The moments may have jumps there"
+            f"{path.last.point[index]:.6g}. The moments may have jumps there. If that value is "
+            "implausible, rule it out with a bounded prior"
         )
 
     def rechecked(self, mode: Mode, effort: int = 1) -> Mode:
