@@ -45,7 +45,7 @@ class Linearisation:
         """Return a root of the sandwich covariance, under a normal prior with these sds."""
         stacked = np.vstack([self.slopes, np.diag(1 / spread)])
         sizes = np.linalg.norm(stacked, axis=0)
-        triangle = np.linalg.qr(stacked / sizes, mode="r")
+        triangle = np.asarray(np.linalg.qr(stacked / sizes, mode="r"))
         # Far from the data, slopes can be so steep and so alike that the prior is lost in their rounding.
         np.fill_diagonal(
             triangle, np.where(triangle.diagonal() == 0, np.finfo(float).eps, triangle.diagonal())
