@@ -187,10 +187,9 @@ class Jackknife:
         by_kurtosis = 2 * variance**2 / np.maximum(counts @ squares**2 - variance**2 / counts.sum(), 1e-300)
         # A unit that alone determines the function has no residual, so the others must stand for it.
         is_seen = np.abs(deviations.expected_squares) * math.sqrt(_LEAST_REMAINDER) < 1
+        expected_of_seen = counts @ np.abs(deviations.expected_squares * is_seen) or expected
         return [
-            variance
-            * (counts @ np.abs(shares))
-            / (counts @ np.abs(deviations.expected_squares * is_seen) or expected),
+            variance * (counts @ np.abs(shares)) / expected_of_seen,
             *np.maximum([by_design, np.minimum(by_design, by_kurtosis)], 1.0),
             negative if negative > _LEAST_NEGATIVE_PART * (counts @ shares**2) else 0.0,
         ]

@@ -48,8 +48,7 @@ def scored_root(evaluator: Evaluator, start: Array, spread: Array, sign: int) ->
 
 def _direction(evaluator: Evaluator, gradient: Array, damping: float) -> Array:
     """Return the direction at the point that was evaluated last."""
-    values, factors = evaluator.moments
-    rows = values * factors if factors.size else values
+    rows = evaluator.multiplied_moments
     sizes = np.linalg.norm(rows, axis=1) + 1e-150
     rows = np.nan_to_num(rows / sizes[:, None])
     return np.linalg.solve(rows @ rows.T + damping * np.eye(sizes.size), gradient / sizes) / sizes

@@ -227,6 +227,12 @@ class Evaluator:
         return self._likelihood.dual.values, self._likelihood.dual.factors
 
     @property
+    def multiplied_moments(self) -> Array:
+        """The `moments` as one matrix, which the next evaluation may overwrite."""
+        values, factors = self.moments
+        return values * factors if factors.size else values
+
+    @property
     def row_moments(self) -> tuple[Array, Array]:
         """The same for the source's rows, before weights, clusters and blocks."""
         return self._likelihood.buffers.values, self._likelihood.buffers.factors

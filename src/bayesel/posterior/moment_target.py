@@ -207,8 +207,7 @@ class MomentTarget(Target):
         evaluator = self._workspace("likelihood", self.likelihood_evaluator)
         with np.errstate(all="ignore"):
             evaluator.moment_totals(self._point(theta))
-        values, factors = evaluator.moments
-        return (values * (factors if factors.size else 1.0)).T
+        return np.array(evaluator.multiplied_moments).T
 
     def _identity(self) -> Iterable[Any]:
         kind = f"calibrated {self.likelihood}" if self.calibrate else self.likelihood

@@ -75,10 +75,7 @@ class VolumeFactor:
 
 
 def _moments_at(evaluator: Any, theta: Array) -> Array | None:
-    if evaluator.moment_totals(theta) is None:
-        return None
-    values, factors = evaluator.moments
-    return values * factors if factors.size else values
+    return None if evaluator.moment_totals(theta) is None else evaluator.multiplied_moments
 
 
 class _Multiplied(Struct):

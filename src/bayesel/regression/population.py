@@ -89,9 +89,8 @@ class Population:
         totals = np.array([evaluator.moment_totals(draws[k]) for k in chosen])
         slope = np.linalg.lstsq(np.c_[coordinates[chosen], np.ones(count)], totals)[0][:-1].T
         evaluator.moment_totals(draws.mean(axis=0))
-        values, factors = evaluator.moments
         rows = places[self._present]
-        moments = (values * factors if factors.size else values)[:, rows]
+        moments = evaluator.multiplied_moments[:, rows]
         moments *= self._unraked[self._present] / (weights[rows] * copies)
         whitener = _whitener(moments, copies)
         return coordinates, -np.linalg.pinv(whitener @ slope) @ whitener @ moments
